@@ -1,0 +1,1 @@
+"""From tables to arrays: columns, labels, the schema and its encoding."""
