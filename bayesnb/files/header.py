@@ -1,0 +1,140 @@
+"""Where the table starts in a sheet or text file, and what its columns are called."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from statistics import median_high
+
+from bayesnb.files.cells import COMMA_NUMBER, POINT_NUMBER
+from bayesnb.files.options import MAX_COLUMNS, ReadOptions
+from bayesnb.files.wording import counted, folded, listed, quoted
+
+HEAD_ROWS = 100
+_NUMBER = re.compile(f"{POINT_NUMBER}|{COMMA_NUMBER}")
+
+Row = Sequence[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    names: list[str]
+    unnamed: frozenset[str]
+    first_data_row: int
+    notes: list[str]
+
+
+def find_layout(head: Sequence[Row], options: ReadOptions, expected: Collection[str]) -> Layout:
+    """Lay out a table from its first rows. `expected` are names that the header should hold."""
+    rows = {i: [cell.strip() for cell in row] for i, row in enumerate(head) if i >= (options.skip or 0)}
+    rows = {i: row for i, row in rows.items() if any(row)}
+    if not rows:
+        raise ValueError("The file is empty." if not options.skip else "--skip leaves no rows.")
+    wanted = {folded(name) for name in expected if not _NUMBER.match(name)}
+    top = min(rows) if options.skip is not None else _top_row(rows, wanted, options.header is not False)
+    notes = _title_notes([row for i, row in rows.items() if i < top])
+    below = [row for i, row in rows.items() if i > top]
+
+    if options.header is False or (options.names and options.header is None):
+        header = [str(position + 1) for position in range(_usual_length([rows[top], *below]))]
+        notes += _unused_header_notes(rows[top], below)
+        first_data_row = top
+    else:
+        if options.header is None:
+            _refuse_data_as_header(rows[top], below, wanted)
+        if not below:
+            raise ValueError("The file has a header but no rows.")
+        header = _fit_header(rows[top], below)
+        first_data_row = top + 1
+    names, unnamed = name_columns(header, options)
+    return Layout(names, unnamed, first_data_row, notes)
+
+
+def name_columns(header: Row, options: ReadOptions) -> tuple[list[str], frozenset[str]]:
+    """The columns' names, and those among them that stand in for an empty one."""
+    if len(header) > MAX_COLUMNS:
+        raise ValueError(f"The file has {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
+    if options.names and len(options.names) != len(header):
+        raise ValueError(f"--names gives {counted(len(options.names), 'name')} for {len(header)} columns.")
+    given = [unicodedata.normalize("NFC", name).strip() for name in options.names or header]
+    taken = set(given)
+    stand_ins = {
+        i: f"unnamed {i + 1}" if str(i + 1) in taken else str(i + 1)
+        for i, name in enumerate(given)
+        if not name
+    }
+    names = [stand_ins.get(i, name) for i, name in enumerate(given)]
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise ValueError(
+            f"Duplicate column names: {listed(repeated)}. Rename them in the file or with --header --names "
+            "A,B,...; if the first row is data, pass --no-header."
+        )
+    return names, frozenset(stand_ins.values())
+
+
+def _top_row(rows: dict[int, list[str]], wanted: set[str], has_header: bool) -> int:
+    """The first row of the table proper. Titles and export details fill far fewer cells than it does."""
+    filled = {i: sum(map(bool, row)) for i, row in rows.items()}
+    typical = median_high(filled.values())
+    if not has_header:
+        return next(i for i in rows if filled[i] > 1 or typical <= 2)
+    full = [i for i in rows if filled[i] > typical / 2]
+    named = [i for i in full[:10] if wanted & set(map(folded, rows[i]))]
+    # A name that turns up in several rows is a value, or a header that repeats.
+    return named[0] if len(named) == 1 else full[0]
+
+
+def _title_notes(titles: list[list[str]]) -> list[str]:
+    if not titles:
+        return []
+    first = quoted(" ".join(filter(None, titles[0])))
+    return [
+        f"Skipped {counted(len(titles), 'row')} above the table, starting with {first}. "
+        "--skip N sets how many rows to skip."
+    ]
+
+
+def _usual_length(rows: Sequence[Row]) -> int:
+    return Counter(map(len, rows)).most_common(1)[0][0]
+
+
+def _fit_header(header: list[str], below: list[list[str]]) -> list[str]:
+    """Allow for separators that end the header but not the rows, or the rows but not the header."""
+    width = _usual_length(below)
+    if width < len(header) and not any(header[width:]):
+        return header[:width]
+    if width > len(header) and not any(any(row[len(header) :]) for row in below):
+        return header + [""] * (width - len(header))
+    return header
+
+
+def _column(rows: Sequence[Row], position: int) -> list[str]:
+    return [row[position] for row in rows if position < len(row) and row[position]]
+
+
+def _looks_like_data(cell: str, column: list[str]) -> bool:
+    return bool(_NUMBER.match(cell)) or cell in column
+
+
+def _refuse_data_as_header(first: Row, below: Sequence[Row], wanted: set[str]) -> None:
+    cells = {i: cell for i, cell in enumerate(first[:1000]) if cell}
+    data = [cell for i, cell in cells.items() if _looks_like_data(cell, _column(below, i))]
+    if wanted & {folded(cell) for cell in cells.values() if cell not in data}:
+        return
+    if data and 2 * len(data) >= len(cells):
+        raise ValueError(
+            f"The first row looks like data, not column names: {listed(first)}. Pass --no-header "
+            "(columns are then named 1, 2, ...), or --header if these are the names."
+        )
+
+
+def _unused_header_notes(first: Row, below: Sequence[Row]) -> list[str]:
+    """Notice a row of names that --no-header would turn into a level of every column."""
+    columns = [_column(below, i) for i in range(min(len(first), 1000))]
+    repetitive = [column for column in columns if 4 * len(set(column)) <= len(column)]
+    if len(below) < 10 or not repetitive or any(map(_looks_like_data, first, columns)):
+        return []
+    return [f"The first row looks like column names ({listed(first)}). If it is, drop --no-header."]

@@ -1,0 +1,139 @@
+"""Deciding how columns of levels and labels are read: marks for missing, spellings and limits."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+
+import pandas as pd
+
+from bayesnb.files.cells import PLAIN_MARKS, Marks
+from bayesnb.files.options import MAX_CLASSES, MAX_LEVELS
+from bayesnb.files.profile import Profile
+from bayesnb.files.reading import Kind, Reading
+from bayesnb.files.wording import flag, folded, listed, quoted
+
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_FRACTION = re.compile(r"[-+]?[0-9]*[.,][0-9]*[1-9][0-9]*([eE][-+]?[0-9]+)?")
+
+
+@dataclass(frozen=True)
+class LevelRules:
+    marks: Marks
+    merge_spellings: bool
+    notes: list[str]
+
+    def learn(self, name: str, profile: Profile, declared: Sequence[str] = ()) -> Reading:
+        """Read a column whose levels are whatever it holds."""
+        refuse_too_many(name, profile, Kind.LEVEL)
+        missing = self._missing(name, profile, declared)
+        return Reading(Kind.LEVEL, missing=missing, replace=self._spellings(name, profile))
+
+    def labels(self, name: str, profile: Profile, declared: Sequence[str]) -> Reading:
+        """Read the target. Labels that are all plain integers stay integers, so that 10 sorts after 9."""
+        refuse_too_many(name, profile, Kind.LABEL)
+        _refuse_measurements(name, profile)
+        reading = replace(self.learn(name, profile, declared), kind=Kind.LABEL)
+        found = (profile.words.keys() | profile.marks.keys()) - reading.missing
+        if not found:
+            raise ValueError(f"The target {quoted(name)} has no labels. Name another column with --target.")
+        if name in found and len(found) > 2:
+            self.notes.append(
+                f"{quoted(name)} is one of its own labels. If the header repeats, delete the copy."
+            )
+        if not reading.replace and all(map(_INTEGER.fullmatch, found)):
+            return replace(reading, dtype="Int64")
+        return reading
+
+    def declared(self, levels: Sequence[str]) -> Reading:
+        """Read a column whose levels the file lists."""
+        kept = [level.strip() for level in levels if level not in self.marks.given]
+        dtype = pd.CategoricalDtype(list(dict.fromkeys(kept)))
+        return Reading(Kind.LEVEL, missing=self.marks.given, dtype=dtype)
+
+    def match(self, name: str, profile: Profile, levels: Sequence[Hashable]) -> Reading:
+        """Read a column by a model's levels, which need not be strings."""
+        exact = {str(level): level for level in levels}
+        loose: dict[Hashable, list[Hashable]] = defaultdict(list)
+        for level in levels:
+            loose[level if isinstance(level, Real) else _spelling(str(level))].append(level)
+        matches = {}
+        for word in profile.words.keys() | profile.marks.keys():
+            near = loose.get(_spelling(word)) or loose.get(_as_number(word), [])
+            if word in exact:
+                matches[word] = exact[word]
+            elif len(near) != 1:
+                continue
+            elif self.merge_spellings or not isinstance(near[0], str) or word.lower() in ("true", "false"):
+                matches[word] = near[0]
+            else:
+                self.notes.append(
+                    f"Column {quoted(name)} has {quoted(word)}, which is not the model's {quoted(near[0])}. "
+                    "--merge-spellings reads them as one."
+                )
+        missing = self._missing(name, profile, list(exact))
+        dtype = "str" if all(isinstance(level, str) for level in levels) else "object"
+        return Reading(Kind.LEVEL, missing=missing, replace=matches, dtype=dtype)
+
+    def _missing(self, name: str, profile: Profile, levels: Sequence[str]) -> frozenset[str]:
+        missing = self.marks.among_levels - (set(levels) - self.marks.given)
+        if doubtful := sorted((missing & profile.marks.keys()) - PLAIN_MARKS - self.marks.given):
+            self.notes.append(
+                f"Column {quoted(name)}: read {listed(doubtful)} as missing. "
+                f"If it is a real level, pass {flag('--not-missing', doubtful[0])}."
+            )
+        return missing
+
+    def _spellings(self, name: str, profile: Profile) -> dict[str, str]:
+        """From each rarer spelling of a level to its commonest, if the user wants them merged."""
+        groups = defaultdict(list)
+        for word, _ in profile.words.most_common():
+            groups[_spelling(word)].append(word)
+        variants = [group for group in groups.values() if len(group) > 1]
+        if self.merge_spellings:
+            return {word: group[0] for group in variants for word in group[1:]}
+        if variants:
+            self.notes.append(
+                f"Column {quoted(name)} has levels that differ only by case or spelling, such as "
+                f"{listed(variants[0])}. They are kept apart; --merge-spellings reads them as one."
+            )
+        return {}
+
+
+def refuse_too_many(name: str, profile: Profile, kind: Kind | None) -> None:
+    if kind is Kind.LABEL and len(profile.words) > MAX_CLASSES:
+        raise ValueError(
+            f"The target {quoted(name)} has more than {MAX_CLASSES:,} distinct values, the limit on classes. "
+            "Name a column of class labels with --target."
+        )
+    if kind is Kind.LEVEL and len(profile.words) > MAX_LEVELS:
+        raise ValueError(
+            f"Column {quoted(name)} has more than {MAX_LEVELS:,} distinct values, the limit on levels. "
+            f"Leave it out with {flag('--ignore', name)}, or read its words with {flag('--text', name)}."
+        )
+
+
+def _refuse_measurements(name: str, profile: Profile) -> None:
+    distinct = len(profile.words)
+    fractions = sum(map(bool, map(_FRACTION.fullmatch, profile.words)))
+    if distinct > 20 and (2 * fractions > distinct or distinct > 0.6 * profile.num_words):
+        raise ValueError(
+            f"The target {quoted(name)} has {distinct:,} distinct values in {profile.num_words:,} rows "
+            f"({listed(profile.words, limit=3)}): measurements or identifiers, not classes. "
+            "Name a column of class labels with --target, or group the values first."
+        )
+
+
+def _spelling(word: str) -> str:
+    """What 'Red', 'red.' and 'RED' have in common, and '1' and '1.0'."""
+    return re.sub(r"(?<=[0-9])\.0+$|(?<=\w)\.$", "", folded(word))
+
+
+def _as_number(word: str) -> float | None:
+    try:
+        return float({"true": "1", "false": "0"}.get(word.lower(), word))
+    except ValueError:
+        return None

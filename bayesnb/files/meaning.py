@@ -1,0 +1,116 @@
+"""What a column is, when nobody has said: numbers, levels, or nothing to learn from."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from itertools import islice
+
+from bayesnb.files.numbers import stray_word_error
+from bayesnb.files.options import MAX_LEVELS
+from bayesnb.files.profile import Profile
+from bayesnb.files.reading import Kind
+from bayesnb.files.wording import flag, listed, quoted
+
+# With fewer values than this, a column that never repeats may still be a short list of levels.
+_ENOUGH = 20
+# Zero-padded numbers with more distinct values than this are more often amounts than codes.
+_FEW_CODES = 50
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m|z|utc|[-+]\d\d:?\d\d)?"
+_DAY = (
+    r"\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/])\d\d?\2\d\d(?:\d\d)?|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
+    rf"|\d\d?\.?[- ]{_MONTH}[-, ]+\d\d(?:\d\d)?|{_MONTH} \d\d?,? \d{{4}}"
+)
+_DATE = re.compile(rf"(?:{_DAY})(?:[t ]{_TIME})?|{_TIME}", re.IGNORECASE)
+_AMOUNT = re.compile(
+    r"[-(]?[$€£¥] ?-?[\d.,]+\)?|\([\d.,]+\)|[\d.,]+-|-?\d[\d.,]*(?: ?[%$€£¥°]| [^\W\d]{1,4})"
+)
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$|^(?i:id)[\W_]")
+
+
+def infer_kind(name: str, profile: Profile, unnamed: bool, notes: list[str]) -> Kind | None:
+    """The kind of a column, or `None` to leave it out. Every doubt goes into `notes`."""
+    column = f"column {quoted(name)}"
+    keep = flag("--categorical" if profile.words else "--numeric", name)
+    if not (profile.num_numbers or profile.num_words):
+        notes += [] if unnamed else [f"Left out {column}: it has no values."]
+        return None
+    if reason := "it has no name" if unnamed else _reason_to_leave_out(name, profile):
+        prose = any(" " in word for word in islice(profile.words, _ENOUGH)) and "text" in reason
+        words = f", {flag('--text', name)} reads its words" if prose else ""
+        notes.append(f"Left out {column}: {reason}. {keep} keeps it{words}.")
+        return None
+    if profile.words:
+        if profile.num_numbers or _mostly(_AMOUNT, profile.words):
+            examples = listed([*profile.first_numbers[:1], *islice(profile.words, 2)])
+            notes.append(
+                f"Read {column} as levels, as not all its values are bare numbers ({examples}). Remove any "
+                f"units, or name a word that means no value with --missing; {keep} silences this note."
+            )
+        return Kind.LEVEL
+    if profile.whole and profile.leading_zero:
+        zero = f"the leading zero of {profile.leading_zero}"
+        if len(set(profile.first_numbers)) <= _FEW_CODES:
+            notes.append(f"Read {column} as codes because of {zero}. For numbers, pass {keep}.")
+            return Kind.LEVEL
+        notes.append(
+            f"Read {column} as numbers despite {zero}. For codes, pass {flag('--categorical', name)}."
+        )
+    elif profile.whole and profile.low >= 10_000 and _rarely_repeats(profile.first_numbers):
+        notes.append(
+            f"Read {column} as numbers. If values like {listed(profile.first_numbers, limit=2)} are "
+            f"identifiers or dates, pass {flag('--ignore', name)}."
+        )
+    return Kind.NUMBER
+
+
+def _reason_to_leave_out(name: str, profile: Profile) -> str | None:
+    if not profile.words:
+        return _numbered_rows(name, profile)
+    if _has_stray_words(profile):
+        raise stray_word_error(name, profile)
+    examples = listed(profile.words, limit=2)
+    if _mostly(_DATE, profile.words):
+        return f"it holds dates or times ({examples})"
+    distinct = len(profile.words)
+    never_repeats = distinct == profile.num_words >= _ENOUGH / 2
+    if distinct > MAX_LEVELS or never_repeats or distinct > max(_ENOUGH, profile.num_words / 2):
+        if _mostly(_AMOUNT, profile.words):
+            return f"its numbers carry units or signs ({examples}), which have to be removed in the file"
+        return f"its values rarely repeat ({examples}), like identifiers or free text"
+    return None
+
+
+def _numbered_rows(name: str, profile: Profile) -> str | None:
+    count = profile.num_numbers
+    if not profile.whole or not _rarely_repeats(profile.first_numbers):
+        return None
+    # n distinct whole numbers that span a range of n sum to n (low + high) / 2, in any order.
+    spans = profile.high - profile.low + 1 == count and 2 * profile.total == count * (
+        profile.low + profile.high
+    )
+    if spans or _IDENTIFIER_NAME.search(name) or profile.leading_zero:
+        return f"it looks like row numbers or identifiers ({listed(profile.first_numbers, limit=2)})"
+    return None
+
+
+def _has_stray_words(profile: Profile) -> bool:
+    """Whether the words are slips in a column of numbers, rather than levels such as 2, 4 and 'more'."""
+    numbers = profile.first_numbers
+    fractions = any("." in number or "," in number for number in numbers)
+    if fractions and _mostly(_AMOUNT, profile.words):
+        return True
+    if profile.num_numbers <= profile.num_words:
+        return False
+    few_words = len(profile.words) <= 5 or 10 * profile.num_words <= profile.num_numbers
+    return profile.num_words == 1 or (few_words and (fractions or len(set(numbers)) > 12))
+
+
+def _mostly(pattern: re.Pattern[str], words: Iterable[str]) -> bool:
+    matches = [bool(pattern.fullmatch(word)) for word in islice(words, 100)]
+    return sum(matches) >= 0.8 * len(matches)
+
+
+def _rarely_repeats(values: list[str]) -> bool:
+    return len(values) >= _ENOUGH and len(set(values)) >= 0.85 * len(values)

@@ -1,0 +1,92 @@
+"""Deciding how columns of numbers are read: the decimal mark, stray words and marks for missing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from bayesnb.files.cells import PLAIN_MARKS, Marks
+from bayesnb.files.profile import Profile
+from bayesnb.files.reading import Kind, Reading
+from bayesnb.files.wording import flag, listed, quoted
+
+_TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+
+
+def read_numbers(
+    profiles: Mapping[str, Profile], decimal: str | None, semicolons: bool, marks: Marks, notes: list[str]
+) -> dict[str, Reading]:
+    """A reading for each numeric column. They are decided together, as one may show another's notation."""
+    shown = {mark for profile in profiles.values() for mark in profile.needs}
+    readings = {}
+    for name, profile in profiles.items():
+        if not profile.words:
+            readings[name] = Reading(
+                Kind.NUMBER, _decimal_mark(name, profile, decimal, shown, semicolons, notes)
+            )
+        elif not profile.num_numbers and all(word.lower() in _TRUTH for word in profile.words):
+            truth = {word: _TRUTH[word.lower()] for word in profile.words}
+            readings[name] = Reading(Kind.NUMBER, missing=marks.among_numbers, replace=truth, dtype="float64")
+        else:
+            raise ValueError(f"Column {quoted(name)} must hold numbers, but has {_stray_word(profile)}.")
+    unusual = {mark for profile in profiles.values() for mark in profile.marks} - PLAIN_MARKS - marks.given
+    if unusual:
+        notes.append(f"Read {listed(sorted(unusual))} among numbers as missing.")
+    return readings
+
+
+def stray_word_error(name: str, profile: Profile) -> ValueError:
+    return ValueError(
+        f"Column {quoted(name)} is mostly numbers, but has {_stray_word(profile)}; or read the column as "
+        f"levels with {flag('--categorical', name)}, or leave it out with {flag('--ignore', name)}."
+    )
+
+
+def _stray_word(profile: Profile) -> str:
+    word = profile.first_word
+    assert word is not None
+    others = f" (also {listed(list(profile.words)[1:5], limit=3)})" if len(profile.words) > 1 else ""
+    remedy = "Correct it"
+    if word.row == 1 and profile.num_words == 1:
+        remedy = (
+            "If that row holds names, drop --no-header; if it holds units, delete it. Otherwise correct it"
+        )
+    return f"{word}{others}. {remedy}, or pass {flag('--missing', word.text)} if it means no value"
+
+
+def _decimal_mark(
+    name: str, profile: Profile, given: str | None, shown: set[str], semicolons: bool, notes: list[str]
+) -> str:
+    column = f"Column {quoted(name)}"
+    if len(profile.needs) == 2:
+        raise ValueError(
+            f"{column} mixes a decimal point ({profile.needs['.']}) with a decimal comma "
+            f"({profile.needs[',']}). Correct one of them, or pass {flag('--categorical', name)}."
+        )
+    for mark, example in profile.needs.items():
+        if given not in (None, mark):
+            raise ValueError(f"{column} has {example}, which is not a number with --decimal {given!r}.")
+        if mark == "," and not (given or semicolons):
+            notes.append(
+                f"{column}: read {example} with a decimal comma. {flag('--categorical', name)} keeps it."
+            )
+        return mark
+    if given or not profile.ambiguous:
+        return given or "."
+
+    # All that is left are numbers like 1,234 and 1.234, which are a thousand times apart in the two notations.
+    has_point = "." in profile.ambiguous.text
+    if has_point and "," not in shown and ("." in shown or not semicolons):
+        return "."
+    if len(shown) == 1:
+        mark = next(iter(shown))
+    elif semicolons and not shown:
+        mark = "." if has_point else ","
+    else:
+        raise ValueError(
+            f"{column} has {profile.ambiguous}, where the mark may be decimal or separate thousands. "
+            "Name the file's decimal mark: --decimal . or --decimal ,"
+        )
+    role = "a decimal mark" if mark in profile.ambiguous.text else "a thousands separator"
+    other = "," if mark == "." else "."
+    notes.append(f"{column}: read the mark in {profile.ambiguous} as {role}. If not, pass --decimal {other}")
+    return mark

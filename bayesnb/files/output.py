@@ -1,0 +1,87 @@
+"""Writing results: CSV that is safe to open in a spreadsheet, into files that appear whole or not at all."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_FORMULA = r"^[-=+@\t\r]"
+_HARMLESS = r"^([-+]|[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?)$"
+
+
+class CsvWriter:
+    """Writes DataFrames as one UTF-8 table, and counts the cells that it kept from being formulas."""
+
+    def __init__(self, stream: BinaryIO, raw: bool = False) -> None:
+        self.num_escaped = 0
+        self._stream = stream
+        self._raw = raw
+        self._has_header = False
+
+    def write(self, frame: pd.DataFrame) -> None:
+        if not self._has_header:
+            names = self._text(pa.array(map(str, frame.columns), pa.string()))
+            self._write_lines([",".join(names.to_pylist())])
+            self._has_header = True
+        columns = [self._cells(column) for _, column in frame.items()]
+        self._write_lines(pc.binary_join_element_wise(*columns, ",", null_handling="replace").to_pylist())
+
+    def _cells(self, column: pd.Series) -> pa.StringArray:
+        if column.dtype.kind in "iuf":
+            return pa.array(column).cast(pa.string())
+        return self._text(pa.array(column.astype("str")).cast(pa.string()))
+
+    def _text(self, text: pa.StringArray) -> pa.StringArray:
+        if not self._raw:
+            formula = pc.and_not(
+                pc.match_substring_regex(text, _FORMULA), pc.match_substring_regex(text, _HARMLESS)
+            )
+            self.num_escaped += pc.sum(formula, min_count=0).as_py()
+            text = pc.if_else(formula, pc.binary_join_element_wise("'", text, ""), text)
+        # Arrow's own writer quotes every string, and Python's leaves a lone carriage return bare.
+        in_quotes = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+        return pc.if_else(pc.match_substring_regex(text, '[",;\t\r\n]'), in_quotes, text)
+
+    def _write_lines(self, lines: list[str]) -> None:
+        self._stream.write("".join(f"{line}\n" for line in lines).encode())
+
+
+def check_output(path: Path, inputs: Iterable[Path | None]) -> None:
+    """Refuse, before any work is done, a path that cannot be written or that is an input by any name."""
+    if path.is_dir():
+        raise ValueError(f"{path} is a folder. Give the name of a file to write.")
+    if not path.parent.is_dir():
+        raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
+    for source in filter(None, inputs):
+        if path.is_file() and os.path.samestat(path.stat(), _status(source)):
+            raise ValueError(f"Writing {path} would overwrite an input file. Choose another name.")
+
+
+def _status(source: Path) -> os.stat_result:
+    return os.fstat(0) if str(source) == "-" else source.stat()
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path` only once it is complete."""
+    if path.exists() and not path.is_file():
+        with path.open("wb") as device:
+            yield device
+        return
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+    try:
+        with draft.open("wb") as file:
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            yield file
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,45 @@
+"""How one column is read, and reading it so."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayesnb.files.cells import Cells, is_in
+
+
+class Kind(Enum):
+    NUMBER = "number"
+    LEVEL = "level"
+    LABEL = "label"
+    TEXT = "text"
+
+
+@dataclass(frozen=True)
+class Reading:
+    kind: Kind
+    decimal: str = "."
+    # The rest is for columns that are not parsed as numbers.
+    missing: frozenset[str] = frozenset({""})
+    replace: Mapping[str, Hashable] = field(default_factory=dict)
+    dtype: str | pd.CategoricalDtype = "str"
+
+    def read(self, cells: Cells) -> Any:
+        """The cells as an array for a DataFrame."""
+        if self.kind is Kind.NUMBER and not self.replace:
+            return cells.numbers(self.decimal)
+        text = pc.if_else(is_in(cells.text, self.missing), None, cells.text)
+        if not self.replace:
+            parsed = pd.arrays.ArrowExtensionArray(text.cast(pa.int64()) if self.dtype == "Int64" else text)
+            return parsed.astype(self.dtype)
+        encoded = text.dictionary_encode()
+        values = [self.replace.get(value, value) for value in encoded.dictionary.to_pylist()]
+        return pd.array(values, dtype=self.dtype).take(
+            encoded.indices.fill_null(-1).to_numpy(), allow_fill=True
+        )

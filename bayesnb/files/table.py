@@ -1,0 +1,216 @@
+"""A file as a stream of DataFrames, read the same way whatever the size of a chunk."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from bayesnb.files.cells import Cells, Marks
+from bayesnb.files.levels import LevelRules, refuse_too_many
+from bayesnb.files.meaning import infer_kind
+from bayesnb.files.numbers import read_numbers
+from bayesnb.files.options import ReadOptions
+from bayesnb.files.profile import Profile
+from bayesnb.files.reading import Kind, Reading
+from bayesnb.files.source import Source
+from bayesnb.files.wording import counted, quoted
+
+CHUNK_BYTES = 2**25
+CHUNK_ROWS = 100_000
+_TOTALS = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
+
+Result = TypeVar("Result")
+Chunk = dict[str, Cells]
+
+
+class _Unsettled(Exception):
+    """The chunks so far were read in a way that the rest of the file may not bear out."""
+
+
+class Table:
+    """The columns of `source` that `kinds` names, each of the kind given or, for `None`, inferred.
+
+    `levels` are a fitted model's, to read a column by. `on_progress` gets the share of the file read.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        options: ReadOptions,
+        kinds: Mapping[str, Kind | None],
+        levels: Mapping[str, Sequence[Hashable]] | None = None,
+        on_progress: Callable[[float], object] = lambda share: None,
+    ) -> None:
+        self.source = source
+        self.readings: dict[str, Reading] = {}
+        self.num_rows = 0
+        self.num_missing = 0
+        self._options = options
+        self._marks = Marks.from_options(options)
+        self._levels = levels or {}
+        self._on_progress = on_progress
+        self._kinds = {
+            name: kind or (Kind.LEVEL if name in source.declared_levels else None)
+            for name, kind in kinds.items()
+        }
+        self._profiles: dict[str, Profile] = {}
+        self._column_notes: list[str] = []
+        self._row_notes: list[str] = []
+
+    @property
+    def notes(self) -> list[str]:
+        return self.source.notes + self._row_notes + self._column_notes
+
+    def read(self) -> pd.DataFrame:
+        """The whole table."""
+        return self.scan(lambda frames: pd.concat(frames, ignore_index=True))
+
+    def scan(self, consume: Callable[[Iterator[pd.DataFrame]], Result]) -> Result:
+        """What `consume` makes of the chunks.
+
+        One pass is enough when the first chunk shows what every column is. When a later one shows
+        otherwise, `consume` is interrupted, and called afresh once the whole file has been seen.
+        """
+        survey = self._survey()
+        try:
+            return consume(self._while_settled(survey))
+        except _Unsettled:
+            self._finish(survey)
+            return consume(frame for frame, _ in self.chunks())
+
+    def settle(self) -> None:
+        """Go through the file to decide how to read it, so that `chunks` meets no surprise."""
+        self._finish(self._survey())
+
+    def chunks(self) -> Iterator[tuple[pd.DataFrame, Chunk]]:
+        """Each chunk of a settled table, with the cells of all the file's columns beside it."""
+        self.num_missing = 0
+        for chunk in self._chunks():
+            yield self._frame(chunk), chunk
+
+    def _finish(self, survey: Iterator[Chunk]) -> None:
+        for _ in survey:
+            pass
+        self.readings = self._decide()
+
+    def _while_settled(self, survey: Iterator[Chunk]) -> Iterator[pd.DataFrame]:
+        for chunk in survey:
+            try:
+                readings = self._decide()
+            except ValueError:
+                raise _Unsettled from None
+            if self.readings and readings != self.readings:
+                raise _Unsettled
+            self.readings = readings
+            yield self._frame(chunk)
+
+    def _frame(self, chunk: Chunk) -> pd.DataFrame:
+        columns = {name: reading.read(chunk[name]) for name, reading in self.readings.items()}
+        self.num_missing += sum(int(pd.isna(column).sum()) for column in columns.values())
+        return pd.DataFrame(columns, copy=False)
+
+    def _survey(self) -> Iterator[Chunk]:
+        """Each chunk, after adding it to the profiles."""
+        chunk: Chunk = {}
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            for chunk in self._chunks():
+                self._profiles = self._profiles or self._new_profiles(chunk)
+                list(pool.map(Profile.add, self._profiles.values(), map(chunk.get, self._profiles)))
+                for name, profile in self._profiles.items():
+                    refuse_too_many(name, profile, self._kinds[name])
+                yield chunk
+        if not chunk:
+            raise ValueError("The file has no rows.")
+        self._row_notes += self._totals_notes(chunk)
+
+    def _new_profiles(self, chunk: Chunk) -> dict[str, Profile]:
+        def seeks_numbers(name: str, kind: Kind | None) -> bool:
+            return kind is Kind.NUMBER or (kind is None and (chunk[name].is_numeric or not self.source.typed))
+
+        return {
+            name: Profile(seeks_numbers(name, kind))
+            for name, kind in self._kinds.items()
+            if kind is not Kind.TEXT
+        }
+
+    def _totals_notes(self, chunk: Chunk) -> list[str]:
+        for name, cells in list(chunk.items())[:3]:
+            last = str(cells.raw[-1].as_py()).strip()
+            words = self._profiles[name].words if name in self._profiles else Counter()
+            if _TOTALS.fullmatch(last) and words[last] <= 1:
+                return [f"The last row has {quoted(last)} in it. If it is a row of totals, delete it."]
+        return []
+
+    def _decide(self) -> dict[str, Reading]:
+        notes = self._column_notes = []
+        rules = LevelRules(self._marks, self._options.merge_spellings, notes)
+        readings: dict[str, Reading] = {}
+        numeric = {}
+        for name, given in self._kinds.items():
+            if given is Kind.TEXT:
+                readings[name] = Reading(Kind.TEXT, missing=self._marks.given | {""})
+                continue
+            profile = self._profiles[name]
+            kind = given or infer_kind(name, profile, name in self.source.unnamed, notes)
+            if kind is Kind.NUMBER:
+                numeric[name] = profile
+            elif kind is Kind.LABEL:
+                readings[name] = rules.labels(name, profile, self.source.declared_levels.get(name, ()))
+            elif name in self._levels:
+                readings[name] = rules.match(name, profile, self._levels[name])
+            elif name in self.source.declared_levels:
+                readings[name] = rules.declared(self.source.declared_levels[name])
+            elif kind is Kind.LEVEL:
+                readings[name] = rules.learn(name, profile)
+        readings |= read_numbers(numeric, self._options.decimal, self.source.semicolons, self._marks, notes)
+        if all(reading.kind is Kind.LABEL for reading in readings.values()):
+            raise ValueError(" ".join(["No column is left to predict from.", *notes]))
+        return {name: readings[name] for name in self._kinds if name in readings}
+
+    def _chunks(self) -> Iterator[Chunk]:
+        num_rows = num_blank = 0
+        for batch, share in _gathered(self.source.batches()):
+            filled = _without_blank_rows(batch)
+            num_rows, num_blank = num_rows + len(filled), num_blank + len(batch) - len(filled)
+            self.num_rows = num_rows
+            if len(filled):
+                yield {
+                    name: Cells(cells, self._marks)
+                    for name, cells in zip(self.source.names, filled.columns, strict=True)
+                }
+            self._on_progress(share)
+        note = f"Skipped {counted(num_blank, 'row')} with nothing in any cell."
+        if num_blank and note not in self._row_notes:
+            self._row_notes.append(note)
+
+
+def _gathered(batches: Iterator[tuple[pa.RecordBatch, float]]) -> Iterator[tuple[pa.RecordBatch, float]]:
+    """Join batches into chunks large enough that the work per chunk does not show."""
+    pending: list[pa.RecordBatch] = []
+    num_bytes = 0
+    for batch, share in batches:
+        pending.append(batch)
+        num_bytes += batch.get_total_buffer_size()
+        if num_bytes >= CHUNK_BYTES or sum(map(len, pending)) >= CHUNK_ROWS:
+            yield pa.concat_batches(pending), share
+            pending, num_bytes = [], 0
+    if pending:
+        yield pa.concat_batches(pending), 1.0
+
+
+def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
+    blank = pa.repeat(True, len(batch))
+    for cells in batch.columns:
+        is_text = pa.types.is_string(cells.type)
+        empty = pc.equal(pc.utf8_trim_whitespace(cells), "").fill_null(True) if is_text else pc.is_null(cells)
+        blank = pc.and_(blank, empty)
+        if not pc.any(blank).as_py():
+            return batch
+    return batch.filter(pc.invert(blank))

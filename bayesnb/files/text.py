@@ -1,0 +1,59 @@
+"""Bytes to text: decompression and decoding."""
+
+from __future__ import annotations
+
+import codecs
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import chardet
+import pyarrow as pa
+
+_SAMPLE_BYTES = 8_000_000
+# Given every code page, detectors take short Western files for Central European, Cyrillic or Chinese.
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+
+
+@dataclass(frozen=True)
+class TextFile:
+    path: Path
+    encoding: str
+
+    def open_bytes(self) -> tuple[pa.NativeFile, pa.NativeFile]:
+        """The decompressed bytes, and the file beneath them, whose position tells the progress."""
+        raw = pa.OSFile(str(self.path))
+        return pa.input_stream(raw, compression="gzip" if self.path.suffix.lower() == ".gz" else None), raw
+
+    @contextmanager
+    def open(self) -> Iterator[tuple[io.TextIOWrapper, pa.NativeFile]]:
+        """Like `open_bytes`, as text with its line ends kept."""
+        stream, raw = self.open_bytes()
+        try:
+            with io.TextIOWrapper(stream, encoding=self.encoding, newline="") as text:
+                yield text, raw
+        except UnicodeError as error:
+            raise ValueError(
+                f"The file is not {self.encoding.removesuffix('-sig')} text throughout ({error}). "
+                "Name its encoding, such as --encoding cp1252 or --encoding gb18030."
+            ) from None
+
+
+def detect_encoding(path: Path, encoding: str | None) -> tuple[TextFile, list[str]]:
+    """The file in the encoding given, or in the one that its first megabytes suggest; and any note."""
+    notes = []
+    if encoding is None:
+        sample = TextFile(path, "").open_bytes()[0].read(_SAMPLE_BYTES)
+        encoding = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)["encoding"]
+        if encoding is None:
+            raise ValueError(
+                "The file holds bytes that are not text. For a workbook or Parquet pass --format; end a "
+                "gzipped file's name in .gz; for text with control characters pass --encoding utf-8."
+            )
+        if codecs.lookup(encoding).name == "cp1252":
+            notes.append("Not UTF-8, so read as Windows-1252. If letters look wrong, pass --encoding.")
+    name = codecs.lookup(encoding).name
+    # Plain ASCII so far says nothing against UTF-8 further down.
+    return TextFile(path, "utf-8-sig" if name in ("ascii", "utf-8") else name), notes
