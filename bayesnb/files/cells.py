@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
@@ -95,6 +96,10 @@ class Cells:
     def _bare_numbers(self) -> NDArray[np.float64] | None:
         """The usual case in large files, and the fast one: nothing to trim and no marks."""
         return None if self._marks.given else _cast(self.raw)
+
+    def as_typed(self) -> pd.api.extensions.ExtensionArray:
+        """The cells untouched, to be copied to an output."""
+        return pd.arrays.ArrowExtensionArray(self.raw)
 
     def numbers(self, decimal: str) -> NDArray[np.float64]:
         """The cells, which must all be numbers with this decimal mark, as floats."""

@@ -27,7 +27,9 @@ def read_numbers(
             truth = {word: _TRUTH[word.lower()] for word in profile.words}
             readings[name] = Reading(Kind.NUMBER, missing=marks.among_numbers, replace=truth, dtype="float64")
         else:
-            raise ValueError(f"Column {quoted(name)} must hold numbers, but has {_stray_word(profile)}.")
+            raise ValueError(
+                f"Column {quoted(name)} must hold numbers, but has {_stray_word(name, profile)}."
+            )
     unusual = {mark for profile in profiles.values() for mark in profile.marks} - PLAIN_MARKS - marks.given
     if unusual:
         notes.append(f"Read {listed(sorted(unusual))} among numbers as missing.")
@@ -36,20 +38,19 @@ def read_numbers(
 
 def stray_word_error(name: str, profile: Profile) -> ValueError:
     return ValueError(
-        f"Column {quoted(name)} is mostly numbers, but has {_stray_word(profile)}; or read the column as "
+        f"Column {quoted(name)} is mostly numbers, but has {_stray_word(name, profile)}; or read the column as "
         f"levels with {flag('--categorical', name)}, or leave it out with {flag('--ignore', name)}."
     )
 
 
-def _stray_word(profile: Profile) -> str:
+def _stray_word(name: str, profile: Profile) -> str:
     word = profile.first_word
     assert word is not None
     others = f" (also {listed(list(profile.words)[1:5], limit=3)})" if len(profile.words) > 1 else ""
     remedy = "Correct it"
     if word.row == 1 and profile.num_words == 1:
-        remedy = (
-            "If that row holds names, drop --no-header; if it holds units, delete it. Otherwise correct it"
-        )
+        cause = "names, drop --no-header" if name.isdigit() else "units, delete it"
+        remedy = f"If that row holds {cause}. Otherwise correct the cell"
     return f"{word}{others}. {remedy}, or pass {flag('--missing', word.text)} if it means no value"
 
 
@@ -66,9 +67,7 @@ def _decimal_mark(
         if given not in (None, mark):
             raise ValueError(f"{column} has {example}, which is not a number with --decimal {given!r}.")
         if mark == "," and not (given or semicolons):
-            notes.append(
-                f"{column}: read {example} with a decimal comma. {flag('--categorical', name)} keeps it."
-            )
+            notes.append(f"{column}: read {example} with a decimal comma. For levels, pass --categorical.")
         return mark
     if given or not profile.ambiguous:
         return given or "."

@@ -176,7 +176,7 @@ class Table:
 
     def _chunks(self) -> Iterator[Chunk]:
         num_rows = num_blank = 0
-        for batch, share in _gathered(self.source.batches()):
+        for batch, share in _read_ahead(_gathered(self.source.batches())):
             filled = _without_blank_rows(batch)
             num_rows, num_blank = num_rows + len(filled), num_blank + len(batch) - len(filled)
             self.num_rows = num_rows
@@ -203,6 +203,15 @@ def _gathered(batches: Iterator[tuple[pa.RecordBatch, float]]) -> Iterator[tuple
             pending, num_bytes = [], 0
     if pending:
         yield pa.concat_batches(pending), 1.0
+
+
+def _read_ahead(items: Iterator[Result]) -> Iterator[Result]:
+    """Parse the next chunk in a second thread while this one is being used."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(next, items, None)
+        while (item := coming.result()) is not None:
+            coming = pool.submit(next, items, None)
+            yield item
 
 
 def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
