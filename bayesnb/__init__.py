@@ -1,1 +1,60 @@
-"""Naive Bayes as a probabilistic program."""
+"""Naive Bayes as a probabilistic program.
+
+Names load on first use, so that importing the package, or asking its command for help, is quick.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from bayesnb.evaluation import compare, learning_curve, paired_differences, prior_sensitivity
+    from bayesnb.families import (
+        Bernoulli,
+        Binned,
+        Categorical,
+        Custom,
+        Exponential,
+        Family,
+        Gaussian,
+        KernelDensity,
+        LogNormal,
+        Multinomial,
+        Poisson,
+        StudentT,
+        Text,
+    )
+    from bayesnb.inference.arrays import fit_arrays
+    from bayesnb.messages import BayesNBWarning
+    from bayesnb.methods import NUTS, SVI, Calibrated, Point, Posterior
+    from bayesnb.model import Model, fit, load, merge
+    from bayesnb.predictor import Predictor
+    from bayesnb.spec import load_spec
+
+__version__ = "0.1.0"
+
+_HOMES = {
+    "model": "fit merge load Model",
+    "inference.arrays": "fit_arrays",
+    "predictor": "Predictor",
+    "methods": "Point Posterior NUTS SVI Calibrated",
+    "families": "Gaussian LogNormal Categorical Bernoulli Binned Poisson Exponential Multinomial Text "
+    "StudentT KernelDensity Custom Family",
+    "evaluation": "compare paired_differences learning_curve prior_sensitivity",
+    "spec": "load_spec",
+    "messages": "BayesNBWarning",
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}
+__all__ = list(_HOME_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("plots", "sklearn", "dask"):
+        return import_module(f"bayesnb.{name}")
+    if name not in _HOME_OF:
+        raise AttributeError(f"module 'bayesnb' has no attribute {name!r}")
+    globals()[name] = getattr(import_module(f"bayesnb.{_HOME_OF[name]}"), name)
+    return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

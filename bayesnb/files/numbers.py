@@ -38,8 +38,8 @@ def read_numbers(
 
 def stray_word_error(name: str, profile: Profile) -> ValueError:
     return ValueError(
-        f"Column {quoted(name)} is mostly numbers, but has {_stray_word(name, profile)}; or read the column as "
-        f"levels with {flag('--categorical', name)}, or leave it out with {flag('--ignore', name)}."
+        f"Column {quoted(name)} is mostly numbers, but has {_stray_word(name, profile)}; or read it "
+        f"as levels with {flag('--categorical', name)}, or leave it out with {flag('--ignore', name)}."
     )
 
 
@@ -72,7 +72,7 @@ def _decimal_mark(
     if given or not profile.ambiguous:
         return given or "."
 
-    # All that is left are numbers like 1,234 and 1.234, which are a thousand times apart in the two notations.
+    # That leaves numbers like 1,234 and 1.234, which the two notations put a thousand times apart.
     has_point = "." in profile.ambiguous.text
     if has_point and "," not in shown and ("." in shown or not semicolons):
         return "."

@@ -32,7 +32,7 @@ FORMS = {
     "typographic minus": CLEAN.replace("-", "\u2212"),
     "tabs": TABLE.to_csv(sep="\t", index=False),
     "runs of spaces": 'height city kind\n 1.25  Málaga  a \n ?  "Paris, TX" b\n-2.5   ?   a\n1200 Málaga b\n',
-    "spaces after commas": 'height, city, kind\n1.25, Málaga, a\n, "Paris, TX", b\n-2.5, , a\n1200, Málaga, b\n',
+    "spaces after commas": CLEAN.replace(",", ", ").replace(",  TX", ", TX"),
     "single quotes": "height,city,kind\n1.25,'Málaga','a'\n,'Paris, TX','b'\n-2.5,,'a'\n1200,'Málaga','b'\n",
     "title": "Plants of the garden\n\n" + CLEAN,
     "export details": "Exported by,Garden 2,\nDate,2024-01-31,\n,,\n" + CLEAN,

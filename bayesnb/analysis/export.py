@@ -1,0 +1,147 @@
+"""A fit in the form that ArviZ reads."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+import xarray
+from jaxtyping import Float
+
+from bayesnb.analysis.explanations import token_names
+from bayesnb.analysis.simulation import replicate
+from bayesnb.families import Binned, Categorical
+from bayesnb.inference.draws import Sites, draw_posterior, draw_prior
+from bayesnb.inference.fit import Fit, over_draws, parameters_at
+from bayesnb.inference.rows import Rows
+from bayesnb.numerics.cells import plain
+from bayesnb.numerics.chunks import each_chunk, row_chunks
+from bayesnb.numerics.functions import log
+
+CHAINS = 4  # exact draws are independent; they are cut into chains only because ArviZ's diagnostics want some
+
+
+def to_arviz(
+    fit: Fit,
+    names: Sequence[Any],
+    classes: pd.Index,
+    rows: Rows | None,
+    index: pd.Index | None,
+    draws: int,
+    seed: int,
+    predictive: bool,
+) -> Any:
+    import arviz
+
+    rng = np.random.default_rng(seed)
+    shape = (CHAINS, draws) if fit.samples is None else fit.samples.shape
+    sites = {"posterior": draw_posterior(fit, rng, shape[0] * shape[1]), "prior": draw_prior(fit, rng, shape[1])}
+    axes, labeller = _second_axes(fit, names), _Labeller(classes)
+    groups = {}
+    for kind, drawn in sites.items():
+        constant = ["class_probs"] if fit.prior_on_classes.fixed and fit.user_program is None else []
+        by_name = {name: values for name, values in drawn.items() if name not in constant}
+        groups[kind] = labeller.parameters(by_name, shape if kind == "posterior" else (1, shape[1]), axes)
+    if fit.samples is not None:
+        groups["sample_stats"] = labeller.parameters({k: a.ravel() for k, a in fit.samples.sampler.items()}, shape, {})
+    if rows is not None and index is not None:
+        row = index if index.is_unique and index.nlevels == 1 else pd.RangeIndex(len(index))
+        pointwise = {"y": log_proba_of_labels(fit, rows, sites["posterior"])}
+        groups["log_likelihood"], observed = labeller.by_row(pointwise, shape, row), {"y": rows.y}
+        for kind, drawn in sites.items():
+            if predictive and drawn:
+                cells, replicas = _replicas(fit, rows, names, drawn, rng)
+                size = shape if kind == "posterior" else (1, shape[1])
+                groups[f"{kind}_predictive"], observed = labeller.by_row(replicas, size, row), observed | cells
+        groups["observed_data"] = labeller.by_row(observed, (), row)
+    tree = xarray.DataTree.from_dict({name: group for name, group in groups.items() if group.data_vars})
+    return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
+
+
+def log_proba_of_labels(fit: Fit, rows: Rows, sites: Sites) -> Float[np.ndarray, "draws rows"]:
+    """log p(y given x, parameters) in the generative model."""
+    groups, log_prior = fit.generative_groups, log(sites["class_probs"])
+    readers = [rows.source.reader(group) for group in groups]
+    densities = [over_draws(group, parameters_at(group, sites, fit.num_classes)) for group in groups]
+    evidence = jax.jit(lambda density, x: jax.lax.map(lambda draw: density.at(draw, x).sum(1), density.parameters))
+    result = np.empty((len(log_prior), len(rows.y)))
+
+    def run(chunk: slice) -> None:
+        terms = (evidence(d, plain(read(chunk)).astype(float)) for d, read in zip(densities, readers, strict=True))
+        joint, y = sum(map(np.asarray, terms), log_prior[:, None]), rows.y[chunk]
+        odds = joint - joint[:, np.arange(len(y)), y, None]
+        result[:, chunk] = -np.logaddexp.reduce(odds, axis=2)
+
+    width = fit.num_classes * (len(log_prior) + sum(group.width for group in groups))
+    each_chunk(run, row_chunks(len(rows.y), width, 2**23))
+    return result
+
+
+def _replicas(fit: Fit, rows: Rows, names: Sequence[Any], sites: Sites, rng: np.random.Generator) -> tuple[Sites, Sites]:
+    cells, replicas = {}, {}
+    for group, observed, drawn in replicate(fit, rows, sites, rng):
+        for j, column in enumerate(group.columns):
+            cells[f"{names[column]}.x"], replicas[f"{names[column]}.x"] = observed[:, j], drawn[..., j]
+    return cells, replicas
+
+
+def _second_axes(fit: Fit, names: Sequence[Any]) -> dict[str, tuple[str, Sequence[Any]]]:
+    """For each block whose sites have an axis after the classes: that axis's name and labels."""
+    axes: dict[str, tuple[str, Sequence[Any]]] = {}
+    for block in (block for group in fit.generative_groups for block in group.blocks):
+        if isinstance(block.family, Categorical | Binned):
+            axes[block.name] = f"{block.name}.level", block.family._labels or (None,)
+        elif block.wide:
+            axes[block.name] = f"{block.name}.column", token_names(block, np.arange(block.width), names).tolist()
+    return axes
+
+
+class _Labeller:
+    """Gives arrays named dimensions, and names that xarray accepts."""
+
+    def __init__(self, classes: pd.Index) -> None:
+        self.classes = _coordinate(classes)
+        self.names: dict[str, str] = {}
+
+    def _name(self, name: str, others: Any) -> str:
+        """xarray refuses a slash, as in km/h."""
+        if name not in self.names:
+            safe = name.replace("/", "_")
+            while safe != name and (safe in others or safe in self.names.values()):
+                safe += "_"
+            self.names[name] = safe
+        return self.names[name]
+
+    def parameters(self, sites: Sites, shape: tuple[int, int], axes: dict[str, Any]) -> xarray.Dataset:
+        variables, coords, dims_taken = {}, _counted(shape), {axis for axis, _ in axes.values()}
+        for name, values in sites.items():
+            safe = self._name(name, sites)
+            dims = [f"{safe}_dim_{k}" for k in range(values.ndim - 1)]
+            if values.shape[1:2] == (len(self.classes),):
+                dims[0], coords["class"] = "class", self.classes
+            axis, labels = axes.get(name.rpartition(".")[0], ("", ()))
+            if axis and values.shape[2:3] == (len(labels),):
+                dims[1] = self._name(axis, dims_taken)
+                coords[dims[1]] = _coordinate(labels)
+            variables[safe] = (["chain", "draw", *dims], values.reshape(shape + values.shape[1:]))
+        return xarray.Dataset(variables, coords)
+
+    def by_row(self, arrays: Sites, shape: tuple[int, ...], row: pd.Index) -> xarray.Dataset:
+        dims = [*_counted(shape), "row"]
+        variables = {self._name(name, arrays): (dims, a.reshape(*shape, len(row))) for name, a in arrays.items()}
+        return xarray.Dataset(variables, _counted(shape) | {"row": row.to_numpy()})
+
+
+def _counted(shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+    return {dim: np.arange(size) for dim, size in zip(("chain", "draw"), shape, strict=False)}
+
+
+def _coordinate(labels: Any) -> np.ndarray:
+    """Labels of one plain type as they are, and any others as text."""
+    labels = list(labels)
+    kinds = set(map(type, labels))
+    if len(kinds) == 1 and kinds <= {str, int, float, bool}:
+        return np.array(labels)
+    spelled = [str(label) for label in labels]
+    return np.array(spelled if len(set(spelled)) == len(labels) else [repr(label) for label in labels])

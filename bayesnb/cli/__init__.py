@@ -1,0 +1,178 @@
+"""The `bayesnb` command. Each command imports its module only when it runs, so that --help is quick."""
+
+import io
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+import bayesnb
+from bayesnb.cli.flags import FILE_FLAGS, MODEL_FLAGS, taking
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
+)
+
+File = Annotated[Path, Argument(help="CSV or TSV (also .gz), Excel, Parquet or ARFF; - for standard input.")]
+ModelFile = Annotated[Path, Argument(help="A file that `bayesnb fit` or Model.save wrote.")]
+Ties = Annotated[Literal["first", "last"], Option(help="Which label wins a tie: the least or the greatest.")]
+Raw = Annotated[bool, Option("--raw", help="Put no apostrophe before text that looks like a formula.")]
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Run the command line, turning a user's mistake into one message and exit status 1."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(arguments, prog_name="bayesnb")
+    except (ValueError, TypeError, OSError, MemoryError) as error:
+        from bayesnb.cli.terminal import report_error
+
+        report_error(error)
+        raise SystemExit(1) from None
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"bayesnb {bayesnb.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, Option("--version", callback=_print_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """Naive Bayes on a table: compare methods, fit a model and predict with it.
+
+    \b
+    Examples:
+      bayesnb compare penguins.csv --target species --report report.html
+      bayesnb fit penguins.csv --target species --method posterior -o penguins.bnb
+      bayesnb predict penguins.bnb new.csv --uncertainty
+      bayesnb show penguins.bnb
+    """
+
+
+@app.command()
+@taking(MODEL_FLAGS, FILE_FLAGS)
+def compare(
+    file: File,
+    methods: Annotated[
+        str | None, Option(metavar="A,B", help="Any of zero_r, point, posterior, calibrated, nuts, svi.")
+    ] = None,
+    folds: Annotated[int, Option(min=1, help="Cross-validation folds; 1 tests on the training rows.")] = 5,
+    shuffle: Annotated[bool, Option(help="Stratified random folds, or contiguous blocks.")] = True,
+    seed: Annotated[int, Option(min=0, help="Seed of the shuffle.")] = 0,
+    ties: Ties = "first",
+    json: Annotated[bool, Option("--json", help="Print {method: {metric: value}}.")] = False,
+    report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page with plots.")] = None,
+    **flags: Any,
+) -> None:
+    """Cross-validate several methods on a table.
+
+    \b
+    Examples:
+      bayesnb compare penguins.csv --target species
+      bayesnb compare glass.csv --no-header --target 11 --ignore 1 --no-shuffle --json
+      bayesnb compare spam.csv --target v1 --text v2 --report spam.html
+    """
+    from bayesnb.cli.comparing import run
+
+    folding = {"folds": folds, "shuffle": shuffle, "seed": seed, "ties": ties}
+    run(file, flags, methods, folding, as_json=json, report=report)
+
+
+@app.command()
+@taking(MODEL_FLAGS, FILE_FLAGS)
+def fit(
+    file: File,
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
+    method: Annotated[
+        str | None, Option(metavar="NAME", help="point (the default), posterior, calibrated, nuts or svi.")
+    ] = None,
+    **flags: Any,
+) -> None:
+    """Fit a model to a table and save it.
+
+    The point and posterior methods read in chunks, so the file may be larger than memory.
+
+    \b
+    Examples:
+      bayesnb fit penguins.csv --target species -o penguins.bnb
+      bayesnb fit messages.csv --spec models/spam.toml -o spam.bnb
+    """
+    from bayesnb.cli.fitting import run
+
+    run(file, flags, method, output)
+
+
+@app.command()
+@taking(FILE_FLAGS)
+def predict(
+    model: ModelFile,
+    file: File,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write the CSV here.")
+    ] = None,
+    keep: Annotated[list[str] | None, Option(metavar="COL", help="Copy this column to the output.")] = None,
+    uncertainty: Annotated[bool, Option("--uncertainty", help="Add intervals and entropies.")] = False,
+    level: Annotated[float, Option(help="Probability inside the intervals.")] = 0.9,
+    seed: Annotated[int, Option(min=0, help="Seed of the draws behind the intervals.")] = 0,
+    cost: Annotated[
+        Path | None, Option(metavar="FILE", help="Costs, true class by action: add the least-risk decision.")
+    ] = None,
+    coverage: Annotated[float | None, Option(help="Add sets that hold the true class this often.")] = None,
+    calibration: Annotated[
+        Path | None, Option(metavar="FILE", help="Held-out labelled rows for --coverage.")
+    ] = None,
+    ties: Ties = "first",
+    raw: Raw = False,
+    **flags: Any,
+) -> None:
+    """Write each row's class and probabilities as CSV, in the file's order.
+
+    \b
+    Examples:
+      bayesnb predict penguins.bnb new.csv --keep id -o predictions.csv
+      bayesnb predict penguins.bnb new.csv --uncertainty --cost costs.csv
+      cat new.csv | bayesnb predict penguins.bnb - --coverage 0.95
+    """
+    from bayesnb.cli.predicting import Request, run
+
+    request = Request(
+        keep=keep or [],
+        uncertainty={"level": level, "seed": seed} if uncertainty else None,
+        cost=cost,
+        coverage=coverage,
+        calibration=calibration,
+        ties=ties,
+        raw=raw,
+    )
+    run(model, file, flags, request, output)
+
+
+@app.command()
+def show(
+    model: ModelFile,
+    csv: Annotated[bool, Option("--csv", help="Write all the parameters as CSV.")] = False,
+    raw: Raw = False,
+) -> None:
+    """Describe a saved model and list its parameters.
+
+    \b
+    Examples:
+      bayesnb show penguins.bnb
+      bayesnb show spam.bnb --csv > words.csv
+    """
+    from bayesnb.cli.showing import run
+
+    run(model, as_csv=csv, raw=raw)

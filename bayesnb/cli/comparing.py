@@ -1,0 +1,119 @@
+"""`bayesnb compare`."""
+
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import bayesnb as bnb
+from bayesnb.cli.inputs import describe_target, display_name, opened, say_what_was_read, spec_from
+from bayesnb.cli.terminal import collected_warnings, print_table, progress_bar, say, say_notes
+from bayesnb.families import Categorical, Family, Gaussian
+from bayesnb.files.output import check_output, replacing
+from bayesnb.files.reading import Kind
+from bayesnb.files.table import Table
+from bayesnb.files.wording import find_name
+from bayesnb.methods import METHODS, Method, name_of
+from bayesnb.spec import Roles
+
+_METRICS = {
+    "accuracy": ("accuracy", ".1%"),
+    "log_loss": ("log loss", ".3f"),
+    "brier": ("Brier", ".3f"),
+    "ece": ("ECE", ".3f"),
+}
+
+
+def run(
+    file: Path,
+    flags: Mapping[str, Any],
+    methods: str | None,
+    folding: Mapping[str, Any],
+    as_json: bool,
+    report: Path | None,
+) -> None:
+    spec = spec_from(flags)
+    chosen = _methods(methods, spec.method)
+    if report is not None:
+        check_output(report, [file, flags["spec"]])
+    with opened(file, spec.file, [spec.target or ""]) as source, progress_bar("Reading") as on_progress:
+        roles = Roles(spec, source.names)
+        table = roles.table(source, on_progress)
+        frame = table.read()
+    say_what_was_read(
+        file, table, _families(roles, table), describe_target(roles.target, frame[roles.target].nunique())
+    )
+
+    arguments = {"methods": chosen, **folding, **roles.arguments(frame)}
+    with collected_warnings() as notes:
+        if report is None:
+            scores = bnb.compare(frame, roles.target, **arguments)
+        else:
+            scores = _write_report(report, frame, roles.target, Path(display_name(file)).name, arguments)
+    say_notes(notes, most=5)
+    if as_json:
+        print(_as_json(scores))
+    else:
+        _print_scores(scores, folding["folds"])
+
+
+def _methods(typed: str | None, from_spec: Method | None) -> dict[str, Any] | None:
+    """The methods by name. A spec's method keeps its options, and by default faces Zero-R alone."""
+    own = {} if from_spec is None else {name_of(from_spec): from_spec}
+    if typed is None:
+        return {"zero_r": "zero_r", **own} if own else None
+    names = [
+        find_name(name.strip().replace("-", "_"), ["zero_r", *METHODS], "method") for name in typed.split(",")
+    ]
+    return {name: own.get(name, name) for name in names}
+
+
+def _families(roles: Roles, table: Table) -> dict[str, Family]:
+    given = {name: family for names, family in roles.families.items() for name in names}
+    return {
+        name: given.get(name, Gaussian() if reading.kind is Kind.NUMBER else Categorical())
+        for name, reading in table.readings.items()
+        if name not in (roles.target, roles.weight)
+    }
+
+
+def _write_report(
+    path: Path, frame: pd.DataFrame, target: str, title: str, arguments: Mapping[str, Any]
+) -> pd.DataFrame:
+    from bayesnb.report import render_report
+
+    # The page names doubtful rows by their index, and people count from 1.
+    scores, page = render_report(frame.set_axis(frame.index + 1), target, title=title, **arguments)
+    with replacing(path) as file:
+        file.write(page.encode())
+    say(f"Wrote the report to {path}.")
+    return scores
+
+
+def _as_json(scores: pd.DataFrame) -> str:
+    rows = {
+        method: {metric: value if math.isfinite(value) else None for metric, value in row.items()}
+        for method, row in scores.to_dict("index").items()
+    }
+    return json.dumps(rows, indent=2)
+
+
+def _print_scores(scores: pd.DataFrame, folds: int) -> None:
+    def cell(row: pd.Series, metric: str, form: str) -> str:
+        error = row[f"{metric}_se"]
+        return f"{row[metric]:{form}}" + (f" ± {error:{form}}" if math.isfinite(error) else "")
+
+    rows = [
+        [method, *(cell(row, metric, form) for metric, (_, form) in _METRICS.items())]
+        for method, row in scores.iterrows()
+    ]
+    print_table(["method", *(title for title, _ in _METRICS.values())], rows, num_labels=1)
+    scored = (
+        f"Means over {folds} folds, with standard errors"
+        if folds > 1
+        else "Scored on the training rows, which flatters"
+    )
+    say(f"{scored}. For log loss, Brier and ECE, lower is better.")

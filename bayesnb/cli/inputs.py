@@ -1,0 +1,71 @@
+"""Opening a command's table, and saying what was read."""
+
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from bayesnb.cli.flags import read_options
+from bayesnb.cli.terminal import describe_families, say, say_notes
+from bayesnb.families import Categorical, Text
+from bayesnb.files.formats import STANDARD_INPUT, open_source
+from bayesnb.files.options import ReadOptions
+from bayesnb.files.source import Source
+from bayesnb.files.table import Table
+from bayesnb.files.wording import counted, folded
+from bayesnb.spec import Spec, load_spec
+
+
+def display_name(path: Path) -> str:
+    return "standard input" if str(path) == STANDARD_INPUT else str(path)
+
+
+@contextmanager
+def opened(path: Path, options: ReadOptions, expected: Collection[str]) -> Iterator[Source]:
+    """The file's source. An error inside gets the file's name, after any note that may explain it."""
+    notes: list[str] = []
+    try:
+        with open_source(path, options, expected) as source:
+            notes = source.notes
+            yield source
+    except (ValueError, OSError) as error:
+        if isinstance(error, OSError) and error.errno:
+            raise
+        say_notes(notes)
+        raise ValueError(f"{display_name(path)}: {error}") from None
+
+
+def spec_from(flags: Mapping[str, Any]) -> Spec:
+    """The spec file, if there is one, under the other flags."""
+    spec = load_spec(flags["spec"]) if flags["spec"] else Spec()
+    ignore, numeric, text, categorical = (
+        flags[name] or [] for name in ("ignore", "numeric", "text", "categorical")
+    )
+    flagged = {folded(name) for name in (*ignore, *numeric, *text, *categorical)}
+
+    def unflagged(names: Collection[str]) -> tuple[str, ...]:
+        return tuple(name for name in names if folded(name) not in flagged)
+
+    families = {unflagged(names): family for names, family in spec.families.items() if unflagged(names)}
+    families |= {(name,): Text() for name in text} | {(name,): Categorical() for name in categorical}
+    return replace(
+        spec,
+        target=flags["target"] or spec.target,
+        sample_weight=flags["weight"] or spec.sample_weight,
+        ignore=(*unflagged(spec.ignore), *ignore),
+        numeric=(*unflagged(spec.numeric), *numeric),
+        families=families,
+        file=read_options(flags, spec.file),
+    )
+
+
+def say_what_was_read(path: Path, table: Table, families: Mapping[Any, Any], ending: str = "") -> None:
+    size = f"{counted(table.num_rows, 'row')}, {counted(len(table.source.names), 'column')}"
+    say(f"Read {display_name(path)}: {size}, {counted(table.num_missing, 'missing cell')}.{ending}")
+    say(describe_families(families))
+    say_notes(table.notes)
+
+
+def describe_target(name: object, num_classes: int) -> str:
+    return f" Target {name!r} has {counted(num_classes, 'class', 'classes')}."

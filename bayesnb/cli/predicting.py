@@ -1,0 +1,186 @@
+"""`bayesnb predict`."""
+
+import sys
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import bayesnb as bnb
+from bayesnb.cli.flags import read_options
+from bayesnb.cli.inputs import opened, say_what_was_read
+from bayesnb.cli.outputs import csv_output
+from bayesnb.cli.terminal import collected_warnings, progress_bar, say_notes
+from bayesnb.families import Categorical, Family
+from bayesnb.files.options import ReadOptions
+from bayesnb.files.output import check_output
+from bayesnb.files.reading import Kind
+from bayesnb.files.source import Source
+from bayesnb.files.table import Table
+from bayesnb.files.wording import find_name, listed, quoted
+from bayesnb.methods import Calibrated, Point
+from bayesnb.model import Model
+from bayesnb.spec import kind_of, levels_of, split_names
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """What to write beside each row's class and probabilities."""
+
+    keep: Sequence[str]
+    uncertainty: Mapping[str, Any] | None
+    cost: Path | None
+    coverage: float | None
+    calibration: Path | None
+    ties: str
+    raw: bool
+
+
+def run(
+    model_path: Path, file: Path, flags: Mapping[str, Any], request: Request, output: Path | None
+) -> None:
+    options = read_options(flags)
+    output = None if str(output) == "-" else output
+    if output is not None:
+        check_output(output, [model_path, file, request.cost, request.calibration])
+    model = bnb.load(model_path)
+    answer = _answerer(model, request, options)
+    on_screen = output is None and sys.stdout.isatty()
+    with (
+        opened(file, options, [str(name) for name in model.schema]) as source,
+        progress_bar("Predicting", shown=not on_screen) as on_progress,
+        collected_warnings() as notes,
+        csv_output(output, request.raw) as writer,
+    ):
+        kept = [
+            find_name(name, source.names)
+            for typed in request.keep
+            for name in split_names(typed, source.names)
+        ]
+        table, names = _by_schema(source, options, model.schema, on_progress)
+        # A first pass finds any bad cell before a line is written.
+        table.settle()
+        for frame, cells in table.chunks():
+            results = answer(frame.rename(columns=names))
+            copies = {_unique(name, results): cells[name].as_typed() for name in kept}
+            writer.write(pd.concat([pd.DataFrame(copies, index=results.index), results], axis=1))
+    say_what_was_read(file, table, model.schema)
+    say_notes(notes + _shift_notes(source, options, model), most=5)
+
+
+def _unique(name: str, results: pd.DataFrame) -> str:
+    return f"input_{name}" if name in results else name
+
+
+def _answerer(model: Model, request: Request, options: ReadOptions) -> Callable[[pd.DataFrame], pd.DataFrame]:
+    """The function from rows to output columns, once the request is known to make sense."""
+    _check(model, request)
+    cost = _read_costs(request.cost, model) if request.cost else None
+    calibration = _read_labelled(request.calibration, options, model) if request.calibration else None
+
+    def answer(rows: pd.DataFrame) -> pd.DataFrame:
+        parts = [model.predict(rows, ties=request.ties).rename("prediction")]
+        if cost is not None:
+            parts.append(model.predict(rows, cost=cost, ties=request.ties).rename("decision"))
+        parts.append(model.predict_proba(rows).rename(columns="p_{}".format))
+        if request.uncertainty is not None:
+            parts.append(model.uncertainty(rows, **request.uncertainty).drop(columns="prediction"))
+        if request.coverage is not None:
+            sets = model.predict_set(rows, request.coverage, calibration=calibration)
+            parts.append(sets.rename(columns="in_set_{}".format))
+        return pd.concat(parts, axis=1)
+
+    return answer
+
+
+def _check(model: Model, request: Request) -> None:
+    if request.coverage is None and request.calibration:
+        raise ValueError("--calibration is for sets of classes. Add their --coverage, such as 0.9.")
+    if request.coverage is not None and not 0 < request.coverage < 1:
+        raise ValueError(f"--coverage takes a share between 0 and 1, such as 0.9, not {request.coverage:g}.")
+    if request.coverage and not request.calibration and not isinstance(model.method, Calibrated):
+        raise ValueError(
+            "--coverage needs labelled rows that the model has not seen: pass them with --calibration FILE, "
+            "or fit with --method calibrated."
+        )
+    if request.uncertainty is not None and isinstance(model.method, Point):
+        say_notes(
+            ["A point fit has no doubt about its parameters. For intervals, fit with --method posterior."]
+        )
+
+
+def _by_schema(
+    source: Source,
+    options: ReadOptions,
+    schema: Mapping[Hashable, Family],
+    on_progress: Callable[[float], object] = lambda share: None,
+) -> tuple[Table, dict[str, Hashable]]:
+    """The table read as the model's columns, and the model's name for each of the file's."""
+    if options.header is False and not options.names and len(source.names) == len(schema):
+        names = dict(zip(source.names, schema, strict=True))
+        if any(name != str(column) for name, column in names.items()):
+            source.notes.append(f"Read the columns, in order, as the model's {listed(schema)}.")
+    else:
+        known = dict.fromkeys(source.names)
+        names = {_needed(str(column), known): column for column in schema}
+    if len(names) < len(schema):
+        raise ValueError(
+            "The model has columns that differ only by letter case, and the file lacks one of them."
+        )
+    families = {name: schema[column] for name, column in names.items()}
+    kinds = {name: kind_of(family) for name, family in families.items()}
+    return Table(source, options, kinds, levels_of(families), on_progress), names
+
+
+def _needed(column: str, names: Mapping[str, None]) -> str:
+    try:
+        return find_name(column, names)
+    except ValueError as error:
+        remedy = "--no-header or --names A,B,..." if column.isdigit() else "an empty column if it is unknown"
+        raise ValueError(f"{error} The model needs it: use {remedy}.") from None
+
+
+def _shift_notes(source: Source, options: ReadOptions, model: Model) -> list[str]:
+    """Without names, a file that lacks the training file's target has its later columns shifted."""
+    numbered = options.header is False and not options.names and len(source.names) > len(model.schema)
+    target = str(model.target)
+    if (
+        numbered
+        and target.isdigit()
+        and any(str(c).isdigit() and int(str(c)) > int(target) for c in model.schema)
+    ):
+        return [f"Columns are numbered as in training, with the target as {target}. If not, pass --names."]
+    return []
+
+
+def _read_labelled(path: Path, options: ReadOptions, model: Model) -> tuple[pd.DataFrame, pd.Series]:
+    if model.target is None:
+        raise ValueError("--calibration needs the target's name, which this model was fitted without.")
+    schema = {**model.schema, model.target: Categorical(levels=model.classes.tolist())}
+    with opened(path, options, [str(name) for name in schema]) as source:
+        named = options if options.header is not False else replace(options, names=tuple(source.names))
+        table, names = _by_schema(source, named, schema)
+        rows = table.read().rename(columns=names)
+    say_notes(table.notes)
+    return rows.drop(columns=[model.target]), rows[model.target]
+
+
+def _read_costs(path: Path, model: Model) -> pd.DataFrame:
+    """A table with the true classes down its first column and an action atop each of the others."""
+    options = ReadOptions(header=True)
+    with opened(path, options, ()) as source:
+        first, *actions = source.names
+        if not actions:
+            raise ValueError(
+                "A cost file has the true class in its first column, then a column for each action."
+            )
+        kinds = {first: Kind.LEVEL} | dict.fromkeys(actions, Kind.NUMBER)
+        table = Table(source, options, kinds, {first: model.classes.tolist()})
+        costs = table.read().set_index(first)
+        if absent := [label for label in model.classes if label not in costs.index]:
+            raise ValueError(f"Column {quoted(first)} must list every class, but lacks {listed(absent)}.")
+    say_notes(table.notes)
+    # Ties between actions that are classes go by the order of the labels, so these keep their type.
+    return costs.rename(columns={str(label): label for label in model.classes})

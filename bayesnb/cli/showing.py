@@ -1,0 +1,37 @@
+"""`bayesnb show`."""
+
+from pathlib import Path
+
+import pandas as pd
+
+import bayesnb as bnb
+from bayesnb.cli.outputs import csv_output
+from bayesnb.cli.terminal import describe_families, print_table, printable, say
+from bayesnb.files.wording import counted, listed, quoted
+
+_MOST_ROWS = 500
+
+
+def run(path: Path, as_csv: bool, raw: bool) -> None:
+    model = bnb.load(path)
+    summary = model.summary()
+    if any(summary.index.names):
+        summary = summary.reset_index()
+    if as_csv:
+        with csv_output(None, raw) as writer:
+            writer.write(summary)
+        return
+    target = "" if model.target is None else f"Target {quoted(model.target)}, "
+    print(f"Method: {printable(model.method)}")
+    print(f"{target}{counted(len(model.classes), 'class', 'classes')}: {listed(model.classes, 50)}.")
+    print(describe_families(model.schema), end="\n\n")
+    rows = [[_cell(value) for value in row] for row in summary.head(_MOST_ROWS).itertuples(index=False)]
+    print_table(summary.columns, rows, num_labels=sum(dtype.kind != "f" for dtype in summary.dtypes))
+    if len(summary) > _MOST_ROWS:
+        say(f"These are the first {_MOST_ROWS} of {len(summary):,} parameters; --csv writes them all.")
+
+
+def _cell(value: object) -> str:
+    if pd.isna(value) is True:
+        return ""
+    return f"{value:.6g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,92 @@
+"""What the commands print. Users' text is never read as markup, nor passed on as control codes."""
+
+import re
+import sys
+import warnings
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+
+from rich import box
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
+from rich.table import Column, Table
+from rich.text import Text
+
+from bayesnb.files.wording import listed
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_NAMES_PER_FAMILY = 60
+
+
+def printable(text: object) -> str:
+    """Text with its control characters spelled out."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], str(text))
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def say_notes(notes: Iterable[str], most: int = 30) -> None:
+    distinct = list(dict.fromkeys(notes))
+    for note in distinct[:most]:
+        say(f"note: {note}")
+    if len(distinct) > most:
+        say(f"note: {len(distinct) - most:,} more notes are not shown.")
+
+
+def report_error(error: Exception) -> None:
+    if isinstance(error, MemoryError):
+        say("error: Out of memory. Use fewer rows, or `bayesnb fit` with the point or posterior method.")
+    elif isinstance(error, OSError) and error.filename and error.strerror:
+        say(f"error: {error.filename}: {error.strerror}.")
+    else:
+        say(f"error: {' '.join(str(error).splitlines())}")
+
+
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """A list that takes the warnings raised inside, so that they can be shown as notes."""
+    from bayesnb.messages import BayesNBWarning
+
+    messages: list[str] = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", BayesNBWarning)
+        warnings.showwarning = lambda message, *_, **__: messages.append(str(message))
+        yield messages
+
+
+@contextmanager
+def progress_bar(label: str, shown: bool = True) -> Iterator[Callable[[float], None]]:
+    """A function that moves a bar to a share. The bar shows only on a terminal, and leaves no trace."""
+    console = Console(stderr=True)
+    columns = (label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
+    hidden = not (shown and console.is_terminal)
+    with Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, disable=hidden
+    ) as progress:
+        task = progress.add_task(label, total=1)
+        yield lambda share: progress.update(task, completed=share)
+
+
+def describe_families(families: Mapping[object, object]) -> str:
+    """The columns of each family, on one line."""
+    columns = defaultdict(list)
+    for name, family in families.items():
+        columns[type(family).__name__].append(name)
+    return (
+        "; ".join(f"{family}: {listed(names, _NAMES_PER_FAMILY)}" for family, names in columns.items()) + "."
+    )
+
+
+def print_table(header: Sequence[object], rows: Iterable[Sequence[object]], num_labels: int) -> None:
+    """Print a table whose first `num_labels` columns are words and whose others are numbers."""
+    columns = [
+        Column(Text(printable(name)), justify="left" if i < num_labels else "right", overflow="fold")
+        for i, name in enumerate(header)
+    ]
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)

@@ -1,0 +1,190 @@
+"""The target, the weights and the class prior, read and checked."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+
+from bayesnb.data.table import Table
+from bayesnb.families.categorical import as_labels
+from bayesnb.families.class_prior import ClassPrior
+from bayesnb.messages import listing, quote, warn
+from bayesnb.options import check_number
+
+
+@dataclass(frozen=True, eq=False)
+class Training:
+    """A table less its target and weights, and less any rows that count for nothing."""
+
+    table: Table
+    y: np.ndarray  # positions in `classes`; -1 for no label
+    weight: np.ndarray | None
+    classes: tuple[Any, ...]
+    target: Any  # its name, or None
+    set_aside: tuple[Any, ...]  # the names of the target and weight columns
+
+    def keep(self, rows: np.ndarray) -> "Training":
+        if rows.all():
+            return self
+        weight = None if self.weight is None else self.weight[rows]
+        return replace(self, table=self.table.keep(np.flatnonzero(rows)), y=self.y[rows], weight=weight)
+
+    def labelled(self) -> "Training":
+        """Without the rows that have no label, and with a warning that counts them."""
+        if unlabelled := int((self.y < 0).sum()):
+            warn(f"{unlabelled:,} of {len(self.y):,} rows have no label and are left out.")
+        return self.keep(self.y >= 0)
+
+    def among(self, classes: Sequence[Any], remedy: str) -> "Training":
+        """With `y` as positions in these classes, which must include all labels that occur."""
+        place = positions_of(self.classes, classes)
+        seen = np.bincount(self.y + 1, minlength=len(place) + 1)[1:] > 0
+        if strangers := [self.classes[c] for c in np.flatnonzero(seen & (place < 0))]:
+            raise ValueError(f"The labels {listing(strangers)} are not among the classes {listing(classes)}. {remedy}")
+        return replace(self, y=np.append(place, -1)[self.y], classes=tuple(classes))
+
+
+def in_order(labels: Iterable[Any]) -> tuple[Any, ...]:
+    """Sorted; by type name and `repr` where they do not compare."""
+    labels = list(labels)
+    try:
+        return tuple(sorted(labels))
+    except TypeError:
+        return tuple(sorted(labels, key=lambda label: (type(label).__name__, repr(label))))
+
+
+def union(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
+    """All labels of both: sorted if both are, and otherwise in the order that was declared."""
+    extra = tuple(label for label, place in zip(second, positions_of(second, first), strict=True) if place < 0)
+    if not extra or len(first) + len(extra) == len(second):
+        return second if extra else first
+    return in_order(first + extra) if in_order(first) == first and in_order(second) == second else first + extra
+
+
+def positions_of(labels: Iterable[Any], among: Sequence[Any]) -> np.ndarray:
+    """Where each label is, or -1. Labels match as in a dict, so 1 is 1.0 but not "1"."""
+    place = dict(zip(among, range(len(among)), strict=True))
+    return np.array([place.get(label, -1) for label in labels], np.intp)
+
+
+def as_index(labels: Iterable[Any], name: Any = None) -> pd.Index:
+    labels = list(labels)
+    mixed = len(set(map(type, labels))) > 1
+    return pd.Index(labels, object if mixed else None, name=name, tupleize_cols=False)
+
+
+def factorize(values: pd.Series, name: Any) -> tuple[np.ndarray, tuple[Any, ...]]:
+    """Codes, with -1 for missing, and the values that they stand for: a categorical's own, or those seen."""
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return values.cat.codes.to_numpy(), tuple(values.cat.categories.tolist())
+    try:
+        codes, uniques = pd.factorize(values)
+    except (TypeError, NotImplementedError) as error:
+        raise TypeError(f"Column {quote(name)} holds values such as lists ({error}). Turn them into text.") from None
+    plain = (value.item() if isinstance(value, np.generic) else value for value in uniques.tolist())
+    return codes, tuple(plain)
+
+
+def read_training(data: Any, target: Any, sample_weight: Any = None, classes: Any = None) -> Training:
+    """Rows of weight 0 go; rows with no label stay, as -1."""
+    table = Table.of(data)
+    labels, label_column = _column_or_values(table, target, "the target")
+    weight, weight_column = None, []
+    if sample_weight is not None:
+        given, weight_column = _column_or_values(table, sample_weight, "sample_weight")
+        weight = _as_weights(given)
+    aside = label_column + weight_column
+    set_aside = tuple(table.names[aside].tolist())
+    table = table.choose([j for j in range(len(table.names)) if j not in aside]) if aside else table
+    if weight is not None and not weight.all():
+        used = np.flatnonzero(weight)
+        table, labels, weight = table.keep(used), labels.iloc[used], weight[used]
+    y, seen = factorize(labels, labels.name)
+    training = Training(table, y, weight, seen, set_aside[0] if label_column else labels.name, set_aside)
+    given_classes = seen if classes is None else as_labels("classes", classes) or ()
+    declared = next((a for a in (classes, labels) if getattr(getattr(a, "dtype", None), "ordered", False)), None)
+    ordered = () if declared is None else tuple(c for c in declared.dtype.categories.tolist() if c in given_classes)
+    all_classes = ordered + in_order(set(given_classes) - set(ordered))
+    return training.among(all_classes, "Add them to `classes`, or leave their rows out.")
+
+
+def check_is_classification(training: Training, declared: bool) -> None:
+    num_rows, classes = int((training.y >= 0).sum()), training.classes
+    if not num_rows:
+        raise ValueError("There are no rows to learn from: the data is empty, or no row has a label and a weight.")
+    fractions = any(isinstance(label, float) and not label.is_integer() for label in classes)
+    seen = np.count_nonzero(np.bincount(training.y + 1)[1:])
+    if not declared and ((fractions and seen > 20) or seen > max(100, num_rows / 2)):
+        raise ValueError(
+            f"The target has {seen:,} distinct values in {num_rows:,} rows, such as {listing(classes[:3])}: that is "
+            "a measurement or an identifier, not a classification. Cut it into classes, or declare them with `classes`."
+        )
+
+
+def _column_or_values(table: Table, given: Any, role: str) -> tuple[pd.Series, list[int]]:
+    """A value for each row, and the position of the column that held them, if one did."""
+    if pd.api.types.is_scalar(given) or (isinstance(given, tuple) and given in set(table.names)):
+        found = table.find([given], role)
+        return table.column(found[0]), found
+    if isinstance(given, pd.Series):
+        if len(given) == len(table) and table.named and not given.index.equals(table.index):
+            raise ValueError(
+                f"The index of {role} differs from the data's. Align them, or pass .to_numpy() to go by position."
+            )
+        values = given
+    elif isinstance(given, list | tuple | range | pd.Categorical | pd.Index):
+        values = pd.Series(given, dtype=object if isinstance(given, list | tuple) else None)
+    elif hasattr(given, "to_pandas"):
+        values = given.to_pandas()
+    elif np.ndim(given) == 1:
+        values = pd.Series(given if isinstance(given, pd.api.extensions.ExtensionArray) else np.asarray(given))
+    else:
+        values = None
+    if not isinstance(values, pd.Series):
+        raise ValueError(f"Give {role} as a column's name or a value for each row, not with shape {np.shape(given)}.")
+    if len(values) != len(table):
+        raise ValueError(f"The data has {len(table):,} rows, but {role} has {len(values):,} values.")
+    return values, []
+
+
+def _as_weights(values: pd.Series) -> np.ndarray:
+    weight = pd.to_numeric(values, errors="coerce").to_numpy(float, na_value=np.nan)
+    if (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
+        raise ValueError(
+            f"sample_weight must be finite numbers that are not negative, but row {quote(values.index[bad.argmax()])} "
+            f"has {quote(values.iloc[bad.argmax()])}. Use 0 to leave a row out."
+        )
+    return weight
+
+
+def read_class_prior(given: Any, classes: Sequence[Any]) -> ClassPrior | None:
+    if given is None:
+        return None
+    if isinstance(given, str) and given == "uniform":
+        return ClassPrior.equal(len(classes))
+    if isinstance(given, dist.Dirichlet):
+        if given.concentration.shape != (len(classes),):
+            raise ValueError(
+                f"class_prior has a concentration of shape {given.concentration.shape}, but needs one number "
+                f"for each of the {len(classes)} classes, {listing(classes)}."
+            )
+        check_number("The concentration of class_prior", float(np.min(given.concentration)), above=0)
+        return ClassPrior(np.asarray(given.concentration, float))
+    if not isinstance(given, Mapping | pd.Series):
+        error = ValueError if isinstance(given, str) else TypeError
+        raise error(f"class_prior takes None, 'uniform', {{label: probability}} or a Dirichlet, not {quote(given)}.")
+    given = dict(given.items())
+    if odd := set(given) ^ set(classes):
+        raise ValueError(
+            f"class_prior must name exactly the classes {listing(classes)}, and differs in {listing(in_order(odd))}. "
+            "Declare classes that the data lacks with `classes`."
+        )
+    for label, probability in given.items():
+        check_number(f"class_prior[{quote(label)}]", probability, least=0)
+    probs = np.array([given[label] for label in classes], float)
+    if abs(probs.sum() - 1) > 1e-6:
+        raise ValueError(f"The probabilities in class_prior must sum to 1, not {probs.sum():g}.")
+    return ClassPrior(probs / probs.sum(), fixed=True)

@@ -1,0 +1,1 @@
+"""Fitted log densities as pytrees: the kernels behind every prediction."""

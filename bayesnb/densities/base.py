@@ -1,0 +1,92 @@
+"""What every fitted density can do, and the loop that sums one over columns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Float
+
+from bayesnb.numerics.cells import plain
+from bayesnb.numerics.functions import Array, namespace
+from bayesnb.numerics.pytrees import pytree
+
+# From this many rows on, a loop over columns repays its longer compile.
+MANY_ROWS = 256
+
+
+@pytree
+class Density(ABC):
+    """log p(cells | class) for the blocks of one group, each times its weight. A missing cell adds 0."""
+
+    weight: Float[Array, "blocks 1"]
+
+    @abstractmethod
+    def by_block(self, x: Array) -> Float[Array, "rows blocks classes"]:
+        """Each block's term. NumPy cells are scored on the host, with nothing compiled."""
+
+    @abstractmethod
+    def total(self, x: Array) -> Float[Array, "rows classes"]:
+        """The sum of `by_block` in JAX, without holding all its terms."""
+
+    def scaled(self, weight: Float[Array, " blocks"]) -> Self:
+        return replace(self, weight=self.weight * weight[:, None])
+
+
+@pytree
+class Elementwise(Density):
+    """A formula for one cell. Every leaf has columns on its first axis."""
+
+    @abstractmethod
+    def log_prob(self, x: Array) -> Array:
+        """The formula, broadcast over the leaves, with 0 where `x` is NaN."""
+
+    @abstractmethod
+    def cells(self, x: Array) -> Float[Array, "rows columns"]:
+        """What `log_prob` takes, with NaN for any cell that it cannot score."""
+
+    def by_block(self, x: Array) -> Float[Array, "rows blocks classes"]:
+        return self.weight * self.log_prob(self.cells(x)[..., None])
+
+    def add_up(self, cells: Array) -> Float[Array, "rows classes"]:
+        if len(cells) < MANY_ROWS:
+            return (self.weight * self.log_prob(cells[..., None])).sum(1)
+        return fold_columns(lambda total, column, x: total + column.weight * column.log_prob(x), self, cells)
+
+
+@pytree
+class NonNegative(Elementwise):
+    """A formula for counts or durations."""
+
+    @abstractmethod
+    def formula(self, x: Array) -> Array: ...
+
+    def cells(self, x: Array) -> Array:
+        x = plain(x)
+        xp = namespace(x)
+        return xp.where((x >= 0) & (x < xp.inf), x, xp.nan)
+
+    def log_prob(self, x: Array) -> Array:
+        xp = namespace(x)
+        return xp.where(xp.isnan(x), 0, self.formula(xp.where(xp.isnan(x), 1, x)))
+
+    def total(self, x: Array) -> Array:
+        return self.add_up(self.cells(x))
+
+
+def fold_columns(step: Callable[[Array, Any, Array], Array], density: Any, cells: Array) -> Array:
+    """Run `step(total, one column of density, one column of cells)` over the columns.
+
+    Inside, rows lie along the last axis and the loop is unrolled: XLA then makes one vectorised pass
+    that keeps the total in registers. That is as fast as a matrix product, and nothing cancels.
+    """
+    by_column = jax.tree.map(lambda leaf: leaf[..., None], density)
+    # The barrier has the cells transposed once, not once for each class.
+    transposed = jax.lax.optimization_barrier(cells.T)
+    num_classes = max(leaf.shape[-1] for leaf in jax.tree.leaves(density) if leaf.ndim == 2)
+    start = jnp.broadcast_to(jnp.zeros_like(cells[:, 0]), (num_classes, len(cells)))
+    unroll = True if len(transposed) <= 64 else 32
+    total, _ = jax.lax.scan(lambda t, c: (step(t, *c), None), start, (by_column, transposed), unroll=unroll)
+    return total.T

@@ -1,0 +1,162 @@
+"""Densities of one wide block that cost only as much as its stored entries."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jaxtyping import Float
+
+from bayesnb.densities.base import Density
+from bayesnb.numerics.cells import SparseRows, entry_rows, sum_entries
+from bayesnb.numerics.functions import Array, divide, log_rising, namespace, weigh
+from bayesnb.numerics.pytrees import pytree, static
+
+Term = Callable[[Array, Array], Array]
+
+
+def sum_stored(term: Term, x: Array) -> Array:
+    """Add up `term(columns, values)` over each row's stored entries, for CSR or `SparseRows`."""
+    if scipy.sparse.issparse(x):
+        return sum_entries(x, term(x.indices, x.data))
+    entries = (x.columns.T, x.values.T)
+    first = term(entries[0][0], entries[1][0])
+    rest = jax.tree.map(lambda leaf: leaf[1:], entries)
+    return jax.lax.scan(lambda total, entry: (total + term(*entry), None), first, rest, unroll=4)[0]
+
+
+def _rows_of(table: Array, columns: Array) -> Array:
+    return table.at[columns].get(mode="clip") if isinstance(table, jax.Array) else table[columns]
+
+
+def _counts(values: Array) -> Array:
+    """Counts as a column, with 0 for any that is missing or impossible."""
+    xp = namespace(values)
+    return xp.where((values > 0) & (values < xp.inf), values, 0)[:, None]
+
+
+@pytree
+class Sparse(Density):
+    """One block, scored from a CSR array on the host or from `SparseRows` in JAX."""
+
+    @abstractmethod
+    def score(self, x: Array) -> Float[Array, "rows classes"]: ...
+
+    @abstractmethod
+    def by_entry(self, x: scipy.sparse.csr_array) -> Float[np.ndarray, "entries classes"]:
+        """Each stored entry's share of the score, before the weight."""
+
+    def total(self, x: Array) -> Array:
+        stored = x if isinstance(x, SparseRows) or scipy.sparse.issparse(x) else SparseRows.of(x)
+        return self.weight * self.score(stored)
+
+    def by_block(self, x: Array) -> Array:
+        return self.total(x)[:, None]
+
+
+@pytree
+class Tokens(Sparse):
+    """Σ count · log probability."""
+
+    log_probs: Float[Array, "columns classes"]
+
+    def _term(self, columns: Array, values: Array) -> Array:
+        return weigh(_counts(values), _rows_of(self.log_probs, columns))
+
+    def score(self, x: Array) -> Array:
+        return sum_stored(self._term, x)
+
+    def by_entry(self, x: scipy.sparse.csr_array) -> np.ndarray:
+        return self._term(x.indices, x.data)
+
+
+@pytree
+class DirichletTokens(Sparse):
+    """The Dirichlet-multinomial: Σ log rising(a, count) - log rising(Σ a, Σ count)."""
+
+    log_concentration: Float[Array, "columns classes"]
+    total_concentration: Float[Array, " classes"]
+
+    def _term(self, columns: Array, values: Array) -> Array:
+        # Most words occur once, and log rising(a, 1) is just log a.
+        counts, log_a = _counts(values), _rows_of(self.log_concentration, columns)
+        repeated = ((counts != 0) & (counts != 1))[:, 0]
+        if namespace(values) is jnp:
+            return jax.lax.cond(
+                repeated.any(), lambda: log_rising(jnp.exp(log_a), counts), lambda: counts * log_a
+            )
+        terms = counts * log_a
+        terms[repeated] = log_rising(np.exp(log_a[repeated]), counts[repeated])
+        return terms
+
+    def _lengths(self, x: Array) -> Array:
+        return sum_stored(lambda _, values: _counts(values), x)
+
+    def score(self, x: Array) -> Array:
+        return sum_stored(self._term, x) - log_rising(self.total_concentration, self._lengths(x))
+
+    def by_entry(self, x: scipy.sparse.csr_array) -> np.ndarray:
+        lengths = self._lengths(x)
+        per_token = divide(log_rising(self.total_concentration, lengths), lengths)
+        return self._term(x.indices, x.data) - _counts(x.data) * per_token[entry_rows(x)]
+
+
+def damper(x: Array, damping: float) -> Float[Array, "rows 1"]:
+    """What a calibrated score multiplies a block of tokens by: each row's length to the power -damping."""
+    return sum_stored(lambda _, values: _counts(values), x).clip(1) ** -damping
+
+
+@pytree
+class Damped(Sparse):
+    """Tokens whose evidence grows more slowly than their number."""
+
+    tokens: Sparse
+    damping: float = static()
+
+    def score(self, x: Array) -> Array:
+        return self.tokens.score(x) * damper(x, self.damping)
+
+    def by_entry(self, x: scipy.sparse.csr_array) -> np.ndarray:
+        return self.tokens.by_entry(x) * damper(x, self.damping)[entry_rows(x)]
+
+
+@pytree
+class MostlyZeros(Sparse):
+    """Any column-wise density: the score of a row of zeros, corrected at each stored entry."""
+
+    dense: Density
+    at_zero: Float[Array, "columns classes"]
+    all_zeros: Float[Array, " classes"]
+    # 1 where a class cannot give a zero. These are counted apart, since -inf cannot be taken back.
+    never_zero: Float[Array, "columns classes"] | None
+
+    @classmethod
+    def of(cls, dense: Density) -> Self:
+        at_zero = dense.by_block(np.zeros((1, len(dense.weight))))[0]
+        never_zero = np.isneginf(at_zero)
+        at_zero = np.where(never_zero, 0, at_zero)
+        return cls(
+            dense=dense,
+            at_zero=at_zero,
+            all_zeros=at_zero.sum(0),
+            never_zero=never_zero.astype(float) if never_zero.any() else None,
+            weight=np.ones((1, 1)),
+        )
+
+    def _term(self, columns: Array, values: Array) -> Array:
+        theirs = jax.tree.map(lambda leaf: _rows_of(leaf, columns), self.dense)
+        change = theirs.by_block(values[None])[0] - _rows_of(self.at_zero, columns)
+        return namespace(values).where(values[:, None] != 0, change, 0)
+
+    def score(self, x: Array) -> Array:
+        score = self.all_zeros + sum_stored(self._term, x)
+        if (never_zero := self.never_zero) is None:
+            return score
+        met = sum_stored(lambda columns, values: _rows_of(never_zero, columns) * (values[:, None] != 0), x)
+        return namespace(score).where(met < never_zero.sum(0), -np.inf, score)
+
+    def by_entry(self, x: scipy.sparse.csr_array) -> np.ndarray:
+        return self._term(x.indices, x.data)

@@ -1,0 +1,31 @@
+"""Families: a prior and a likelihood for each kind of column."""
+
+from bayesnb.families.base import Family
+from bayesnb.families.bernoulli import Bernoulli
+from bayesnb.families.binned import Binned
+from bayesnb.families.categorical import Categorical
+from bayesnb.families.custom import Custom
+from bayesnb.families.exponential import Exponential
+from bayesnb.families.gaussian import Gaussian
+from bayesnb.families.kernel_density import KernelDensity
+from bayesnb.families.lognormal import LogNormal
+from bayesnb.families.multinomial import Multinomial
+from bayesnb.families.poisson import Poisson
+from bayesnb.families.student_t import StudentT
+from bayesnb.families.text import Text
+
+__all__ = [
+    "Bernoulli",
+    "Binned",
+    "Categorical",
+    "Custom",
+    "Exponential",
+    "Family",
+    "Gaussian",
+    "KernelDensity",
+    "LogNormal",
+    "Multinomial",
+    "Poisson",
+    "StudentT",
+    "Text",
+]

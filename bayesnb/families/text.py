@@ -1,0 +1,56 @@
+"""A column of raw strings."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from bayesnb.families.categorical import as_labels
+from bayesnb.families.dirichlet import as_concentration
+from bayesnb.families.tokens import TokenFamily
+from bayesnb.messages import quote
+from bayesnb.options import check_number, check_whole
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Text(TokenFamily):
+    """`Multinomial` over the lower-cased words of a string column, as scikit-learn tokenises them.
+
+    `analyzer` is "word", or "char" or "char_wb" for languages without spaces; `ngram_range` is the
+    least and most of those in a token. A token is used once it has been counted `min_count` times.
+    `num_features` hashes tokens into that many columns instead. With `binary`, a token counts once in a
+    row. `vocabulary` defaults to the tokens seen. Unknown tokens and missing texts carry no evidence.
+
+    >>> mail = pd.DataFrame({"body": ["win cash now", "lunch at noon", "cash prize"], "spam": [1, 0, 1]})
+    >>> model = bnb.fit(mail, "spam", families={"body": bnb.Text(ngram_range=(1, 2))})
+    >>> model.predict(pd.DataFrame({"body": ["Win a prize!"]})).tolist()
+    [1]
+    """
+
+    ngram_range: tuple[int, int] = (1, 1)
+    analyzer: str = "word"
+    min_count: float = 1
+    num_features: int | None = None
+    binary: bool = False
+    vocabulary: Any = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.ngram_range, tuple | list) or len(self.ngram_range) != 2:
+            raise TypeError(f"ngram_range must be a pair such as (1, 2), not {quote(self.ngram_range)}.")
+        check_whole("The start of ngram_range", self.ngram_range[0])
+        check_whole("The end of ngram_range", self.ngram_range[1], least=self.ngram_range[0])
+        check_number("min_count", self.min_count, least=1)
+        if self.analyzer not in ("word", "char", "char_wb"):
+            raise ValueError(f"analyzer must be 'word', 'char' or 'char_wb', not {quote(self.analyzer)}.")
+        if self.num_features is not None:
+            check_whole("num_features", self.num_features)
+            if self.min_count > 1 or self.vocabulary is not None:
+                raise ValueError("Hashing keeps no words: give num_features, or min_count or vocabulary.")
+        vars(self).update(
+            concentration=as_concentration(self.concentration),
+            ngram_range=tuple(self.ngram_range),
+            vocabulary=as_labels("vocabulary", self.vocabulary),
+        )
+
+    @property
+    def _width(self) -> int:
+        """How many columns the counts have; a column with no words still needs a valid Dirichlet."""
+        return self.num_features or max(len(self.vocabulary), 1)

@@ -1,0 +1,80 @@
+"""The prior on the pool's weights. It expects little of noise, and shares one weight among copies."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from jaxtyping import Float, Int
+from scipy import special
+
+from bayesnb.inference.calibration.pool import Labels, NormalPrior, Scores, temperature
+from bayesnb.numerics.chunks import map_chunks, row_chunks
+from bayesnb.numerics.functions import divide
+
+SOLO_WEIGHTS = 0.4 ** np.arange(7)
+CHANCE_GAIN = 1.5  # nats that a column must gain before it is evidence against noise
+LOC, SCALE = 0.6, 0.7  # of a weight, in units of the common temperature
+OFFSET_SCALE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Merit:
+    """What each view is worth on its own."""
+
+    weight: Float[np.ndarray, " views"]  # its best weight as the only view, at most 1
+    gain: Float[np.ndarray, " views"]  # the log likelihood that it then adds to the class prior's
+    relevance: Float[np.ndarray, " views"]  # the probability that its column is not noise
+
+    @classmethod
+    def of(cls, scores: Scores, labels: Labels, columns: Int[np.ndarray, " views"]) -> Self:
+        chunks = row_chunks(len(scores), scores[0].size, 2**16)
+        gains = np.concatenate(list(map_chunks(lambda views: _solo_gains(scores[views], labels), chunks)))
+        best = np.argmax(gains - (SOLO_WEIGHTS - 1) ** 2 / 2, axis=1)  # under Normal(1, 1)
+        gain, column = gains[np.arange(len(best)), best], np.unique(columns, return_inverse=True)[1]
+        return cls(
+            SOLO_WEIGHTS[best], gain, _relevance(np.bincount(column, gain) / np.bincount(column))[column]
+        )
+
+    def take(self, views: Int[np.ndarray, " views"]) -> Self:
+        return type(self)(self.weight[views], self.gain[views], self.relevance[views])
+
+
+def weight_prior(scores: Scores, labels: Labels, merit: Merit, offsets: bool) -> NormalPrior:
+    """weight ~ Normal(0.6 t share, 0.7 t √share), where t is the best temperature for the shares.
+
+    Mean and variance are both linear in the share, so k copies at 1/k each have the prior of one.
+    """
+    share = np.maximum(merit.weight * merit.relevance, 1e-3) / _redundancy(scores, labels, merit.relevance)
+    t, _ = temperature(np.tensordot(share, scores, 1), labels)
+    num_classes = scores.shape[1]
+    return NormalPrior(
+        loc=np.append(LOC * t * share, np.zeros(num_classes)),
+        scale=np.append(SCALE * t * np.sqrt(share), np.full(num_classes, OFFSET_SCALE if offsets else 1e-9)),
+    )
+
+
+def _solo_gains(scores: Scores, labels: Labels) -> Float[np.ndarray, "views weights"]:
+    prior, own = np.exp(labels.log_prior), np.tensordot(scores, labels.observed, 2)
+    # Scores are at most 0 and each row has a 0, so the normaliser neither overflows nor vanishes.
+    normalisers = (np.einsum("vcr,cr->vr", np.exp(weight * scores), prior) for weight in SOLO_WEIGHTS)
+    return own[:, None] * SOLO_WEIGHTS - np.stack([np.log(total) @ labels.weight for total in normalisers], 1)
+
+
+def _relevance(gain: Float[np.ndarray, " columns"]) -> Float[np.ndarray, " columns"]:
+    """Read each gain as a log Bayes factor against noise, and learn the share of useful columns by EM."""
+    useful = 0.5
+    for _ in range(50):
+        relevance = special.expit(gain - CHANCE_GAIN + special.logit(useful))
+        useful = (relevance.sum() + 1) / (len(gain) + 2)
+    return relevance
+
+
+def _redundancy(scores: Scores, labels: Labels, relevance: np.ndarray) -> Float[np.ndarray, " views"]:
+    """How many relevant views say what each one says: the sum of its squared positive correlations."""
+    centred = scores - scores.mean(1, keepdims=True)
+    centred -= (centred @ labels.weight / labels.weight.sum())[..., None]
+    centred *= np.sqrt(labels.weight)
+    flat = centred.reshape(len(scores), -1)
+    covariance = flat @ flat.T
+    spread = np.sqrt(np.diag(covariance) + 1e-12)  # a view that is constant but for rounding is like no other
+    return np.maximum(divide(covariance, np.outer(spread, spread)).clip(0) ** 2 @ relevance, 1)

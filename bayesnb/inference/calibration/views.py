@@ -1,0 +1,68 @@
+"""Further views of a numeric column: a normal with one variance for all classes, and three histograms."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+from bayesnb.blocks import Block, Group
+from bayesnb.families import Binned, Gaussian
+from bayesnb.families.statistics import Moments
+from bayesnb.inference.calibration.subsample import Subsample
+
+VIEWS_PER_COLUMN = 5  # at most, with the column's own Gaussian
+
+
+def takes_views(block: Block) -> bool:
+    """Whether this is a numeric column for which the user named no family."""
+    return block.given is None and isinstance(block.family, Gaussian)
+
+
+def further_views(group: Group, sample: Subsample) -> Iterator[tuple[Block, Any]]:
+    """The group's further views, with their statistics, or None where the rows must be counted again."""
+    if not any(map(takes_views, group.blocks)):
+        return
+    for (block, moments), x, varies in zip(
+        group.by_block(), sample.cells(group).T, group.informative, strict=True
+    ):
+        if takes_views(block) and varies:
+            view = replace(block, generative=False)
+            yield replace(view, family=_common_variance(moments)), moments
+            for edges in histogram_edges(x, sample.weight):
+                yield replace(view, family=Binned(edges=edges)), None
+
+
+def _common_variance(moments: Moments) -> Gaussian:
+    """A prior so sure of the variance within classes that the log odds are linear in the cell."""
+    pooled, count = moments.pooled(), moments.count.sum()
+    variance = (moments.squares.sum() + pooled.squares.item() / count) / (count + 1)
+    return Gaussian(scale=float(variance**0.5), scale_strength=float(100 * (count + 1)))
+
+
+def histogram_edges(
+    x: Float[np.ndarray, " rows"], weight: Float[np.ndarray, " rows"]
+) -> list[tuple[float, ...]]:
+    """Fine bins, coarse bins, and the coarse ones shifted by half a bin; those that coincide count once.
+
+    Bins that overlap let neighbouring values share strength, and each histogram is still conjugate.
+    """
+    present = ~np.isnan(x)
+    values, positions = np.unique(x[present], return_inverse=True)
+    if len(values) < 2:
+        return []
+    cumulative = np.bincount(positions, weight[present]).cumsum()
+    below = cumulative[:-1] / cumulative[-1]
+    # Just short of halfway, since new cells often lie halfway, where rounding would decide their bin.
+    gaps = values[:-1] + 0.499 * np.diff(values)
+
+    def cut(factor: float, start: float) -> tuple[float, ...]:
+        num_bins = max(round(factor * cumulative[-1] ** (1 / 3)), 2)
+        if len(values) <= num_bins:
+            return tuple(np.unique(gaps))
+        even = np.arange(start, num_bins) / num_bins
+        shares = (even + np.sin(np.pi / 2 * even) ** 2) / 2  # narrower in the tails, where rare classes lie
+        return tuple(np.unique(gaps[np.searchsorted((below[:-1] + below[1:]) / 2, shares)]))
+
+    return list(dict.fromkeys([cut(2, start=1), cut(0.6, start=1), cut(0.6, start=0.5)]))

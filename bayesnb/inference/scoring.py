@@ -1,0 +1,145 @@
+"""Run a fit's predictor over a table: in padded chunks through compiled code, or block by block on the host."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+import scipy.sparse
+from jaxtyping import Float
+
+from bayesnb.densities.base import MANY_ROWS
+from bayesnb.densities.sparse import DirichletTokens
+from bayesnb.inference.fit import Fit
+from bayesnb.inference.rows import Source
+from bayesnb.messages import warn
+from bayesnb.numerics.cells import SparseRows, TwoFloats, padded_width
+from bayesnb.numerics.chunks import each_chunk, map_chunks, row_chunks
+from bayesnb.numerics.functions import Array
+from bayesnb.predictor import Encoded, Predictor
+
+FEW_DRAWS = 20
+Chunk = tuple[slice | np.ndarray, int]  # some rows, and the size to which they are padded
+
+
+def _scores(predictor: Predictor, parts: Sequence[Any]) -> dict[str, Array]:
+    joint = predictor.joint_log_proba(Encoded(parts=tuple(parts)))
+    scores = {"joint": joint, "log_proba": predictor._normalise(joint), "best": joint.max(-1)}
+    return scores | ({"draws": predictor._effective_draws(parts)} if predictor._log_prior.ndim == 2 else {})
+
+
+def _log_density(predictor: Predictor, parts: Sequence[Any]) -> dict[str, Array]:
+    return {"log_density": predictor.log_density(Encoded(parts=tuple(parts)))}
+
+
+@partial(jax.jit, static_argnums=(0, 1), compiler_options={"xla_cpu_prefer_vector_width": 512})
+def _compiled(function: Callable[..., Any], tiles: int, predictor: Predictor, parts: Sequence[Any]) -> Any:
+    """`function` on one chunk. On a CPU it goes a tile at a time, so that its temporaries stay in cache."""
+    if tiles == 1:
+        return function(predictor, parts)
+    tiled = jax.tree.map(lambda leaf: leaf.reshape(tiles, -1, leaf.shape[-1]), parts)
+    results = jax.lax.map(partial(function, predictor), tiled)
+    return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), results)
+
+
+def score(fit: Fit, source: Source, what: str) -> np.ndarray:
+    """`what` is "joint", "log_proba" or "log_density", for every row."""
+    predictor, on_cpu = fit.device_predictor, jax.default_backend() == "cpu"
+    readers = [source.reader(group) for group in fit.groups]
+    result = np.empty((source.num_rows,) if what == "log_density" else (source.num_rows, fit.num_classes))
+
+    def run(chunk: Chunk) -> tuple[int, int]:
+        rows, size = chunk
+        cells = [read(rows) for read in readers]
+        count, tiles = cells[0].shape[0], max(size // MANY_ROWS, 1) if on_cpu else 1
+        parts = [_padded(x, size, isinstance(d, DirichletTokens)) for x, d in zip(cells, fit.densities, strict=True)]
+        scores = _compiled(_log_density if what == "log_density" else _scores, tiles, predictor, parts)
+        result[rows] = np.asarray(scores[what])[:count]
+        impossible = np.isneginf(np.asarray(scores.get("best", [0.0]))[:count]).sum()
+        return impossible, (np.asarray(scores.get("draws", [np.inf]))[:count] < FEW_DRAWS).sum()
+
+    impossible, starved = np.sum(list(map_chunks(run, _chunks(fit, source, on_cpu))), axis=0)
+    if impossible and what == "log_proba":
+        warn(
+            f"{impossible:,} of the rows are impossible in every class, and get the class prior. "
+            "Smoothing, such as Point(alpha=1), makes every row possible."
+        )
+    warn_of_few_draws(starved)
+    return result
+
+
+def warn_of_few_draws(num_rows: int) -> None:
+    if num_rows:
+        warn(
+            f"For {num_rows:,} of the rows, fewer than {FEW_DRAWS} posterior draws count, so their results are "
+            "rough. Such rows are unlike the training data. Raise num_samples, or use an exact posterior."
+        )
+
+
+def _chunks(fit: Fit, source: Source, on_cpu: bool) -> list[Chunk]:
+    """Chunks of a few sizes only, since every new shape compiles."""
+    num_rows, cells = source.num_rows, 2**20 if on_cpu else 2**24
+    sizes = [size for size in (65536, 4096, 512) if size < 4 * num_rows and (size < 65536 or not on_cpu)]
+    sizes += [128, 8] if num_rows > 8 else [8]
+    sparse = [group for group in fit.groups if group.first.sparse]
+    # Draws hold a value for each class, and read a sparse block as dense.
+    dense = [g.width * (fit.num_classes if fit.is_drawn(g) else not g.first.sparse) for g in fit.groups]
+
+    def size_for(width: int) -> int:
+        return next((size for size in sizes if size * (width + sum(dense)) <= cells), sizes[-1])
+
+    if not sparse or not num_rows:
+        return [(rows, size_for(0)) for rows in row_chunks(num_rows, 1, size_for(0))]
+    # Rows of like length go together, so that little is padding.
+    lengths = sum(source.row_lengths(group) for group in sparse)
+    order, chunks = np.argsort(np.minimum(lengths, 2**16 - 1).astype(np.uint16), kind="stable"), list[Chunk]()
+    while len(order):
+        size = size_for(padded_width(np.asarray(lengths)[order[-sizes[0] :]].max()))
+        chunks.append((order[-size:], size))
+        order = order[:-size]
+    return chunks
+
+
+def _padded(x: Array, size: int, repeats_first: bool) -> Any:
+    if not scipy.sparse.issparse(x):
+        return x if len(x) == size else np.concatenate([x, np.zeros((size - len(x), x.shape[1]), x.dtype)])
+    pointers = np.pad(x.indptr, (0, size - x.shape[0]), "edge")
+    rows = SparseRows.of(scipy.sparse.csr_array((x.data, x.indices, pointers), (size, x.shape[1])))
+    return rows.repeats_first() if repeats_first else rows
+
+
+def encode(fit: Fit, source: Source) -> Encoded:
+    """All rows at once, in the form that loses least if it is cast to float32."""
+    parts = []
+    for group in fit.groups:
+        x = source.reader(group)(slice(None))
+        if scipy.sparse.issparse(x):
+            parts.append(SparseRows.of(x).repeats_first())
+        elif x.dtype.kind != "f":
+            parts.append(np.where(x >= 0, x, np.nan))
+        else:
+            parts.append(TwoFloats.of(x) if group.family._located else np.array(x))  # type: ignore[arg-type]
+    return Encoded(parts=tuple(parts))
+
+
+def host_chunks(fit: Fit, source: Source, per_cell: int) -> list[slice]:
+    """Chunks for work on the host that holds `per_cell` numbers for each cell."""
+    widths = (
+        source.row_lengths(g).mean() if g.first.sparse and source.num_rows and not fit.is_drawn(g) else g.width
+        for g in fit.groups
+    )
+    return row_chunks(source.num_rows, sum(widths) * per_cell, 2**20)
+
+
+def joint_on_host(fit: Fit, source: Source) -> Float[np.ndarray, "rows classes"]:
+    """The joint with nothing compiled, for the many small closed-form fits of a comparison."""
+    readers = [source.reader(group) for group in fit.groups]
+    result = np.tile(fit.predictor._log_prior, (source.num_rows, 1))
+
+    def run(rows: slice) -> None:
+        for density, read in zip(fit.predictor._densities, readers, strict=True):
+            result[rows] += np.asarray(density.by_block(read(rows))).sum(1)
+
+    each_chunk(run, host_chunks(fit, source, fit.num_classes))
+    return result

@@ -1,0 +1,42 @@
+"""The words and labels around a model's numbers."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.blocks import blocks_of
+from bayesnb.data.schema import Schema
+from bayesnb.data.tally import Tally
+from bayesnb.messages import listing, quote
+from bayesnb.methods import name_of
+
+MOST_CLASSES = 8
+
+
+def describe(tally: Tally) -> str:
+    schema, fit = tally.schema, tally.fit
+    counts = [f"{quote(label)} ({count:,.10g})" for label, count in zip(schema.classes, fit.class_counts, strict=True)]
+    more = f" and {len(counts) - MOST_CLASSES:,} more" if len(counts) > MOST_CLASSES else ""
+    columns: dict[str, list[Any]] = {}
+    for block, _ in blocks_of(fit.generative_groups):
+        columns.setdefault(type(block.family).__name__, []).extend(schema.names[list(block.columns)].tolist())
+    lines = {"classes": ", ".join(counts[:MOST_CLASSES]) + more} | {k: listing(v, 6) for k, v in columns.items()}
+    target = "" if schema.target is None else f" of {quote(schema.target)}"
+    title = f"Model: {name_of(fit.method)} fit{target} on {fit.class_counts.sum():,.10g} rows"
+    return "\n".join([title, *(f"  {name:{max(map(len, lines))}}  {text}" for name, text in lines.items())])
+
+
+def label_column(schema: Schema) -> Any:
+    """The target's name, or one that no column has."""
+    name = "class" if schema.target is None else schema.target
+    while name in schema.names:
+        name = f"{name}_"
+    return name
+
+
+def unsorted_index(levels: dict[str, Any]) -> pd.MultiIndex:
+    """A MultiIndex of labels that need not compare with each other."""
+    factors = [pd.factorize(values, use_na_sentinel=False) for values in levels.values()]
+    uniques = [pd.Index(values, tupleize_cols=False) for _, values in factors]
+    return pd.MultiIndex(uniques, [np.asarray(codes) for codes, _ in factors], names=list(levels))

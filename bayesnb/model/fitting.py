@@ -1,0 +1,144 @@
+"""The ways to get a `Model`."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import reduce
+from os import PathLike
+from typing import Any
+
+from bayesnb.blocks import blocks_of, group_blocks, regroup
+from bayesnb.data.labels import Training, check_is_classification, read_class_prior, read_training
+from bayesnb.data.levels import drop_unseen
+from bayesnb.data.schema import describe, warn_of_odd_strings
+from bayesnb.data.tally import Tally, with_rare_words_aside
+from bayesnb.inference.checks import check_concentration, check_fit
+from bayesnb.inference.fit import Fit
+from bayesnb.inference.rows import Rows
+from bayesnb.messages import quote
+from bayesnb.methods import NUTS, SVI, Calibrated, Method, as_method, name_of
+from bayesnb.model.model import Model
+
+
+def fit(
+    data: Any,
+    target: Any,
+    *,
+    method: str | Method = "point",
+    families: Any = None,
+    class_prior: Any = None,
+    classes: Any = None,
+    sample_weight: Any = None,
+    program: Callable[..., Any] | None = None,
+) -> Model:
+    """Fit naive Bayes to a table.
+
+    Args:
+        data: A DataFrame, a 2-D NumPy or JAX array, a SciPy sparse matrix, or a Polars or Arrow table.
+            An array's columns are named 0, 1, ...
+        target: A column's name, or the labels. Rows with no label are left out, with a warning.
+        method: "point", "posterior", "nuts", "svi" or "calibrated", or an object with its options.
+        families: One family for all columns, or `{column or tuple of columns: family, or None to leave
+            out}`. Other columns go by dtype: numbers are `Gaussian`; the rest are `Categorical`.
+        class_prior: None to learn it, "uniform", `{label: probability}`, or a NumPyro `Dirichlet`.
+        classes: All labels, where the data may lack some.
+        sample_weight: Frequencies, or the name of their column: weight 2 is the row twice.
+        program: Your own NumPyro program, for "nuts" and "svi". It gets unlabelled rows too, as -1.
+
+    >>> model = bnb.fit(iris, "species", method="posterior")
+    >>> print(model.predict_proba(iris.iloc[[70]]).round(2))
+        setosa  versicolor  virginica
+    70     0.0        0.28       0.72
+    """
+    method = as_method(method)
+    _check_program(program, method)
+    everything = read_training(data, target, sample_weight, classes)
+    check_is_classification(everything, declared=classes is not None)
+    training = everything if program else everything.labelled()
+    tally, rows = first_tally(training, method, families, class_prior, program)
+    check_fit(tally.fit, tally.schema.names, tally.schema.classes)
+    return Model(replace(tally, fit=_infer(tally.fit, rows)))
+
+
+def first_tally(
+    training: Training, method: Method, families: Any, class_prior: Any, program: Callable[..., Any] | None = None
+) -> tuple[Tally, Rows]:
+    """Choose the families, and count."""
+    schema, blocks, cells = describe(training, families, guess_codes=program is None)
+    for block in blocks:
+        check_concentration(block, method)
+    rows = Rows(cells, training.y, training.weight, len(schema.classes))
+    labelled = rows
+    if program is not None:
+        known = training.keep(training.y >= 0)
+        labelled = Rows(schema.cells(known.table), known.y, known.weight, len(schema.classes))
+    groups = with_rare_words_aside(labelled.count(group_blocks(blocks)))
+    if program is None and not training.table.named and any(hasattr(g.family, "levels") for g in groups):
+        groups = regroup(drop_unseen(*counted) for counted in blocks_of(groups))
+    if training.table.named:
+        warn_of_odd_strings(blocks, cells)
+    prior = read_class_prior(class_prior, schema.classes)
+    return Tally(schema, Fit(method, prior, labelled.class_counts, groups, len(schema.names), user_program=program)), rows
+
+
+def _infer(counted: Fit, rows: Rows) -> Fit:
+    """Add whatever the statistics alone do not give."""
+    if not any(map(counted.is_drawn, counted.groups)) and not isinstance(counted.method, Calibrated):
+        return counted
+    from bayesnb.inference import sampling
+
+    if counted.user_program is not None:
+        return sampling.sample_user_program(counted, rows)
+    sampled = sampling.sample(counted, rows)
+    if not isinstance(counted.method, Calibrated):
+        return sampled
+    from bayesnb.inference.calibration import calibrate
+
+    return calibrate(sampled, rows)
+
+
+def _check_program(program: Any, method: Method) -> None:
+    if program is not None and not callable(program):
+        raise TypeError(f"program must be a NumPyro model function, not {quote(program)}.")
+    if program is not None and not isinstance(method, NUTS | SVI):
+        raise ValueError(f"Your own program has no closed form: use method='nuts' or 'svi', not {name_of(method)!r}.")
+
+
+def merge(models: Iterable[Model]) -> Model:
+    """One model from several, equal to a single fit on all their rows.
+
+    They must share their method, columns, families and class prior, and have closed forms. Classes,
+    levels and words may differ. Pooled priors are derived again.
+
+    >>> halves = [bnb.fit(iris[:75], "species"), bnb.fit(iris[75:], "species")]
+    >>> bnb.merge(halves).classes.tolist()
+    ['setosa', 'versicolor', 'virginica']
+    """
+    models = [] if isinstance(models, Model) else list(models)
+    if not models or not all(isinstance(model, Model) for model in models):
+        raise (TypeError if models else ValueError)("merge takes a list of one or more fitted models.")
+    tallies = [model._tally for model in models]
+    for tally in tallies:
+        tally.check_mergeable()
+        if tally.fit.calibration is not None and len(tallies) > 1:
+            raise ValueError(
+                "Calibrated models each learn their own families and weights, so they cannot be merged. "
+                "Add the other rows to one with `update`, or fit all rows at once."
+            )
+
+    def add(total: Tally, tally: Tally) -> Tally:
+        total.check_same_recipe(tally)
+        return total + tally
+
+    return Model._checked(reduce(add, tallies))
+
+
+def load(path: str | PathLike[str]) -> Model:
+    """Read a model that `Model.save` wrote. Nothing in the file is executed or imported.
+
+    >>> bnb.fit(iris, "species").save(folder / "iris.bnb")
+    >>> bnb.load(folder / "iris.bnb").predict(iris)[0]
+    'setosa'
+    """
+    from bayesnb import storage
+
+    return Model(storage.read(path))

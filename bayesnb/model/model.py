@@ -1,0 +1,301 @@
+"""A fitted model that speaks pandas. Its methods check their arguments, delegate, and label the result."""
+
+from collections.abc import Callable
+from functools import cached_property
+from os import PathLike
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.analysis import decisions, explanations, simulation, summary, uncertainty
+from bayesnb.blocks import blocks_of
+from bayesnb.data.cells import Cells
+from bayesnb.data.labels import as_index, read_training
+from bayesnb.data.schema import Schema
+from bayesnb.data.table import Table
+from bayesnb.data.tally import Tally
+from bayesnb.families import Family
+from bayesnb.inference import scoring
+from bayesnb.inference.checks import check_fit
+from bayesnb.inference.fit import Fit
+from bayesnb.inference.loo import leave_one_out
+from bayesnb.inference.programs import Guide, Program
+from bayesnb.messages import warn
+from bayesnb.methods import Method
+from bayesnb.model import describing, requirements
+from bayesnb.options import check_share, check_whole
+from bayesnb.predictor import Predictor
+
+if TYPE_CHECKING:
+    import xarray
+
+
+class Model:
+    """A fitted, immutable model, from `fit`, `merge` or `load`.
+
+    Methods that take rows match columns by name and keep the index. A missing cell is marginalised out,
+    and so, with a warning, is a level that training did not see.
+
+    >>> bnb.fit(tennis, "play", method="posterior")
+    Model: posterior fit of 'play' on 14 rows
+      classes      'no' (5), 'yes' (9)
+      Categorical  'outlook', 'wind'
+    """
+
+    _tally: Tally
+    _fit: Fit
+    _schema: Schema
+
+    def __init__(self, tally: Tally) -> None:
+        vars(self).update(_tally=tally, _fit=tally.fit, _schema=tally.schema)
+
+    @classmethod
+    def _checked(cls, tally: Tally) -> "Model":
+        check_fit(tally.fit, tally.schema.names, tally.schema.classes)
+        return cls(tally)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        raise AttributeError("A Model is immutable. Fit another, or use `update`.")
+
+    def __repr__(self) -> str:
+        return describing.describe(self._tally)
+
+    # What the model is
+
+    @cached_property
+    def classes(self) -> pd.Index:
+        """The labels, in the order of every class axis."""
+        return as_index(self._schema.classes)
+
+    @property
+    def target(self) -> Any:
+        """The name of the target, or None."""
+        return self._schema.target
+
+    @property
+    def method(self) -> Method:
+        """The method, with its options."""
+        return self._fit.method
+
+    @property
+    def schema(self) -> dict[Any, Family]:
+        """Each column's family, with its levels, edges or vocabulary, in the order of a plain array's columns."""
+        families = {j: b.family for b, _ in blocks_of(self._fit.generative_groups) for j in b.columns}
+        return {name: families[j] for j, name in enumerate(self._schema.names)}
+
+    def summary(self, level: float = 0.9, *, top: int = 10) -> pd.DataFrame:
+        """The parameters, a row for each column, class, parameter and level.
+
+        `estimate` is the point estimate or the posterior mean. A posterior adds the `level` interval, the
+        `point` estimate, and the `prior_share` of the information; a calibrated model adds each block's
+        `weight` and each class's `offset`. Of a count or text block, each class's `top` tokens are shown.
+        """
+        check_share("level", level)
+        check_whole("top", top)
+        return summary.summarise(self._fit, self._schema.names, self._schema.classes, level, top)
+
+    @property
+    def log_evidence(self) -> float:
+        """The log marginal likelihood of the training rows; empirical Bayes where a prior is pooled."""
+        requirements.closed_form_posterior(self._fit, "log_evidence")
+        return self._fit.log_evidence()
+
+    # Predictions
+
+    def predict(self, data: Any, cost: pd.DataFrame | None = None, ties: str = "first") -> pd.Series:
+        """The most probable class, or with `cost` (true class by action) the action of least expected cost.
+
+        Actions need not be classes: add a column such as "refer". `ties="last"` picks the greatest label.
+        """
+        table, actions = (None, None) if cost is None else decisions.read_cost(cost, self._schema.classes)
+        cells, log_proba = self._score(data, "log_proba")
+        if table is None or actions is None:
+            return self._labels(self.classes, decisions.best(log_proba, ties), cells)
+        return self._labels(as_index(actions), decisions.least_risk(np.exp(log_proba), table, ties), cells)
+
+    def predict_proba(self, data: Any) -> pd.DataFrame:
+        """p(class given row). With a posterior, densities are averaged over it and then normalised."""
+        cells, log_proba = self._score(data, "log_proba")
+        return self._by_class(cells, np.exp(log_proba, out=log_proba))
+
+    def predict_log_proba(self, data: Any) -> pd.DataFrame:
+        """log p(class given row)."""
+        return self._by_class(*self._score(data, "log_proba"))
+
+    def predict_joint_log_proba(self, data: Any) -> pd.DataFrame:
+        """log p(class, row); in a calibrated model, the weighted score."""
+        return self._by_class(*self._score(data, "joint"))
+
+    def predict_set(
+        self, data: Any, coverage: float = 0.9, *, calibration: tuple[Any, Any] | None = None, allow_empty: bool = False
+    ) -> pd.DataFrame:
+        """Conformal sets: for each row, whether each class is in a set that holds the truth with `coverage`.
+
+        `calibration` is `(rows, labels)` that the fit has not seen, and makes that a guarantee. A calibrated
+        model can do without, from its leave-one-out scores; the coverage is then approximate.
+        """
+        check_share("coverage", coverage)
+        scores, weights = requirements.conformal_scores(self._tally, calibration)
+        cells, log_proba = self._score(data, "log_proba")
+        return self._by_class(cells, decisions.conformal_sets(log_proba, scores, weights, coverage, allow_empty))
+
+    def explain(self, data: Any, *, top: int = 10) -> pd.DataFrame:
+        """Each block's log evidence for each class, indexed by (row, block, term).
+
+        With the block "(prior)", a row's terms add up to `predict_joint_log_proba`. In a text, count or
+        sparse block, the terms are the `top` words or columns that decide most, and "(other)".
+        """
+        check_whole("top", top, least=0)
+        cells = self._cells(data)
+        rows, blocks, terms, values = explanations.explain(self._fit, cells, self._schema.names, top)
+        cells.warn_of_unseen()
+        levels = {"row": cells.table.index.to_flat_index()[rows], "block": blocks, "term": terms}
+        return pd.DataFrame(values, describing.unsorted_index(levels), self.classes.copy())
+
+    # How sure they are
+
+    def sample_proba(self, data: Any, draws: int = 200, seed: int = 0) -> "xarray.DataArray":
+        """Class probabilities as (draw, row, class), under parameters drawn given the training data and that row.
+
+        Their mean is `predict_proba`, or in a calibrated model near it.
+        """
+        import xarray
+
+        requirements.draws(self._fit, "sample_proba", draws, seed)
+        cells, log_proba = self._score(data, "log_proba")
+        drawn = uncertainty.sample_proba(self._fit, cells, np.exp(log_proba), draws, seed)
+        coords = {"draw": np.arange(draws), "row": cells.table.index.to_numpy(), "class": self.classes.to_numpy()}
+        return xarray.DataArray(drawn, coords, tuple(coords), name="probability")
+
+    def uncertainty(self, data: Any, level: float = 0.9, draws: int = 200, seed: int = 0) -> pd.DataFrame:
+        """How sure each prediction is.
+
+        `lower` and `upper` bound the `probability` of the `prediction`. Its `entropy`, in nats, is `aleatoric`
+        doubt plus the `epistemic` doubt that more rows would remove. `log_density` is low for a row unlike
+        the training data; it covers the cells that are neither among `num_missing` nor `num_unseen`.
+        """
+        requirements.draws(self._fit, "uncertainty", draws, seed)
+        check_share("level", level)
+        cells, log_proba = self._score(data, "log_proba")
+        predicted, proba = decisions.best(log_proba, "first"), np.exp(log_proba)
+        columns = {
+            "prediction": self.classes.take(predicted).array,
+            "probability": proba[np.arange(len(proba)), predicted],
+            **uncertainty.spread(self._fit, cells, proba, predicted, level, draws, seed),
+            "log_density": scoring.score(self._fit, cells, "log_density"),
+            "num_missing": cells.num_missing(),
+            "num_unseen": cells.num_unseen(),
+        }
+        return pd.DataFrame(columns, cells.table.index)
+
+    # Checking the model
+
+    def loo(self, data: Any, target: Any, sample_weight: Any = None) -> pd.Series:
+        """Exact leave-one-out log p(y given x) for each training row, with the prior held fixed.
+
+        It takes out min(weight, 1) of a row, and refuses rows that do not reproduce the model's statistics.
+        """
+        requirements.closed_form_posterior(self._fit, "loo")
+        rows, index = requirements.training_rows(self._tally, data, target, sample_weight)
+        exact = self._fit.exact()
+        return pd.Series(leave_one_out(exact, rows, scoring.score(exact, rows.source, "joint")), index, name="loo")
+
+    def to_arviz(
+        self,
+        data: Any = None,
+        target: Any = None,
+        sample_weight: Any = None,
+        *,
+        draws: int = 1000,
+        seed: int = 0,
+        predictive: bool = False,
+    ) -> Any:
+        """The prior, the posterior and any sampler statistics, in the form that the installed ArviZ takes.
+
+        Given the training rows, it adds their pointwise log p(y given x), and with `predictive` also prior
+        and posterior replicas of each column. An exact posterior gives four chains of `draws`.
+        """
+        from bayesnb.analysis.export import to_arviz
+
+        requirements.draws(self._fit, "to_arviz", draws, seed)
+        rows, index = None, None
+        if data is not None or target is not None or predictive:
+            rows, index = requirements.training_rows(self._tally, data, target, sample_weight)
+        return to_arviz(self._fit, self._schema.names, self.classes, rows, index, draws, seed, predictive)
+
+    def sample(self, rows: int, seed: int = 0, *, prior: bool = False) -> pd.DataFrame:
+        """Synthetic rows with their labels, from the fit or, with `prior`, from before it saw any."""
+        check_whole("rows", rows)
+        check_whole("seed", seed, least=0)
+        columns, y = simulation.sample(self._fit, rows, seed, prior)
+        table = pd.DataFrame(dict(sorted(columns.items()))).set_axis(self._schema.names, axis=1)
+        table.insert(table.shape[1], describing.label_column(self._schema), self.classes.take(y))
+        return table
+
+    def predictive_check(
+        self, data: Any, target: Any, *, prior: bool = False, level: float = 0.9, draws: int = 200, seed: int = 0
+    ) -> pd.DataFrame:
+        """Each class's statistics in each column, against their spread over tables drawn from the model.
+
+        A `p_value`, the share of replicas above the `observed` value, near 0 or 1 shows a misfit. With
+        `prior` the replicas come from the prior. Count, text and sparse blocks are left out.
+        """
+        check_share("level", level)
+        check_whole("draws", draws)
+        rows, _ = requirements.labelled_rows(self._tally, data, target)
+        sites = simulation.draw_sites(self._fit, np.random.default_rng(seed), draws, prior)
+        return simulation.predictive_check(self._fit, rows, self._schema.names, self._schema.classes, sites, level, seed)
+
+    # More rows, files, JAX and NumPyro
+
+    def update(self, data: Any, target: Any, sample_weight: Any = None) -> "Model":
+        """A new model, equal to one fit on the earlier rows and these. Bin edges stay as they are."""
+        self._tally.check_mergeable()
+        batch = self._tally.of_rows(read_training(data, target, sample_weight).labelled())
+        if self._fit.calibration is not None:
+            warn("A calibrated model updates its statistics, but keeps its families, priors and weights. Refit to renew those.")
+        return self._checked(self._tally + batch)
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write one file of arrays and JSON, atomically. `bayesnb.load` reads it."""
+        from bayesnb import storage
+
+        storage.write(self._tally, path)
+
+    def encode(self, data: Any) -> Any:
+        """The rows as an opaque pytree for `predictor` and `program`, with rows on each leaf's first axis."""
+        cells = self._cells(data)
+        encoded = scoring.encode(self._fit, cells)
+        cells.warn_of_unseen()
+        return encoded
+
+    @property
+    def predictor(self) -> Predictor:
+        """The fit as a pytree, for use inside JAX."""
+        return self._fit.predictor
+
+    @cached_property
+    def program(self) -> Callable[..., Any]:
+        """The NumPyro model, `program(x=None, y=None, *, sample_weight=None, num_rows=None)`."""
+        return self._fit.user_program or Program(self._fit)
+
+    @cached_property
+    def guide(self) -> Callable[..., Any]:
+        """The fit as a NumPyro guide for `program`; `Delta` sites for a point fit."""
+        return Guide(self._fit)
+
+    def _cells(self, data: Any) -> Cells:
+        return self._schema.cells(Table.of(data))
+
+    def _score(self, data: Any, what: str) -> tuple[Cells, np.ndarray]:
+        cells = self._cells(data)
+        scores = scoring.score(self._fit, cells, what)
+        cells.warn_of_unseen()
+        return cells, scores
+
+    def _by_class(self, cells: Cells, values: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(values, cells.table.index, self.classes.copy(), copy=False)
+
+    def _labels(self, labels: pd.Index, positions: np.ndarray, cells: Cells) -> pd.Series:
+        return pd.Series(labels.take(positions), cells.table.index, name=self.target)

@@ -1,0 +1,91 @@
+"""The forms in which a group's cells reach JAX. Every leaf has rows on its first axis."""
+
+from dataclasses import replace
+from typing import Self
+
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jaxtyping import Float, Int
+
+from bayesnb.numerics.functions import Array, namespace
+from bayesnb.numerics.pytrees import pytree, static
+
+
+@pytree
+class TwoFloats:
+    """float64 numbers as `high + low`, so that differences survive a cast to float32.
+
+    A timestamp in float32 is only good to two minutes; its distance from a nearby one stays exact.
+    """
+
+    high: Array
+    low: Array
+
+    @classmethod
+    def of(cls, x: Array) -> Self:
+        if namespace(x) is jnp:
+            return cls(high=x, low=jnp.zeros_like(x))
+        high = np.where(np.abs(x) < np.finfo(np.float32).max, x, 0).astype(np.float32).astype(np.float64)
+        return cls(high=high, low=x - high)
+
+
+@pytree
+class SparseRows:
+    """Each row's stored entries, padded with zeros to one width."""
+
+    columns: Int[Array, "rows width"]
+    values: Float[Array, "rows width"]
+    num_columns: int = static()
+
+    @classmethod
+    def of(cls, x: Array) -> Self:
+        """From a CSR array, or from a dense one with every cell stored."""
+        if not scipy.sparse.issparse(x):
+            columns = jnp.broadcast_to(jnp.arange(x.shape[1]), x.shape)
+            return cls(columns=columns, values=x, num_columns=x.shape[1])
+        lengths = np.diff(x.indptr)
+        stored = np.arange(padded_width(lengths.max(initial=0))) < lengths[:, None]
+        columns, values = np.zeros(stored.shape, np.int32), np.zeros(stored.shape)
+        columns[stored], values[stored] = x.indices, x.data
+        return cls(columns=columns, values=values, num_columns=x.shape[1])
+
+    def repeats_first(self) -> Self:
+        """The same rows with values other than 0 and 1 in front, so that most of the width has none."""
+        order = np.argsort((self.values == 0) | (self.values == 1), axis=1, kind="stable")
+        order += np.arange(len(order))[:, None] * order.shape[1]
+        return replace(self, columns=self.columns.take(order), values=self.values.take(order))
+
+
+def padded_width(length: int) -> int:
+    """The next of 16, 24, 32, 48, 64, ...: few shapes to compile, and little padding."""
+    power = 1 << (max(int(length), 16) - 1).bit_length()
+    return power * 3 // 4 if max(length, 16) <= power * 3 // 4 else power
+
+
+def plain(x: Array) -> Array:
+    """Cells in any form, as one dense array."""
+    if isinstance(x, TwoFloats):
+        return x.high + x.low
+    if isinstance(x, SparseRows):
+        rows = jnp.arange(len(x.values))[:, None]
+        return jnp.zeros((len(rows), x.num_columns), jnp.result_type(x.values)).at[rows, x.columns].add(x.values)
+    return x.toarray() if scipy.sparse.issparse(x) else x
+
+
+def subtract(x: Array, centre: TwoFloats) -> Array:
+    """`x - centre`, without rounding either one first."""
+    if isinstance(x, TwoFloats):
+        return (x.high - centre.high) + (x.low - centre.low)
+    return (x - centre.high) - centre.low
+
+
+def entry_rows(x: scipy.sparse.csr_array) -> np.ndarray:
+    """The row of each stored entry."""
+    return np.repeat(np.arange(x.shape[0]), np.diff(x.indptr))
+
+
+def sum_entries(x: scipy.sparse.csr_array, terms: np.ndarray) -> np.ndarray:
+    """Add up `terms`, one for each stored entry, by row."""
+    rows = scipy.sparse.csr_array((np.ones(x.nnz), np.arange(x.nnz), x.indptr), (x.shape[0], x.nnz))
+    return rows @ terms

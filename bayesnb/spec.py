@@ -1,0 +1,261 @@
+"""Model specs: what to fit, as a TOML file. A spec is data, and names only built-in methods and families."""
+
+import inspect
+import os
+import tomllib
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import numpyro.distributions as dist
+import pandas as pd
+
+from bayesnb import families as builtin
+from bayesnb.families import Categorical, Family, Multinomial, Text
+from bayesnb.files.formats import open_source
+from bayesnb.files.options import ReadOptions
+from bayesnb.files.reading import Kind
+from bayesnb.files.source import Source
+from bayesnb.files.table import Table
+from bayesnb.files.wording import find_name, nearest, quoted
+from bayesnb.messages import warn
+from bayesnb.methods import METHODS, Method
+from bayesnb.model import Model, fit
+
+_FAMILIES = {
+    name.lower(): getattr(builtin, name) for name in builtin.__all__ if name not in ("Custom", "Family")
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Spec:
+    """A model that is yet to be fitted. `load_spec` makes one; its fields are the file's keys."""
+
+    target: str | None = None
+    method: Method | None = None
+    families: Mapping[tuple[str, ...], Family] = field(default_factory=dict)
+    default_family: Family | None = None
+    ignore: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+    class_prior: Any = None
+    classes: tuple[str, ...] = ()
+    sample_weight: str | None = None
+    file: ReadOptions = field(default_factory=ReadOptions)
+
+    def fit(self, data: pd.DataFrame | str | os.PathLike[str], target: str | None = None) -> Model:
+        """Fit a DataFrame, or a file as `bayesnb fit --spec` reads it, with its notes as warnings."""
+        if isinstance(data, pd.DataFrame):
+            # pandas numbers a headerless file's columns from 0, and a spec from 1.
+            first = int(self.file.header is False and data.columns.equals(pd.RangeIndex(data.shape[1])))
+            frame = data.rename(columns=lambda name: str(name + 1 if first else name))
+            return Roles(self, frame.columns.tolist(), target).fit(frame)
+        if not isinstance(data, str | os.PathLike):
+            raise TypeError(f"A spec fits a pandas DataFrame or a file's path, not {type(data).__name__}.")
+        with open_source(Path(data), self.file, [target or self.target or ""]) as source:
+            roles = Roles(self, source.names, target)
+            table = roles.table(source)
+            frame = table.read()
+        for note in table.notes:
+            warn(note)
+        return roles.fit(frame)
+
+
+class Roles:
+    """A spec applied to a table: which of its columns plays which part."""
+
+    def __init__(self, spec: Spec, names: Sequence[str], target: str | None = None) -> None:
+        self.spec = spec
+        self._names = dict.fromkeys(names)
+        self._taken: dict[str, str] = {}
+        if not (target := target or spec.target):
+            raise ValueError(f"Name the column to predict with --target. {nearest('', names)}")
+        (self.target,) = self._claim([find_name(target, names)], "the target")
+        self.weight = (
+            self._claim([find_name(spec.sample_weight, names)], "the weight")[0]
+            if spec.sample_weight
+            else None
+        )
+        self.ignored = self._claim(spec.ignore, "ignored")
+        self._numeric = self._claim(spec.numeric, "numeric")
+        self.families: dict[tuple[str, ...], Family] = {}
+        for columns, family in spec.families.items():
+            self._assign(columns, family)
+        if spec.default_family and (rest := [name for name in names if name not in self._taken]):
+            self._assign(rest, spec.default_family)
+
+    def _assign(self, typed: Iterable[str], family: Family) -> None:
+        """Counts share one block; any other family takes each column by itself."""
+        names = self._claim(typed, type(family).__name__)
+        blocks = [names] if isinstance(family, Multinomial) else [(name,) for name in names]
+        self.families |= dict.fromkeys(blocks, family)
+
+    def _claim(self, typed: Iterable[str], role: str) -> tuple[str, ...]:
+        names = tuple(
+            find_name(part, self._names) for name in typed for part in split_names(name, self._names)
+        )
+        for name in names:
+            if self._taken.setdefault(name, role) != role:
+                raise ValueError(f"Column {quoted(name)} cannot be both {self._taken[name]} and {role}.")
+        return names
+
+    def table(self, source: Source, on_progress: Callable[[float], object] = lambda share: None) -> Table:
+        """The source's columns, read as their parts require."""
+        given = {name: family for columns, family in self.families.items() for name in columns}
+        kinds: dict[str, Kind | None] = {name: None for name in self._names if name not in self.ignored}
+        kinds |= {name: kind_of(family) for name, family in given.items()}
+        kinds |= dict.fromkeys(filter(None, (*self._numeric, self.weight)), Kind.NUMBER)
+        kinds[self.target] = Kind.LABEL
+        return Table(source, self.spec.file, kinds, levels_of(given), on_progress)
+
+    def arguments(self, frame: pd.DataFrame) -> dict[str, Any]:
+        """The keyword arguments that `fit` and `compare` share."""
+        families: dict[Hashable, Family | None] = {name: None for name in self.ignored if name in frame}
+        families |= {names if len(names) > 1 else names[0]: family for names, family in self.families.items()}
+        prior = self.spec.class_prior
+        if isinstance(prior, Mapping):
+            prior = dict(zip(self._labels(prior, frame), prior.values(), strict=True))
+        return {"families": families or None, "class_prior": prior, "sample_weight": self.weight}
+
+    def fit(self, frame: pd.DataFrame) -> Model:
+        prior = self.spec.class_prior
+        classes = self._labels(self.spec.classes or (prior if isinstance(prior, Mapping) else ()), frame)
+        method = self.spec.method or "point"
+        return fit(frame, self.target, method=method, classes=classes or None, **self.arguments(frame))
+
+    def _labels(self, spelled: Iterable[str], frame: pd.DataFrame) -> list[Hashable]:
+        """TOML keys are always strings, while the labels in the data need not be."""
+        if not spelled:
+            return []
+        column = frame[self.target]
+        labels = {
+            str(label).lower() if isinstance(label, bool) else str(label): label
+            for label in column.unique().tolist()
+        }
+        whole = pd.api.types.is_integer_dtype(column)
+        return [
+            labels.get(text, int(text) if whole and text.lstrip("-").isdigit() else text) for text in spelled
+        ]
+
+
+def split_names(typed: str, names: Collection[str]) -> list[str]:
+    """'a,b' is two columns, unless one is called that."""
+    return [typed] if typed in names else [part.strip() for part in typed.split(",")]
+
+
+def kind_of(family: Family) -> Kind:
+    """How a family's cells are read from a file."""
+    if isinstance(family, Text):
+        return Kind.TEXT
+    if not isinstance(family, Categorical):
+        return Kind.NUMBER
+    return (
+        Kind.NUMBER
+        if family.levels and all(isinstance(level, float) for level in family.levels)
+        else Kind.LEVEL
+    )
+
+
+def levels_of(families: Mapping[str, Family]) -> dict[str, Sequence[Hashable]]:
+    """The levels of each column whose family lists them."""
+    return {name: f.levels for name, f in families.items() if isinstance(f, Categorical) and f.levels}
+
+
+def load_spec(path: str | os.PathLike[str]) -> Spec:
+    """Read a model spec. `.fit(data)` on the result fits what `bayesnb fit --spec` fits.
+
+    >>> from pathlib import Path
+    >>> path = getfixture("tmp_path") / "iris.toml"
+    >>> _ = path.write_text('target = "species"\\nmethod = "posterior"\\nignore = ["sepal_width"]')
+    >>> list(bnb.load_spec(path).fit(iris).schema)
+    ['sepal_length', 'petal_length', 'petal_width']
+    """
+    try:
+        entries = tomllib.loads(Path(path).read_text("utf-8-sig"))
+        _check_keys(entries, _READERS, "the spec")
+        return Spec(**{key: _READERS[key](key, value) for key, value in entries.items()})
+    except (ValueError, TypeError) as error:
+        raise ValueError(f"{path}: {error}") from None
+
+
+def _check_keys(entries: Iterable[str], known: Collection[str], where: str) -> None:
+    for key in entries:
+        if key not in known:
+            raise ValueError(f"Unknown key {quoted(key)} in {where}. {nearest(key, known)}")
+
+
+def _expect(key: str, value: Any, kind: Any, description: str) -> Any:
+    if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
+        raise TypeError(f"{key} takes {description}, not {value!r}.")
+    return value
+
+
+def _name(key: str, value: Any) -> str:
+    return str(_expect(key, value, str | int, "a name"))
+
+
+def _names(key: str, value: Any) -> tuple[str, ...]:
+    return tuple(_name(key, name) for name in _expect(key, value, list, "a list of names"))
+
+
+def _build(key: str, value: Any, what: str) -> Any:
+    """A method or family from its name, or from a table of its name and options."""
+    name_key, choices = ("name", METHODS) if what == "method" else ("family", _FAMILIES)
+    options = (
+        {name_key: value} if isinstance(value, str) else dict(_expect(key, value, dict, "a name or a table"))
+    )
+    if name_key not in options:
+        raise ValueError(f"{key} needs the key {name_key!r}: one of {', '.join(choices)}.")
+    name = find_name(_name(name_key, options.pop(name_key)).replace("_", ""), choices, what)
+    _check_keys(options, inspect.signature(choices[name]).parameters, key)
+    if "nuts" in options:
+        options["nuts"] = _build(
+            "nuts", {"name": "nuts"} | _expect("nuts", options["nuts"], dict, "a table"), "method"
+        )
+    return choices[name](**options)
+
+
+def _families(key: str, value: Any) -> dict[tuple[str, ...], Family]:
+    families = {}
+    for name, entry in _expect(key, value, dict, "a table with a family for each column").items():
+        block = isinstance(entry, dict) and "columns" in entry
+        columns = _names("columns", entry.pop("columns")) if block else (name,)
+        families[columns] = _build(f"{key}.{name}", entry, "family")
+    return families
+
+
+def _class_prior(key: str, value: Any) -> Any:
+    _expect(key, value, str | dict, '"uniform", a table of probabilities or { dirichlet = [...] }')
+    if isinstance(value, dict) and isinstance(value.get("dirichlet"), list):
+        _check_keys(value, ["dirichlet"], key)
+        return dist.Dirichlet(np.array(value["dirichlet"], float))
+    return value
+
+
+def _file(key: str, value: Any) -> ReadOptions:
+    defaults = {option.name: option.default for option in fields(ReadOptions)}
+    _check_keys(_expect(key, value, dict, "a table"), defaults, key)
+    options = {}
+    for name, entry in value.items():
+        if name in ("header", "merge_spellings"):
+            options[name] = _expect(name, entry, bool, "true or false")
+        elif name == "skip":
+            options[name] = _expect(name, entry, int, "a number of rows")
+        else:
+            options[name] = _names(name, entry) if defaults[name] == () else _name(name, entry)
+    return ReadOptions(**options)
+
+
+_READERS: dict[str, Callable[[str, Any], Any]] = {
+    "target": _name,
+    "method": lambda key, value: _build(key, value, "method"),
+    "families": _families,
+    "default_family": lambda key, value: _build(key, value, "family"),
+    "ignore": _names,
+    "numeric": _names,
+    "class_prior": _class_prior,
+    "classes": _names,
+    "sample_weight": _name,
+    "file": _file,
+}

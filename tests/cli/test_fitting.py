@@ -1,0 +1,67 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesnb as bnb
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    def resized(batches):
+        return ((batch.slice(start, 20), share) for batch, share in batches for start in range(0, len(batch), 20))
+
+    monkeypatch.setattr("bayesnb.files.table._gathered", resized)
+
+
+def assert_same_model(path, expected, rows):
+    saved = bnb.load(path)
+    assert saved.schema == expected.schema
+    pd.testing.assert_frame_equal(saved.predict_log_proba(rows), expected.predict_log_proba(rows), rtol=1e-9)
+
+
+@pytest.mark.parametrize("method", ["point", "posterior"])
+def test_chunks_give_the_model_of_one_read(bayesnb, plants, small_chunks, method):
+    plants["doors"] = ["2", "4"] * 27 + ["more"] * 6
+    plants["late"] = [np.nan] * 25 + np.sin(np.arange(35)).tolist()
+    plants.loc[:19, "kind"] = None
+    plants.to_csv("plants.csv", index=False)
+    result = bayesnb(f"fit plants.csv --target kind --method {method} -o m.bnb")
+    assert "Left out 20 rows with no label" in result.err
+    assert_same_model("m.bnb", bnb.fit(plants[20:], "kind", method=method), plants)
+
+
+def test_a_closed_form_fit_never_holds_more_than_a_chunk(bayesnb, plants, small_chunks, monkeypatch):
+    sizes, update = [], bnb.Model.update
+    monkeypatch.setattr(bnb.Model, "update", lambda model, rows, *rest: sizes.append(len(rows)) or update(model, rows, *rest))
+    assert bayesnb("fit plants.csv --target kind -o m.bnb").status == 0
+    assert sizes == [20, 20]
+
+
+def test_bin_edges_come_from_all_rows(bayesnb, plants, small_chunks):
+    Path("s.toml").write_text('target = "kind"\nfamilies.height = "binned"')
+    bayesnb("fit plants.csv --spec s.toml -o m.bnb")
+    assert_same_model("m.bnb", bnb.fit(plants, "kind", families={"height": bnb.Binned()}), plants)
+
+
+def test_a_prior_may_name_a_class_that_shows_late(bayesnb, plants, small_chunks):
+    Path("s.toml").write_text('target = "kind"\nclass_prior = { fern = 0.9, rose = 0.1 }')
+    bayesnb("fit plants.csv --spec s.toml -o m.bnb")
+    assert_same_model("m.bnb", bnb.fit(plants, "kind", class_prior={"fern": 0.9, "rose": 0.1}), plants)
+
+
+def test_flags_override_a_spec(bayesnb, plants):
+    Path("s.toml").write_text('target = "other"\nmethod = "nuts"\nfamilies.height = "poisson"\nignore = ["colour"]')
+    bayesnb("fit plants.csv --spec s.toml --target kind --method point --ignore height --categorical colour -o m.bnb")
+    assert_same_model("m.bnb", bnb.fit(plants[["colour", "kind"]], "kind"), plants)
+
+
+def test_weights_and_show(bayesnb):
+    Path("t.csv").write_text("sky,n,melon\nclear,48,good\ndull,12,good\nclear,16,bad\ndull,24,bad\n")
+    Path("s.toml").write_text('method = { name = "point", alpha = 0 }')
+    bayesnb("fit t.csv --spec s.toml --target melon --weight n -o m.bnb")
+    assert bayesnb("predict m.bnb -", stdin="sky\nclear\n").table().p_good[0] == pytest.approx(0.75)
+    assert "Target 'melon', 2 classes: 'bad', 'good'." in bayesnb("show m.bnb").out
+    numbers = bayesnb("show m.bnb --csv").table().select_dtypes("float").to_numpy()
+    assert set(numbers.round(9).ravel()) >= {0.6, 0.4, 0.8, 0.2}

@@ -1,0 +1,90 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesnb as bnb
+
+
+@pytest.fixture
+def model(plants, tmp_path):
+    fitted = bnb.fit(plants, "kind", method="posterior")
+    fitted.save(tmp_path / "m.bnb")
+    return fitted
+
+
+def test_rows_keep_their_order_and_identifiers(bayesnb, plants, model):
+    rows = plants.sample(frac=1, random_state=0).assign(id=[f"{i:03}" for i in range(60)])
+    rows.iloc[:, ::-1].rename(columns=str.upper).rename(columns={"ID": "id"}).to_csv("new.csv", index=False)
+    result = bayesnb("predict m.bnb new.csv --keep id")
+    table = result.table()
+    assert table.columns.tolist() == ["id", "prediction", "p_fern", "p_rose"]
+    assert table.id.tolist() == rows.id.tolist()
+    np.testing.assert_allclose(table[["p_fern", "p_rose"]], model.predict_proba(rows))
+    assert bayesnb("predict m.bnb new.csv --keep id -o out.csv").out == ""
+    assert Path("out.csv").read_text() == result.out
+
+
+def test_uncertainty_costs_and_sets(bayesnb, plants, model):
+    Path("cost.csv").write_text(",fern,rose,refer\nrose,5,0,1\nfern,0,5,1\n")
+    line = "predict m.bnb plants.csv --uncertainty --cost cost.csv --coverage 0.8 --calibration plants.csv"
+    table = bayesnb(line).table()
+    # Referring costs 1, and a guess 5 times the chance that it is wrong.
+    assert table.decision.tolist() == table.prediction.where(table.probability > 0.8, "refer").tolist()
+    assert set(table.decision) == {"fern", "rose", "refer"}
+    np.testing.assert_allclose(table.lower, model.uncertainty(plants).lower)
+    sets = model.predict_set(plants, 0.8, calibration=(plants, plants.kind))
+    assert table.in_set_rose.tolist() == sets["rose"].tolist()
+
+
+@pytest.mark.parametrize(("level", "probability"), [("01", 3 / 4), ("1", 1 / 4)])
+def test_a_level_means_the_same_in_a_file_of_one_row(bayesnb, level, probability):
+    bayesnb("fit - --target y -o m.bnb", stdin="code,y\n01,+\n01,+\n1,-\n1,-\n")
+    table = bayesnb("predict m.bnb -", stdin=f"code\n{level}\n").table()
+    assert table["p_+"][0] == pytest.approx(probability)
+    assert table.prediction[0] == ("+" if level == "01" else "-")
+
+
+def test_a_model_from_python_keeps_the_types_of_its_levels(bayesnb):
+    rows = pd.DataFrame({"wet": [True, False, True], "n": [1, 2, 2], "on": [True, False, False], "y": [1, 0, 0]})
+    model = bnb.fit(rows, "y", families={"n": bnb.Categorical(), "on": bnb.Bernoulli()})
+    model.save("m.bnb")
+    table = bayesnb("predict m.bnb -", stdin=rows.to_csv(index=False).upper()).table()
+    np.testing.assert_allclose(table.p_1, model.predict_proba(rows)[1])
+
+
+def test_a_headerless_file_may_lack_the_target(bayesnb):
+    bayesnb("fit - --no-header --target 1 -o m.bnb", stdin="a,p,u\na,p,v\nb,q,v\nb,q,u\n")
+    assert bayesnb("predict m.bnb - --no-header", stdin="q,u\np,u\n").table().prediction.tolist() == ["b", "a"]
+
+
+def test_a_file_of_messages_is_not_split_at_commas_or_spaces(bayesnb):
+    bayesnb("fit - --target y --text text -o m.bnb", stdin="text,y\nwin cash now,=spam\nlunch at noon,ham\n")
+    messages = "text\nhello, lunch today\nwin, win now\n"
+    result = bayesnb("predict m.bnb -", stdin=messages)
+    assert result.table().prediction.tolist() == ["ham", "'=spam"]
+    assert "before 1 cell" in result.err
+    assert bayesnb("predict m.bnb - --raw", stdin=messages).table().prediction[1] == "=spam"
+
+
+def test_an_unseen_level_is_a_note(bayesnb, model):
+    result = bayesnb("predict m.bnb -", stdin="height,colour\n1,pink\n1,\n")
+    assert result.table().p_rose.nunique() == 1
+    assert "pink" in result.err
+
+
+@pytest.mark.parametrize(
+    ("flags", "rows", "message"),
+    [
+        ("", "height,color\n1,red\n", "Did you mean 'color'?"),
+        ("", "height,colour\n1,red\ntall,red\n", "'tall' in data row 2"),
+        ("--coverage 0.9", "height,colour\n1,red\n", "--calibration FILE"),
+        ("--cost plants.csv", "height,colour\n1,red\n", "plants.csv: "),
+        ("-o m.bnb", "height,colour\n1,red\n", "overwrite an input"),
+    ],
+)
+def test_mistakes_stop_before_any_output(bayesnb, model, flags, rows, message):
+    status, out, err = bayesnb("predict m.bnb -", flags, stdin=rows)
+    assert (status, out) == (1, "")
+    assert message in err
