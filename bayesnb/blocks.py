@@ -45,7 +45,9 @@ class Block:
     @property
     def learns_vocabulary(self) -> bool:
         """Whether a word that no training row has is unknown, and so ignored."""
-        return isinstance(self.given, Text) and self.given.vocabulary is None and self.given.num_features is None
+        return (
+            isinstance(self.given, Text) and self.given.vocabulary is None and self.given.num_features is None
+        )
 
     @property
     def wide(self) -> bool:
@@ -139,7 +141,9 @@ def regroup(counted: Iterable[tuple[Block, Any]]) -> tuple[Group, ...]:
     statistics = dict(counted)
     groups = group_blocks(statistics)
     parts = [[statistics[block] for block in group.blocks] for group in groups]
-    return tuple(replace(g, statistics=type(p[0]).side_by_side(p)) for g, p in zip(groups, parts, strict=True))
+    return tuple(
+        replace(g, statistics=type(p[0]).side_by_side(p)) for g, p in zip(groups, parts, strict=True)
+    )
 
 
 def blocks_of(groups: Iterable[Group]) -> list[tuple[Block, Any]]:
@@ -182,7 +186,9 @@ def is_sparse_block(family: Family, sparse_input: bool) -> bool:
 
 def _makes_one_block(family: Family, num_columns: int, together: bool, sparse: bool) -> bool:
     if isinstance(family, Builtin):
-        return isinstance(family, Multinomial) or (is_sparse_block(family, sparse) and not isinstance(family, Text))
+        return isinstance(family, Multinomial) or (
+            is_sparse_block(family, sparse) and not isinstance(family, Text)
+        )
     return together or family._is_joint(num_columns)
 
 
@@ -199,7 +205,9 @@ def _read_mapping(names: Sequence[Any], families: Mapping[Any, Any]) -> list[tup
             if place[name] in taken:
                 raise ValueError(f"Column {quote(name)} is given two families. Name it once in `families`.")
             taken.add(place[name])
-        wishes.append(([place[name] for name in columns], None if family is None else _checked(family), together))
+        wishes.append(
+            ([place[name] for name in columns], None if family is None else _checked(family), together)
+        )
     return wishes
 
 
@@ -207,5 +215,7 @@ def _checked(family: Any) -> Family:
     if isinstance(family, type) and issubclass(family, Family):
         raise TypeError(f"A family is an instance: write {family.__name__}(), not {family.__name__}.")
     if not isinstance(family, Family):
-        raise TypeError(f"{quote(family)} is not a family. Use one such as bayesnb.Gaussian(), or a dict of them.")
+        raise TypeError(
+            f"{quote(family)} is not a family. Use one such as bayesnb.Gaussian(), or a dict of them."
+        )
     return family

@@ -61,5 +61,9 @@ class Feature:
 def rows(weight: Array) -> Iterator[None]:
     """The plate of rows, in which a row of weight 2 counts twice and one of weight 0 not at all."""
     used = weight > 0
-    with numpyro.plate("rows", len(weight)), handlers.mask(mask=used), handlers.scale(scale=jnp.where(used, weight, 1)):
+    with (
+        numpyro.plate("rows", len(weight)),
+        handlers.mask(mask=used),
+        handlers.scale(scale=jnp.where(used, weight, 1)),
+    ):
         yield

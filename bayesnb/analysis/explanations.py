@@ -53,7 +53,12 @@ def explain(
 
 
 def _entries(
-    block: Block, density: Sparse, x: scipy.sparse.csr_array, total: np.ndarray, names: Sequence[Any], top: int
+    block: Block,
+    density: Sparse,
+    x: scipy.sparse.csr_array,
+    total: np.ndarray,
+    names: Sequence[Any],
+    top: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each row's `top` entries on which the classes differ most, and then one term for all the rest."""
     rows, values = entry_rows(x), density.weight * density.by_entry(x)

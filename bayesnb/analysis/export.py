@@ -36,7 +36,10 @@ def to_arviz(
 
     rng = np.random.default_rng(seed)
     shape = (CHAINS, draws) if fit.samples is None else fit.samples.shape
-    sites = {"posterior": draw_posterior(fit, rng, shape[0] * shape[1]), "prior": draw_prior(fit, rng, shape[1])}
+    sites = {
+        "posterior": draw_posterior(fit, rng, shape[0] * shape[1]),
+        "prior": draw_prior(fit, rng, shape[1]),
+    }
     axes, labeller = _second_axes(fit, names), _Labeller(classes)
     groups = {}
     for kind, drawn in sites.items():
@@ -44,7 +47,9 @@ def to_arviz(
         by_name = {name: values for name, values in drawn.items() if name not in constant}
         groups[kind] = labeller.parameters(by_name, shape if kind == "posterior" else (1, shape[1]), axes)
     if fit.samples is not None:
-        groups["sample_stats"] = labeller.parameters({k: a.ravel() for k, a in fit.samples.sampler.items()}, shape, {})
+        groups["sample_stats"] = labeller.parameters(
+            {k: a.ravel() for k, a in fit.samples.sampler.items()}, shape, {}
+        )
     if rows is not None and index is not None:
         row = index if index.is_unique and index.nlevels == 1 else pd.RangeIndex(len(index))
         pointwise = {"y": log_proba_of_labels(fit, rows, sites["posterior"])}
@@ -53,7 +58,10 @@ def to_arviz(
             if predictive and drawn:
                 cells, replicas = _replicas(fit, rows, names, drawn, rng)
                 size = shape if kind == "posterior" else (1, shape[1])
-                groups[f"{kind}_predictive"], observed = labeller.by_row(replicas, size, row), observed | cells
+                groups[f"{kind}_predictive"], observed = (
+                    labeller.by_row(replicas, size, row),
+                    observed | cells,
+                )
         groups["observed_data"] = labeller.by_row(observed, (), row)
     tree = xarray.DataTree.from_dict({name: group for name, group in groups.items() if group.data_vars})
     return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
@@ -64,11 +72,15 @@ def log_proba_of_labels(fit: Fit, rows: Rows, sites: Sites) -> Float[np.ndarray,
     groups, log_prior = fit.generative_groups, log(sites["class_probs"])
     readers = [rows.source.reader(group) for group in groups]
     densities = [over_draws(group, parameters_at(group, sites, fit.num_classes)) for group in groups]
-    evidence = jax.jit(lambda density, x: jax.lax.map(lambda draw: density.at(draw, x).sum(1), density.parameters))
+    evidence = jax.jit(
+        lambda density, x: jax.lax.map(lambda draw: density.at(draw, x).sum(1), density.parameters)
+    )
     result = np.empty((len(log_prior), len(rows.y)))
 
     def run(chunk: slice) -> None:
-        terms = (evidence(d, plain(read(chunk)).astype(float)) for d, read in zip(densities, readers, strict=True))
+        terms = (
+            evidence(d, plain(read(chunk)).astype(float)) for d, read in zip(densities, readers, strict=True)
+        )
         joint, y = sum(map(np.asarray, terms), log_prior[:, None]), rows.y[chunk]
         odds = joint - joint[:, np.arange(len(y)), y, None]
         result[:, chunk] = -np.logaddexp.reduce(odds, axis=2)
@@ -78,7 +90,9 @@ def log_proba_of_labels(fit: Fit, rows: Rows, sites: Sites) -> Float[np.ndarray,
     return result
 
 
-def _replicas(fit: Fit, rows: Rows, names: Sequence[Any], sites: Sites, rng: np.random.Generator) -> tuple[Sites, Sites]:
+def _replicas(
+    fit: Fit, rows: Rows, names: Sequence[Any], sites: Sites, rng: np.random.Generator
+) -> tuple[Sites, Sites]:
     cells, replicas = {}, {}
     for group, observed, drawn in replicate(fit, rows, sites, rng):
         for j, column in enumerate(group.columns):
@@ -93,7 +107,10 @@ def _second_axes(fit: Fit, names: Sequence[Any]) -> dict[str, tuple[str, Sequenc
         if isinstance(block.family, Categorical | Binned):
             axes[block.name] = f"{block.name}.level", block.family._labels or (None,)
         elif block.wide:
-            axes[block.name] = f"{block.name}.column", token_names(block, np.arange(block.width), names).tolist()
+            axes[block.name] = (
+                f"{block.name}.column",
+                token_names(block, np.arange(block.width), names).tolist(),
+            )
     return axes
 
 
@@ -129,7 +146,9 @@ class _Labeller:
 
     def by_row(self, arrays: Sites, shape: tuple[int, ...], row: pd.Index) -> xarray.Dataset:
         dims = [*_counted(shape), "row"]
-        variables = {self._name(name, arrays): (dims, a.reshape(*shape, len(row))) for name, a in arrays.items()}
+        variables = {
+            self._name(name, arrays): (dims, a.reshape(*shape, len(row))) for name, a in arrays.items()
+        }
         return xarray.Dataset(variables, _counted(shape) | {"row": row.to_numpy()})
 
 

@@ -24,7 +24,9 @@ from bayesnb.numerics.chunks import row_chunks
 def draw_sites(fit: Fit, rng: np.random.Generator, draws: int, prior: bool) -> Sites:
     sites = (draw_prior if prior else draw_posterior)(fit, rng, draws)
     if not sites:
-        raise ValueError("This program's prior is improper, so nothing can be drawn from it. Use prior=False.")
+        raise ValueError(
+            "This program's prior is improper, so nothing can be drawn from it. Use prior=False."
+        )
     return sites
 
 
@@ -50,7 +52,9 @@ def sample(fit: Fit, num_rows: int, seed: int, prior: bool) -> tuple[dict[int, A
     y = (sites["class_probs"][draw].cumsum(1)[:, :-1] <= rng.random((num_rows, 1))).sum(1)
     columns: dict[int, Any] = {}
     for group in fit.generative_groups:
-        cells = np.where(group.informative, draw_cells(group, sites, draw, y, fit.num_classes, rng), _constants(group))
+        cells = np.where(
+            group.informative, draw_cells(group, sites, draw, y, fit.num_classes, rng), _constants(group)
+        )
         if isinstance(group.family, Text):
             columns[group.columns[0]] = _texts(group.first, cells)
             continue
@@ -64,7 +68,9 @@ def _constants(group: Group) -> Any:
     if not isinstance(group.statistics, Moments):
         return np.nan
     pooled = group.statistics.pooled()
-    return np.where(pooled.count > 0, pooled.mean if group.family._located else np.exp(pooled.mean.clip(max=709)), np.nan)
+    return np.where(
+        pooled.count > 0, pooled.mean if group.family._located else np.exp(pooled.mean.clip(max=709)), np.nan
+    )
 
 
 def _in_units(family: Any, cells: np.ndarray, rng: np.random.Generator) -> Any:
@@ -81,7 +87,9 @@ def _in_units(family: Any, cells: np.ndarray, rng: np.random.Generator) -> Any:
 def _texts(block: Block, counts: np.ndarray) -> list[str]:
     text: Any = block.family
     if text.num_features:
-        raise ValueError(f"Column {quote(block.name)} is hashed, so it has no words to sample. Drop num_features.")
+        raise ValueError(
+            f"Column {quote(block.name)} is hashed, so it has no words to sample. Drop num_features."
+        )
     return [" ".join(np.repeat(text.vocabulary or [""], row)) for row in counts.astype(int)]
 
 
@@ -109,11 +117,15 @@ def predictive_check(
             for c, label in enumerate(classes):
                 if not (used := (rows.y == c) & ~np.isnan(observed[:, j])).any():
                     continue
-                for statistic, of_level, values in _statistics(family, np.vstack([observed[used, j], replicas[:, used, j]])):
+                for statistic, of_level, values in _statistics(
+                    family, np.vstack([observed[used, j], replicas[:, used, j]])
+                ):
                     real, others = values[0], values[1:]
                     lower, upper = np.quantile(others, [(1 - level) / 2, (1 + level) / 2])
                     above = (others > real).mean() + (others == real).mean() / 2
-                    records.append((column, names[column], label, statistic, of_level, real, lower, upper, above))
+                    records.append(
+                        (column, names[column], label, statistic, of_level, real, lower, upper, above)
+                    )
     columns = ["place", "column", "class", "statistic", "level", "observed", "lower", "upper", "p_value"]
     table = pd.DataFrame(records, columns=columns).sort_values("place", kind="stable")
     return table.drop(columns="place").reset_index(drop=True)
@@ -124,4 +136,7 @@ def _statistics(family: Any, cells: Float[np.ndarray, "sets rows"]) -> list[tupl
         return [("share", label, (cells == code).mean(1)) for code, label in enumerate(family._labels)]
     with np.errstate(over="ignore", invalid="ignore"):  # a vague prior draws huge values
         by_name = {"mean": cells.mean(1), "sd": cells.std(1), "min": cells.min(1), "max": cells.max(1)}
-    return [(name, None, np.nan_to_num(values, nan=1e300, posinf=1e300, neginf=-1e300)) for name, values in by_name.items()]
+    return [
+        (name, None, np.nan_to_num(values, nan=1e300, posinf=1e300, neginf=-1e300))
+        for name, values in by_name.items()
+    ]

@@ -36,7 +36,9 @@ def summarise(fit: Fit, names: Sequence[Any], classes: Sequence[Any], level: flo
 def _frame(part: dict[str, Any]) -> pd.DataFrame:
     arrays = dict(zip(part, np.broadcast_arrays(*part.values()), strict=True))
     keys = set(KEYS) - {"class"}
-    return pd.DataFrame({k: pd.Series(a.ravel(), dtype=object if k in keys else None) for k, a in arrays.items()})
+    return pd.DataFrame(
+        {k: pd.Series(a.ravel(), dtype=object if k in keys else None) for k, a in arrays.items()}
+    )
 
 
 def _over_draws(draws: np.ndarray, tails: tuple[float, float]) -> Figures:
@@ -46,9 +48,14 @@ def _over_draws(draws: np.ndarray, tails: tuple[float, float]) -> Figures:
 
 def _class_figures(fit: Fit, tails: tuple[float, float]) -> Figures:
     prior, posterior = fit.prior_on_classes, fit.posterior_on_classes
-    lower, upper = (prior.values if prior.fixed else dirichlet.marginals(posterior.values)[1](q) for q in tails)
+    lower, upper = (
+        prior.values if prior.fixed else dirichlet.marginals(posterior.values)[1](q) for q in tails
+    )
     figures = {"estimate": fit.class_probs, "lower": lower, "upper": upper, "offset": fit.offsets}
-    figures |= {"point": fit.point_class_probs(Point()), "prior_share": prior.values.sum() / posterior.values.sum()}
+    figures |= {
+        "point": fit.point_class_probs(Point()),
+        "prior_share": prior.values.sum() / posterior.values.sum(),
+    }
     if fit.user_program is not None:
         figures["prior_share"] = np.nan
     return figures if fit.class_draws is None else figures | _over_draws(fit.class_draws, tails)
@@ -61,10 +68,14 @@ def _figures(fit: Fit, group: Group, tails: tuple[float, float]) -> dict[str, Fi
         drawn = {"bandwidth": drawn["scale"]} if isinstance(group.family, KernelDensity) else drawn
         figures = {name: _over_draws(draws, tails) for name, draws in drawn.items()}
     elif isinstance(fit.method, Point):
-        return {name: {"estimate": a} for name, a in group.family._point(group.statistics, fit.method).items()}
+        return {
+            name: {"estimate": a} for name, a in group.family._point(group.statistics, fit.method).items()
+        }
     else:
         marginals = group.posterior._marginals().items()
-        figures = {k: {"estimate": mean, "lower": at(tails[0]), "upper": at(tails[1])} for k, (mean, at) in marginals}
+        figures = {
+            k: {"estimate": mean, "lower": at(tails[0]), "upper": at(tails[1])} for k, (mean, at) in marginals
+        }
     if group.conjugate:
         for name, point in group.family._point(group.statistics, Point()).items():
             figures[name]["point"] = point
@@ -73,7 +84,9 @@ def _figures(fit: Fit, group: Group, tails: tuple[float, float]) -> dict[str, Fi
     return figures
 
 
-def _columns(fit: Fit, group: Group, names: Sequence[Any], tails: tuple[float, float]) -> Iterator[dict[str, Any]]:
+def _columns(
+    fit: Fit, group: Group, names: Sequence[Any], tails: tuple[float, float]
+) -> Iterator[dict[str, Any]]:
     for parameter, figures in _figures(fit, group, tails).items():
         width = group.width if figures["estimate"].shape[1] == group.width else 1
         by_level = {name: a.reshape(fit.num_classes, width, -1).swapaxes(0, 1) for name, a in figures.items()}
@@ -94,7 +107,9 @@ def _columns(fit: Fit, group: Group, names: Sequence[Any], tails: tuple[float, f
         }
 
 
-def _tokens(fit: Fit, group: Group, names: Sequence[Any], tails: tuple[float, float], top: int) -> dict[str, Any]:
+def _tokens(
+    fit: Fit, group: Group, names: Sequence[Any], tails: tuple[float, float], top: int
+) -> dict[str, Any]:
     """Each class's `top` tokens, by the lower end of their log odds against the other classes."""
     counts = group.statistics.counts + 1
     others = counts.sum(0) - counts + (fit.num_classes == 1)

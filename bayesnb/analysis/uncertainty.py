@@ -37,4 +37,10 @@ def spread(
     lower, upper, information = np.hstack(map_conditioned(summarise, fit, source, proba, draws, seed))
     entropy = special.entr(proba).sum(1)
     epistemic = information.clip(0, entropy)
-    return {"lower": lower, "upper": upper, "entropy": entropy, "aleatoric": entropy - epistemic, "epistemic": epistemic}
+    return {
+        "lower": lower,
+        "upper": upper,
+        "entropy": entropy,
+        "aleatoric": entropy - epistemic,
+        "epistemic": epistemic,
+    }

@@ -28,7 +28,9 @@ class Cells:
 
     def __init__(self, table: Table) -> None:
         self.table = table
-        self.unseen: dict[int, np.ndarray] = {}  # for each column that has any, which rows hold an unseen level
+        self.unseen: dict[
+            int, np.ndarray
+        ] = {}  # for each column that has any, which rows hold an unseen level
         self.factors = lru_cache(None)(lambda j: _factors(table, j))
         self.largest_code = lru_cache(None)(lambda columns: _largest_code(table, columns))
         self.tokens = lru_cache(None)(lambda j, *options: count_tokens(table.column(j), *options))
@@ -66,8 +68,12 @@ class Cells:
 
     def warn_of_unseen(self) -> None:
         if self.unseen:
-            values = {j: listing(self.table.column(j)[rows].unique().tolist(), 3) for j, rows in self.unseen.items()}
-            places = [f"{seen} in column {quote(self.table.names[j])}" for j, seen in list(values.items())[:5]]
+            values = {
+                j: listing(self.table.column(j)[rows].unique().tolist(), 3) for j, rows in self.unseen.items()
+            }
+            places = [
+                f"{seen} in column {quote(self.table.names[j])}" for j, seen in list(values.items())[:5]
+            ]
             warn(
                 f"Levels unseen in training count as missing: {'; '.join(places)}{'; ...' * (len(values) > 5)}. "
                 "To give them a probability, declare them with Categorical(levels=...)."
@@ -87,14 +93,18 @@ class Cells:
 
     def _codes(self, group: Group) -> Reader:
         levels = [block.family.levels for block in group.blocks]  # type: ignore[attr-defined]
-        if self.largest_code(group.columns) < len(levels[0]) and all(own == tuple(range(len(own))) for own in levels):
+        if self.largest_code(group.columns) < len(levels[0]) and all(
+            own == tuple(range(len(own))) for own in levels
+        ):
             columns = selector(compact([self.table.positions[j] for j in group.columns]))
             return lambda rows: self.table.data[rows][:, columns]  # the cells are their own codes
         codes = np.empty((group.width, self.num_rows), np.min_scalar_type(-len(levels[0]) - 1))
         for out, j, own in zip(codes, group.columns, levels, strict=True):
             seen_codes, seen = self.factors(j)
             place = positions_of(seen, own)
-            np.append(np.where(place < 0, UNSEEN, place), MISSING).astype(out.dtype).take(seen_codes, out=out, mode="wrap")
+            np.append(np.where(place < 0, UNSEEN, place), MISSING).astype(out.dtype).take(
+                seen_codes, out=out, mode="wrap"
+            )
             if (place < 0).any() and (unseen := out == UNSEEN).any():
                 self.unseen[j] = unseen
         return codes.T.__getitem__
@@ -103,7 +113,9 @@ class Cells:
         if block not in self._matrices:
             text: Any = block.family
             counts, words = self.tokens_of(block.columns[0], text)
-            self._matrices[block] = counts if text.num_features else into_vocabulary(counts, words, text.vocabulary)
+            self._matrices[block] = (
+                counts if text.num_features else into_vocabulary(counts, words, text.vocabulary)
+            )
         return self._matrices[block]
 
     def _numbers(self, columns: Sequence[int]) -> Reader:
@@ -114,7 +126,9 @@ class Cells:
             return lambda rows: (data[rows] if whole else data[rows][:, chosen]).astype(float, copy=False)
         if all(dtype.kind in "biuf" for dtype in data.dtypes.to_numpy()[chosen]):
             return lambda rows: data.iloc[rows].iloc[:, chosen].to_numpy(float, na_value=np.nan)
-        return np.stack([_as_numbers(self.table.column(j), self.table.names[j]) for j in columns], 1).__getitem__
+        return np.stack(
+            [_as_numbers(self.table.column(j), self.table.names[j]) for j in columns], 1
+        ).__getitem__
 
     def _checked(self, x: Any, rows: slice | np.ndarray, group: Group, support: Support | None) -> Any:
         sparse = scipy.sparse.issparse(x)
@@ -131,7 +145,9 @@ class Cells:
             if support is None or np.isinf(values[first]):
                 raise ValueError(f"{where}, and infinity has no density. Use NaN for a missing cell.")
             family = type(group.family).__name__
-            raise ValueError(f"{where}, but {family} takes only {support.description}. Correct it, or choose another family.")
+            raise ValueError(
+                f"{where}, but {family} takes only {support.description}. Correct it, or choose another family."
+            )
         if isinstance(group.family, TokenFamily):
             return scipy.sparse.csr_array((np.nan_to_num(x.data), x.indices, x.indptr), x.shape)
         return x
@@ -145,17 +161,29 @@ def _factors(table: Table, j: int) -> tuple[np.ndarray, tuple[Any, ...]]:
 def _largest_code(table: Table, columns: Sequence[int]) -> float:
     """The largest value in these columns, if they are an array's and could be level codes; else infinity."""
     data = table.data
-    if not isinstance(data, np.ndarray) or data.dtype.kind not in "iu" or not data.dtype.isnative or not len(data):
+    if (
+        not isinstance(data, np.ndarray)
+        or data.dtype.kind not in "iu"
+        or not data.dtype.isnative
+        or not len(data)
+    ):
         return np.inf
     # Seen as unsigned, a negative value is a huge one, so a single pass finds both.
-    unsigned, chosen = data.view(f"u{data.itemsize}"), selector(compact([table.positions[j] for j in columns]))
-    high = int(max(map_chunks(lambda rows: unsigned[rows, chosen].max(), row_chunks(len(data), len(columns), 2**21))))
+    unsigned, chosen = (
+        data.view(f"u{data.itemsize}"),
+        selector(compact([table.positions[j] for j in columns])),
+    )
+    high = int(
+        max(map_chunks(lambda rows: unsigned[rows, chosen].max(), row_chunks(len(data), len(columns), 2**21)))
+    )
     return high if high <= np.iinfo(data.dtype).max else np.inf
 
 
 def _as_numbers(values: pd.Series, name: Any) -> np.ndarray:
     if values.dtype.kind in "mMc" and values.notna().any():
-        raise TypeError(f"Column {quote(name)} has dtype {values.dtype}. Turn it into real numbers, such as days.")
+        raise TypeError(
+            f"Column {quote(name)} has dtype {values.dtype}. Turn it into real numbers, such as days."
+        )
     numbers = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(float, na_value=np.nan)
     if (bad := np.isnan(numbers) & values.notna().to_numpy()).any():
         raise ValueError(

@@ -43,7 +43,9 @@ class Training:
         place = positions_of(self.classes, classes)
         seen = np.bincount(self.y + 1, minlength=len(place) + 1)[1:] > 0
         if strangers := [self.classes[c] for c in np.flatnonzero(seen & (place < 0))]:
-            raise ValueError(f"The labels {listing(strangers)} are not among the classes {listing(classes)}. {remedy}")
+            raise ValueError(
+                f"The labels {listing(strangers)} are not among the classes {listing(classes)}. {remedy}"
+            )
         return replace(self, y=np.append(place, -1)[self.y], classes=tuple(classes))
 
 
@@ -58,10 +60,14 @@ def in_order(labels: Iterable[Any]) -> tuple[Any, ...]:
 
 def union(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
     """All labels of both: sorted if both are, and otherwise in the order that was declared."""
-    extra = tuple(label for label, place in zip(second, positions_of(second, first), strict=True) if place < 0)
+    extra = tuple(
+        label for label, place in zip(second, positions_of(second, first), strict=True) if place < 0
+    )
     if not extra or len(first) + len(extra) == len(second):
         return second if extra else first
-    return in_order(first + extra) if in_order(first) == first and in_order(second) == second else first + extra
+    return (
+        in_order(first + extra) if in_order(first) == first and in_order(second) == second else first + extra
+    )
 
 
 def positions_of(labels: Iterable[Any], among: Sequence[Any]) -> np.ndarray:
@@ -83,7 +89,9 @@ def factorize(values: pd.Series, name: Any) -> tuple[np.ndarray, tuple[Any, ...]
     try:
         codes, uniques = pd.factorize(values)
     except (TypeError, NotImplementedError) as error:
-        raise TypeError(f"Column {quote(name)} holds values such as lists ({error}). Turn them into text.") from None
+        raise TypeError(
+            f"Column {quote(name)} holds values such as lists ({error}). Turn them into text."
+        ) from None
     plain = (value.item() if isinstance(value, np.generic) else value for value in uniques.tolist())
     return codes, tuple(plain)
 
@@ -105,8 +113,12 @@ def read_training(data: Any, target: Any, sample_weight: Any = None, classes: An
     y, seen = factorize(labels, labels.name)
     training = Training(table, y, weight, seen, set_aside[0] if label_column else labels.name, set_aside)
     given_classes = seen if classes is None else as_labels("classes", classes) or ()
-    declared = next((a for a in (classes, labels) if getattr(getattr(a, "dtype", None), "ordered", False)), None)
-    ordered = () if declared is None else tuple(c for c in declared.dtype.categories.tolist() if c in given_classes)
+    declared = next(
+        (a for a in (classes, labels) if getattr(getattr(a, "dtype", None), "ordered", False)), None
+    )
+    ordered = (
+        () if declared is None else tuple(c for c in declared.dtype.categories.tolist() if c in given_classes)
+    )
     all_classes = ordered + in_order(set(given_classes) - set(ordered))
     return training.among(all_classes, "Add them to `classes`, or leave their rows out.")
 
@@ -114,7 +126,9 @@ def read_training(data: Any, target: Any, sample_weight: Any = None, classes: An
 def check_is_classification(training: Training, declared: bool) -> None:
     num_rows, classes = int((training.y >= 0).sum()), training.classes
     if not num_rows:
-        raise ValueError("There are no rows to learn from: the data is empty, or no row has a label and a weight.")
+        raise ValueError(
+            "There are no rows to learn from: the data is empty, or no row has a label and a weight."
+        )
     fractions = any(isinstance(label, float) and not label.is_integer() for label in classes)
     seen = np.count_nonzero(np.bincount(training.y + 1)[1:])
     if not declared and ((fractions and seen > 20) or seen > max(100, num_rows / 2)):
@@ -140,11 +154,15 @@ def _column_or_values(table: Table, given: Any, role: str) -> tuple[pd.Series, l
     elif hasattr(given, "to_pandas"):
         values = given.to_pandas()
     elif np.ndim(given) == 1:
-        values = pd.Series(given if isinstance(given, pd.api.extensions.ExtensionArray) else np.asarray(given))
+        values = pd.Series(
+            given if isinstance(given, pd.api.extensions.ExtensionArray) else np.asarray(given)
+        )
     else:
         values = None
     if not isinstance(values, pd.Series):
-        raise ValueError(f"Give {role} as a column's name or a value for each row, not with shape {np.shape(given)}.")
+        raise ValueError(
+            f"Give {role} as a column's name or a value for each row, not with shape {np.shape(given)}."
+        )
     if len(values) != len(table):
         raise ValueError(f"The data has {len(table):,} rows, but {role} has {len(values):,} values.")
     return values, []
@@ -175,7 +193,9 @@ def read_class_prior(given: Any, classes: Sequence[Any]) -> ClassPrior | None:
         return ClassPrior(np.asarray(given.concentration, float))
     if not isinstance(given, Mapping | pd.Series):
         error = ValueError if isinstance(given, str) else TypeError
-        raise error(f"class_prior takes None, 'uniform', {{label: probability}} or a Dirichlet, not {quote(given)}.")
+        raise error(
+            f"class_prior takes None, 'uniform', {{label: probability}} or a Dirichlet, not {quote(given)}."
+        )
     given = dict(given.items())
     if odd := set(given) ^ set(classes):
         raise ValueError(

@@ -12,7 +12,13 @@ from bayesnb.families import Categorical, Text
 
 def labels_of(family: Any) -> tuple[Any, ...] | None:
     """A family's levels or vocabulary, if it has either."""
-    return family.levels if isinstance(family, Categorical) else family.vocabulary if isinstance(family, Text) else None
+    return (
+        family.levels
+        if isinstance(family, Categorical)
+        else family.vocabulary
+        if isinstance(family, Text)
+        else None
+    )
 
 
 def declared_labels(block: Block) -> bool:
@@ -26,7 +32,9 @@ def with_labels(family: Any, labels: tuple[Any, ...]) -> Any:
     if isinstance(concentration, tuple) and before is not None:
         moved = np.append(concentration, min(concentration))[positions_of(labels, before)]
         concentration = tuple(moved.tolist()) or concentration[:1]
-    return family._with(concentration=concentration, **{"vocabulary" if isinstance(family, Text) else "levels": labels})
+    return family._with(
+        concentration=concentration, **{"vocabulary" if isinstance(family, Text) else "levels": labels}
+    )
 
 
 def _moved(counts: np.ndarray, before: tuple[Any, ...], after: tuple[Any, ...]) -> np.ndarray:
@@ -47,7 +55,9 @@ def drop_unseen(block: Block, statistics: Any) -> tuple[Block, Any]:
     if not isinstance(block.family, Categorical) or declared_labels(block):
         return block, statistics
     totals = statistics.counts.sum((0, 1))
-    return relabel(block, statistics, tuple(v for v, n in zip(block.family.levels, totals, strict=False) if n > 0))
+    return relabel(
+        block, statistics, tuple(v for v, n in zip(block.family.levels, totals, strict=False) if n > 0)
+    )
 
 
 def set_rare_words_aside(block: Block, statistics: Any) -> tuple[Block, Any]:

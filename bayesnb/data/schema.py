@@ -36,7 +36,9 @@ class Schema:
         names = self.names.tolist()
         found = table.find(names, "which the model was fitted on")
         if not table.named and set(table.names) - set(names) - set(self.unused):
-            raise ValueError(f"The array has {len(table.names)} columns, but the model was fitted on {len(names)}.")
+            raise ValueError(
+                f"The array has {len(table.names)} columns, but the model was fitted on {len(names)}."
+            )
         return Cells(table.choose(found))
 
 
@@ -50,7 +52,9 @@ def describe(training: Training, families: Any, guess_codes: bool) -> tuple[Sche
     used, assigned = assign_families(names, families, training.table.sparse)
     cells = Cells(training.table.choose(used))
     unused = training.set_aside + tuple(training.table.names.delete(used).tolist())
-    coded = [c[0] for c, f in assigned if isinstance(f, Categorical) and f == Categorical(concentration=_one(f))]
+    coded = [
+        c[0] for c, f in assigned if isinstance(f, Categorical) and f == Categorical(concentration=_one(f))
+    ]
     largest = cells.largest_code(compact(coded)) if guess_codes and coded else np.inf
     guessed = set(coded) if largest <= MAX_CODE else set()
     blocks = []
@@ -64,7 +68,9 @@ def describe(training: Training, families: Any, guess_codes: bool) -> tuple[Sche
             blocks.append(with_data(block, cells, training.weight))
     if len({block.name for block in blocks}) < len(blocks):
         twice = pd.Index([block.name for block in blocks])
-        raise ValueError(f"Several columns are spelled {listing(twice[twice.duplicated()])}. Give each its own name.")
+        raise ValueError(
+            f"Several columns are spelled {listing(twice[twice.duplicated()])}. Give each its own name."
+        )
     return Schema(cells.table.names, training.classes, training.target, unused), blocks, cells
 
 
@@ -96,7 +102,10 @@ def with_data(block: Block, cells: Cells, weight: np.ndarray | None) -> Block:
     elif isinstance(family, Categorical) and declared_labels(block):
         _check_declared(cells, column, family.levels)
     elif isinstance(family, Categorical):
-        seen, declared = cells.factors(column)[1], isinstance(cells.table.column(column).dtype, pd.CategoricalDtype)
+        seen, declared = (
+            cells.factors(column)[1],
+            isinstance(cells.table.column(column).dtype, pd.CategoricalDtype),
+        )
         family = with_labels(family, union(family.levels or (), seen if declared else in_order(seen)))
     elif isinstance(family, Text) and not family.num_features and not declared_labels(block):
         family = with_labels(family, union(family.vocabulary or (), cells.tokens_of(column, family)[1]))
@@ -118,7 +127,10 @@ def warn_of_odd_strings(blocks: Sequence[Block], cells: Cells) -> None:
         if block.given is not None or not isinstance(block.family, Categorical):
             continue
         codes, seen = cells.factors(block.columns[0])
-        present, distinct = int((codes >= 0).sum()), np.count_nonzero(np.bincount(codes.astype(np.intp) + 1)[1:])
+        present, distinct = (
+            int((codes >= 0).sum()),
+            np.count_nonzero(np.bincount(codes.astype(np.intp) + 1)[1:]),
+        )
         if distinct < 10 or distinct <= present / 2 or not isinstance(seen[0], str):
             continue
         name = quote(cells.table.names[block.columns[0]])

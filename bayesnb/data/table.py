@@ -34,7 +34,9 @@ class Table:
             return cls(data, range(columns), pd.RangeIndex(columns), pd.RangeIndex(rows), named)
         if not data.columns.is_unique:
             twice = data.columns[data.columns.duplicated()].unique()
-            raise ValueError(f"The data has duplicate column names: {listing(twice)}. Give each column its own.")
+            raise ValueError(
+                f"The data has duplicate column names: {listing(twice)}. Give each column its own."
+            )
         return cls(data, range(data.shape[1]), data.columns.to_flat_index(), data.index, named)
 
     @property
@@ -54,7 +56,9 @@ class Table:
         place = {name: j for j, name in enumerate(self.names.tolist())}
         for name in names:
             if name not in place:
-                numbered = "" if self.named else "; an array's columns are named 0, 1, ..., so pass a DataFrame"
+                numbered = (
+                    "" if self.named else "; an array's columns are named 0, 1, ..., so pass a DataFrame"
+                )
                 raise no_such_column(name, place, role + numbered * isinstance(name, str))
         return [place[name] for name in names]
 
@@ -65,7 +69,11 @@ class Table:
     def column(self, j: int) -> pd.Series:
         if isinstance(self.data, pd.DataFrame):
             return self.data.iloc[:, self.positions[j]]
-        values = self.data[:, [self.positions[j]]].toarray()[:, 0] if self.sparse else self.data[:, self.positions[j]]
+        values = (
+            self.data[:, [self.positions[j]]].toarray()[:, 0]
+            if self.sparse
+            else self.data[:, self.positions[j]]
+        )
         return pd.Series(values, self.index, copy=False)
 
 
@@ -95,6 +103,8 @@ def _as_matrix(data: Any) -> Any:
         )
     if scipy.sparse.issparse(data):
         if data.dtype.kind == "c":
-            raise TypeError("The data holds complex numbers. Give their real and imaginary parts a column each.")
+            raise TypeError(
+                "The data holds complex numbers. Give their real and imaginary parts a column each."
+            )
         return scipy.sparse.csr_array(data)
     return data if data.dtype.kind in "biuf" else pd.DataFrame(data).infer_objects()

@@ -36,4 +36,6 @@ def into_vocabulary(
     columns = _lookup(vocabulary).get_indexer(pd.Index(words, dtype=object)).astype(np.int32)[counts.indices]
     known = columns >= 0
     pointers = np.append(0, known.cumsum())[counts.indptr]
-    return scipy.sparse.csr_array((counts.data[known], columns[known], pointers), (counts.shape[0], max(len(vocabulary), 1)))
+    return scipy.sparse.csr_array(
+        (counts.data[known], columns[known], pointers), (counts.shape[0], max(len(vocabulary), 1))
+    )

@@ -28,7 +28,9 @@ class Located(Elementwise):
         xp = namespace(loc, inverse_scale)
         centre = xp.take_along_axis(loc, inverse_scale.argmax(0)[None], 0)[0]
         leaves |= {"loc": loc - centre, "inverse_scale": inverse_scale}
-        transposed: dict[str, Any] = {name: xp.broadcast_to(a, loc.shape).T.copy() for name, a in leaves.items()}
+        transposed: dict[str, Any] = {
+            name: xp.broadcast_to(a, loc.shape).T.copy() for name, a in leaves.items()
+        }
         return cls(centre=TwoFloats.of(centre), weight=xp.ones_like(centre)[:, None], **transposed)
 
     def cells(self, x: Array) -> Array:

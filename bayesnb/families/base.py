@@ -63,7 +63,9 @@ class Family(ABC):
         if not isinstance(parameters, dict) or not parameters:
             raise TypeError(f"{name} must return a dict of the arrays that `likelihood` needs.")
         if wrong := [key for key, a in parameters.items() if jnp.shape(a)[:1] not in ((), (num_classes,))]:
-            raise ValueError(f"{name} must put the {num_classes} classes on the first axis of {listing(wrong)}.")
+            raise ValueError(
+                f"{name} must put the {num_classes} classes on the first axis of {listing(wrong)}."
+            )
         full = {key: jnp.broadcast_to(a, jnp.shape(a) or (num_classes,)) for key, a in parameters.items()}
         return {key: a[:, None] if a.ndim == 1 and num_columns else a for key, a in full.items()}
 

@@ -41,7 +41,9 @@ class ClassPrior:
             return float(weigh(counts, log(self.values)).sum())
         return float(dirichlet.log_evidence(self.values, counts))
 
-    def leave_out(self, y: np.ndarray, taken: Float[np.ndarray, "rows 1"]) -> Float[np.ndarray, "rows classes"]:
+    def leave_out(
+        self, y: np.ndarray, taken: Float[np.ndarray, "rows 1"]
+    ) -> Float[np.ndarray, "rows classes"]:
         """Log class probabilities without `taken` of each row."""
         own = np.arange(len(self.values)) == y[:, None]
         return log(dirichlet.mean(self.values - own * (0 if self.fixed else taken)))

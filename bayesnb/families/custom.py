@@ -31,7 +31,9 @@ class Custom(Builtin):
         if isinstance(self.distribution, dist.Distribution) or not callable(self.distribution):
             raise TypeError(f"Custom takes a class such as dist.Gamma, not {quote(self.distribution)}.")
         if not isinstance(self.priors, Mapping) or not self.priors:
-            raise TypeError(f"priors must map each argument to a prior or a constant, not {quote(self.priors)}.")
+            raise TypeError(
+                f"priors must map each argument to a prior or a constant, not {quote(self.priors)}."
+            )
         is_class = isinstance(self.distribution, type)
         builder: Any = self.distribution.__init__ if is_class else self.distribution  # type: ignore[misc]
         try:
@@ -48,6 +50,8 @@ class Custom(Builtin):
         return {name: site(name, prior, num_classes, num_columns) for name, prior in self.priors.items()}
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
-        constants = {name: value for name, value in self.priors.items() if not isinstance(value, dist.Distribution)}
+        constants = {
+            name: value for name, value in self.priors.items() if not isinstance(value, dist.Distribution)
+        }
         drawn = len(constants) < len(parameters)
         return self.distribution(**(parameters | constants if drawn else parameters))

@@ -175,10 +175,17 @@ class NormalFamily(Conjugate):
         # not the row has been added. So all rows share χ and ε, and each class takes a matrix product.
         def coefficients(added: int) -> np.ndarray:
             size = (*self.loc.shape, draws)
-            log_chi = (log_gamma_draws(rng, (self.scale_strength[..., None] + added) / 2, size) + np.log(2)) / 2
-            chi, noise = np.exp(log_chi), rng.standard_normal(size) / (self.loc_strength[..., None] + added) ** 0.5
+            log_chi = (
+                log_gamma_draws(rng, (self.scale_strength[..., None] + added) / 2, size) + np.log(2)
+            ) / 2
+            chi, noise = (
+                np.exp(log_chi),
+                rng.standard_normal(size) / (self.loc_strength[..., None] + added) ** 0.5,
+            )
             constant = log_chi - noise**2 / 2 - np.log(self._squares[..., None]) / 2
-            return np.concatenate([term * weight[:, None] for term in (-(chi**2) / 2, chi * noise, constant)], 1)
+            return np.concatenate(
+                [term * weight[:, None] for term in (-(chi**2) / 2, chi * noise, constant)], 1
+            )
 
         without, with_row = coefficients(0), coefficients(1)
         kept = (self.loc_strength / (self.loc_strength + 1))[:, None]
@@ -186,7 +193,9 @@ class NormalFamily(Conjugate):
         def score(x: Array, chosen: np.ndarray, _: np.random.Generator) -> np.ndarray:
             x = self._transform(x)
             present = np.broadcast_to(~np.isnan(x), (len(self.loc), *x.shape))
-            r = np.where(present, (x - self.loc[:, None]) / self._squares[:, None] ** 0.5, 0).clip(-1e100, 1e100)
+            r = np.where(present, (x - self.loc[:, None]) / self._squares[:, None] ** 0.5, 0).clip(
+                -1e100, 1e100
+            )
             growth = 1 + kept * r**2
             r_after = kept * r / growth**0.5
             joined = np.concatenate([r_after**2, r_after, present], 2) @ with_row
@@ -199,7 +208,10 @@ class NormalFamily(Conjugate):
         df, root = self.scale_strength, self._squares**0.5
         mean_scale = np.where(df > 1, root / 2**0.5 / special.poch(np.maximum(df - 1, 1e-9) / 2, 0.5), np.inf)
         return {
-            "loc": (self.loc, lambda q: self.loc + self.scale / self.loc_strength**0.5 * special.stdtrit(df, q)),
+            "loc": (
+                self.loc,
+                lambda q: self.loc + self.scale / self.loc_strength**0.5 * special.stdtrit(df, q),
+            ),
             "scale": (mean_scale, lambda q: root / special.chdtri(df, q) ** 0.5),
         }
 

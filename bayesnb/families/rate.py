@@ -68,7 +68,9 @@ class RateFamily(Conjugate):
     def _statistics(self, rows: Labelled) -> Totals:
         present = rows.x >= 0
         x = namespace(rows.x).where(present, rows.x, 0)
-        return Totals(rows.by_class(present.astype(x.dtype)), rows.by_class(x), rows.by_class(self._log_base(x)))
+        return Totals(
+            rows.by_class(present.astype(x.dtype)), rows.by_class(x), rows.by_class(self._log_base(x))
+        )
 
     def _informative(self, statistics: Totals) -> Array:
         return self.rate is not None or statistics.total.sum(0, keepdims=True) > 0
@@ -95,7 +97,9 @@ class RateFamily(Conjugate):
 
     def _log_likelihood_of(self, parameters: Parameters, statistics: Totals) -> Array:
         events, exposure = self._events_and_exposure(statistics.count, statistics.total)
-        return (weigh(events, log(parameters["rate"])) - exposure * parameters["rate"] + statistics.log_base).sum()
+        return (
+            weigh(events, log(parameters["rate"])) - exposure * parameters["rate"] + statistics.log_base
+        ).sum()
 
     def _log_evidence(self, statistics: Totals) -> Array:
         seen = self._events_and_exposure(statistics.count, statistics.total)
@@ -119,7 +123,9 @@ class RateFamily(Conjugate):
 
     def _conditioned(self, rng: np.random.Generator, draws: int, weight: np.ndarray) -> Scorer:
         shape, inverse_scale = self._gamma
-        log_rate = log_gamma_draws(rng, shape[..., None], (*shape.shape, draws)) - np.log(inverse_scale[..., None])
+        log_rate = log_gamma_draws(rng, shape[..., None], (*shape.shape, draws)) - np.log(
+            inverse_scale[..., None]
+        )
 
         def score(x: Array, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
             events, exposure = self._events_and_exposure((x >= 0) * 1.0, np.where(x >= 0, x, 0))

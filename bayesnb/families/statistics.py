@@ -118,7 +118,9 @@ class Moments(Statistics):
 
     def matches(self, other: Self) -> bool:
         gap, total = (self.origin - other.origin) + (self.offset - other.offset), self.pooled().squares
-        close = (self.count * gap**2 <= 1e-16 * total) & (np.abs(self.squares - other.squares) <= 1e-9 * total)
+        close = (self.count * gap**2 <= 1e-16 * total) & (
+            np.abs(self.squares - other.squares) <= 1e-9 * total
+        )
         return np.allclose(self.count, other.count, rtol=1e-9, atol=1e-9) and bool(close.all())
 
     @classmethod

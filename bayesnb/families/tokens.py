@@ -51,7 +51,11 @@ class TokenFamily(Conjugate):
     _hyperparameters = ("concentration",)
 
     def sample_parameters(self, num_classes: int, num_columns: int) -> Parameters:
-        return {"probs": numpyro.sample("probs", dist.Dirichlet(self.concentration).expand([num_classes]).to_event())}
+        return {
+            "probs": numpyro.sample(
+                "probs", dist.Dirichlet(self.concentration).expand([num_classes]).to_event()
+            )
+        }
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return TokenSequence(parameters["probs"], max(round(float(self._length)), 1))
@@ -73,7 +77,9 @@ class TokenFamily(Conjugate):
     def _prior(self, statistics: TokenCounts, alpha: float = 1.0) -> Self:
         given = np.asarray(alpha if self.concentration is None else self.concentration, float)
         length = divide(statistics.counts.sum(), statistics.rows.sum())
-        return self._with(concentration=np.broadcast_to(given, (1, statistics.counts.shape[1])), _length=length)
+        return self._with(
+            concentration=np.broadcast_to(given, (1, statistics.counts.shape[1])), _length=length
+        )
 
     def _update(self, statistics: TokenCounts) -> Self:
         counts = statistics.counts

@@ -43,18 +43,26 @@ def fit_arrays(
     """
     method = as_method(method)
     if not isinstance(method, Point | Posterior):
-        raise ValueError(f"fit_arrays takes 'point' or 'posterior', not {name_of(method)!r}. Use bayesnb.fit.")
+        raise ValueError(
+            f"fit_arrays takes 'point' or 'posterior', not {name_of(method)!r}. Use bayesnb.fit."
+        )
     check_whole("num_classes", num_classes)
-    x, y, weight = (a if a is None or isinstance(a, jax.Array) else np.asarray(a) for a in (x, y, sample_weight))
+    x, y, weight = (
+        a if a is None or isinstance(a, jax.Array) else np.asarray(a) for a in (x, y, sample_weight)
+    )
     _check_shapes(x, y, weight)
     _check_values(x, y, weight, num_classes)
     used, assigned = assign_families(range(x.shape[1]), families)  # type: ignore[union-attr]
-    layout = tuple((tuple(used[j] for j in columns), _declared(f, used[columns[0]])) for columns, f in assigned)
+    layout = tuple(
+        (tuple(used[j] for j in columns), _declared(f, used[columns[0]])) for columns, f in assigned
+    )
     return _fit(x, y, weight, layout, int(num_classes), method)
 
 
 @partial(jax.jit, static_argnums=(3, 4, 5))
-def _fit(x: Array, y: Array, weight: Array | None, layout: Any, num_classes: int, method: Method) -> Predictor:
+def _fit(
+    x: Array, y: Array, weight: Array | None, layout: Any, num_classes: int, method: Method
+) -> Predictor:
     x = x.astype(jnp.promote_types(jnp.result_type(float, x), jnp.float32))
     x = jnp.where(jnp.isinf(x), jnp.nan, x)
     weight = jnp.ones_like(x[:, 0]) if weight is None else jnp.maximum(weight, 0).astype(x.dtype)
@@ -74,9 +82,13 @@ def _declared(family: Family | None, column: int) -> Family:
     if family is None:
         return Gaussian()
     if not isinstance(family, Conjugate) or isinstance(family, Text):
-        raise ValueError(f"fit_arrays has no closed form for {quote(family)} in column {column}. Use bayesnb.fit.")
+        raise ValueError(
+            f"fit_arrays has no closed form for {quote(family)} in column {column}. Use bayesnb.fit."
+        )
     if isinstance(family, Categorical) and family.levels is None:
-        raise ValueError(f"fit_arrays needs the levels of column {column}: write Categorical(levels=range(n)).")
+        raise ValueError(
+            f"fit_arrays needs the levels of column {column}: write Categorical(levels=range(n))."
+        )
     if isinstance(family, Binned) and family.edges is None:
         raise ValueError(f"fit_arrays needs the edges of column {column}: write Binned(edges=[...]).")
     return family
@@ -84,18 +96,26 @@ def _declared(family: Family | None, column: int) -> Family:
 
 def _check_shapes(x: Array, y: Array, weight: Array | None) -> None:
     if x.ndim != 2 or not len(x):
-        raise ValueError(f"x must have shape (rows, columns) and at least one row, but it has shape {x.shape}.")
+        raise ValueError(
+            f"x must have shape (rows, columns) and at least one row, but it has shape {x.shape}."
+        )
     for name, array in {"x": x, "y": y, "sample_weight": weight}.items():
         if array is not None and not (jnp.issubdtype(array.dtype, jnp.number) or array.dtype == bool):
-            raise TypeError(f"{name} must hold numbers, not {array.dtype}. For labels and tables, use bayesnb.fit.")
+            raise TypeError(
+                f"{name} must hold numbers, not {array.dtype}. For labels and tables, use bayesnb.fit."
+            )
         if array is not None and name != "x" and array.shape != x.shape[:1]:
-            raise ValueError(f"{name} must have shape {x.shape[:1]}, a value for each row, not {array.shape}.")
+            raise ValueError(
+                f"{name} must have shape {x.shape[:1]}, a value for each row, not {array.shape}."
+            )
 
 
 def _check_values(x: Array, y: Array, weight: Array | None, num_classes: int) -> None:
     if isinstance(x, np.ndarray) and (infinite := np.isinf(x).any(0)).any():
         raise ValueError(f"Column {infinite.argmax()} holds infinity. Use NaN for a missing cell.")
     if isinstance(y, np.ndarray) and (bad := ~np.isin(y, range(-1, num_classes))).any():
-        raise ValueError(f"y must hold classes 0 to {num_classes - 1}, or -1 for none, not {quote(y[bad][0])}.")
+        raise ValueError(
+            f"y must hold classes 0 to {num_classes - 1}, or -1 for none, not {quote(y[bad][0])}."
+        )
     if isinstance(weight, np.ndarray) and (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
         raise ValueError(f"sample_weight must be finite and at least 0, not {quote(weight[bad][0])}.")

@@ -39,7 +39,9 @@ def check_fit(fit: Fit, names: Sequence[Any], classes: Sequence[Any]) -> None:
         finite = [np.isfinite(a).all(axis=(0, *range(2, a.ndim))) for a in vars(group.statistics).values()]
         if bad := [j for columns in finite for j in np.flatnonzero(~columns)]:
             name = names[group.columns[min(bad[0], len(group.columns) - 1)]]
-            raise ValueError(f"Column {quote(name)} has values so large that their sums overflow. Rescale it.")
+            raise ValueError(
+                f"Column {quote(name)} has values so large that their sums overflow. Rescale it."
+            )
         if isinstance(fit.method, Point) and isinstance(group.family, NormalFamily):
             light, is_fractional = _light_classes(group, fit.method, names)
             borrowed += [(names[group.columns[j]], classes[c]) for c, j in light]
@@ -65,5 +67,7 @@ def _light_classes(group: Group, method: Point, names: Sequence[Any]) -> tuple[n
             f"variance with ddof={method.ddof:g}. Weights count as rows: scale them up, or use Point(ddof=0)."
         )
     light = NormalFamily._too_light(moments.count, method) & varies
-    fractional = (moments.count % 1 > 1e-9) | ((moments.count < 1.5) & (moments.squares > 1e-20 * pooled.squares))
+    fractional = (moments.count % 1 > 1e-9) | (
+        (moments.count < 1.5) & (moments.squares > 1e-20 * pooled.squares)
+    )
     return np.argwhere(light), bool((light & fractional).any())

@@ -86,7 +86,9 @@ def _each_draw(density: Any, x: Array) -> Float[Array, "blocks rows classes draw
     return jax.lax.map(lambda draw: density.at(draw, x), density.parameters).transpose(2, 1, 3, 0)
 
 
-def _stored(fit: Fit, cells: list[Array], size: int) -> Iterator[tuple[float, Float[np.ndarray, "rows classes draws"]]]:
+def _stored(
+    fit: Fit, cells: list[Array], size: int
+) -> Iterator[tuple[float, Float[np.ndarray, "rows classes draws"]]]:
     """For each independent set of stored draws: its weight, and its log likelihood under each draw."""
     count, tables = cells[0].shape[0], list[tuple[float, np.ndarray]]()
     if fit.class_draws is not None:
@@ -100,14 +102,18 @@ def _stored(fit: Fit, cells: list[Array], size: int) -> Iterator[tuple[float, Fl
     return iter(tables)
 
 
-def _resample(table: np.ndarray, chosen: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+def _resample(
+    table: np.ndarray, chosen: np.ndarray, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
     """Pick stored draws in proportion to their likelihood in the chosen class; also count the effective ones."""
     num_rows, num_classes, stored = table.shape
     shares = special.softmax(np.maximum(table, -1e300), axis=2)
     # All rows' and classes' distribution functions, end to end, for one search.
     ladder = shares.reshape(-1, stored).cumsum(1).clip(0, 1) + np.arange(num_rows * num_classes)[:, None]
     rung = np.arange(num_rows)[:, None] * num_classes + chosen
-    picks = (np.searchsorted(ladder.ravel(), rung + rng.random(chosen.shape)) - rung * stored).clip(0, stored - 1)
+    picks = (np.searchsorted(ladder.ravel(), rung + rng.random(chosen.shape)) - rung * stored).clip(
+        0, stored - 1
+    )
     effective = 1 / (shares**2).sum(2) if stored > 1 else np.full((num_rows, num_classes), np.inf)
     return np.take_along_axis(table, picks[:, None], 2).swapaxes(0, 1), effective
 
@@ -130,7 +136,9 @@ def _chunks(fit: Fit, source: Source, draws: int) -> list[slice]:
         if fit.is_drawn(group):
             per_row += fit.num_classes * group.width * density.num_draws / 16  # type: ignore[attr-defined]
         elif isinstance(group.family, TokenFamily):
-            per_row += fit.num_classes * draws * source.row_lengths(group).sum() / max(source.num_rows, 1) / 16
+            per_row += (
+                fit.num_classes * draws * source.row_lengths(group).sum() / max(source.num_rows, 1) / 16
+            )
         else:
             per_row += fit.num_classes * group.width
     return row_chunks(source.num_rows, per_row, 2**19)

@@ -34,7 +34,9 @@ def draw_prior(fit: Fit, rng: np.random.Generator, draws: int) -> Sites:
     sites = {"class_probs": fit.prior_on_classes.draw(rng, draws)}
     for group in fit.generative_groups:
         shape = (fit.num_classes, group.width)
-        drawn = group.prior._draw(rng, draws, shape) if group.conjugate else _run_prior(group, rng, draws, shape)
+        drawn = (
+            group.prior._draw(rng, draws, shape) if group.conjugate else _run_prior(group, rng, draws, shape)
+        )
         sites |= by_site(group, drawn, axis=2)
     return sites
 
@@ -49,4 +51,6 @@ def _run_prior(group: Group, rng: np.random.Generator, draws: int, shape: tuple[
         return {name: site["value"] for name, site in trace.items() if site["type"] == "sample"}
 
     with jax.enable_x64(True):
-        return jax.device_get(jax.jit(jax.vmap(one))(jax.random.split(jax.random.key(rng.integers(2**31)), draws)))
+        return jax.device_get(
+            jax.jit(jax.vmap(one))(jax.random.split(jax.random.key(rng.integers(2**31)), draws))
+        )

@@ -147,7 +147,9 @@ class Fit:
             pairs = list(zip(densities, self.groups, strict=True))
             uncalibrated = log_prior, tuple(d.weight * group.first.generative for d, group in pairs)
             log_prior, densities = log_prior + self.offsets, tuple(_weighted(d, g) for d, g in pairs)
-        return Predictor(_log_prior=log_prior, _densities=densities, _uncalibrated=uncalibrated, _layout=self.layout)
+        return Predictor(
+            _log_prior=log_prior, _densities=densities, _uncalibrated=uncalibrated, _layout=self.layout
+        )
 
     @property
     def layout(self) -> Layout:
@@ -170,7 +172,9 @@ class Fit:
 
     def without_rows(self) -> "Fit":
         """The same recipe with empty statistics."""
-        groups = tuple(replace(group, statistics=group.statistics.map(np.zeros_like)) for group in self.groups)
+        groups = tuple(
+            replace(group, statistics=group.statistics.map(np.zeros_like)) for group in self.groups
+        )
         return replace(self, class_counts=np.zeros_like(self.class_counts), groups=groups)
 
 
@@ -199,7 +203,11 @@ def parameters_at(group: Group, draws: dict[str, np.ndarray], num_classes: int) 
     sites = {}
     for name, shape in site_shapes(group, num_classes).items():
         by_block = [draws[f"{block.name}.{name}"] for block in group.blocks]
-        sites[name] = np.stack([a.reshape(len(a), num_classes, -1) for a in by_block], 2) if not group.first.wide else by_block[0]
+        sites[name] = (
+            np.stack([a.reshape(len(a), num_classes, -1) for a in by_block], 2)
+            if not group.first.wide
+            else by_block[0]
+        )
         sites[name] = sites[name].reshape(len(by_block[0]), *shape)
     if group.conjugate:
         return sites

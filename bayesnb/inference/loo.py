@@ -19,7 +19,9 @@ def taken_out(rows: Rows) -> Float[np.ndarray, "rows 1"]:
     return np.ones((len(rows.y), 1)) if rows.weight is None else np.minimum(rows.weight, 1)[:, None]
 
 
-def own_class_terms(group: Group, x: Array, y: np.ndarray, taken: np.ndarray) -> Float[np.ndarray, "rows blocks"]:
+def own_class_terms(
+    group: Group, x: Array, y: np.ndarray, taken: np.ndarray
+) -> Float[np.ndarray, "rows blocks"]:
     """Each block's unweighted log predictive in the row's own class, fitted without the row."""
     if isinstance(group.family, TokenFamily):
         return group.posterior._leave_out(x, y, taken) * damper(x, group.first.damping)
@@ -28,7 +30,9 @@ def own_class_terms(group: Group, x: Array, y: np.ndarray, taken: np.ndarray) ->
     return terms.sum(1, keepdims=True) if group.first.wide else terms
 
 
-def leave_one_out(fit: Fit, rows: Rows, joint: Float[np.ndarray, "rows classes"]) -> Float[np.ndarray, " rows"]:
+def leave_one_out(
+    fit: Fit, rows: Rows, joint: Float[np.ndarray, "rows classes"]
+) -> Float[np.ndarray, " rows"]:
     """log p(y given x) of each row, given the other rows and the same prior.
 
     `joint` is the ordinary posterior predictive: taking a row out changes its own class alone.
@@ -46,6 +50,8 @@ def leave_one_out(fit: Fit, rows: Rows, joint: Float[np.ndarray, "rows classes"]
         result[chunk] = special.log_softmax(score + evidence, axis=1)[own]
 
     tokens = [isinstance(group.family, TokenFamily) for group in fit.groups]
-    widths = [rows.source.row_lengths(g).mean() if t else g.width for g, t in zip(fit.groups, tokens, strict=True)]
+    widths = [
+        rows.source.row_lengths(g).mean() if t else g.width for g, t in zip(fit.groups, tokens, strict=True)
+    ]
     each_chunk(run, row_chunks(len(rows.y), sum(widths), 2**17))
     return result

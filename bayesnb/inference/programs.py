@@ -20,7 +20,9 @@ def features_of(group: Group, family: Any) -> list[Feature]:
     """The group's blocks apart again, each with its share of `family`."""
     if group.first.wide:
         return [Feature(group.first.name, family, group.width, group.informative)]
-    return [Feature(b.name, family._column(j), None, group.informative[j]) for j, b in enumerate(group.blocks)]
+    return [
+        Feature(b.name, family._column(j), None, group.informative[j]) for j, b in enumerate(group.blocks)
+    ]
 
 
 def by_site(group: Group, values: dict[str, Array], axis: int) -> dict[str, Array]:
@@ -47,8 +49,12 @@ class Program:
         for group, part in zip(fit.groups, parts, strict=True):
             if group.first.generative:
                 features += features_of(group, group.family._prior(group.statistics, alpha))
-                cells += [part if part is None or group.first.wide else part[:, j] for j in range(len(group.blocks))]
-        sizes = {len(given) for given in (parts[0], y, sample_weight) if given is not None} | {num_rows} - {None}
+                cells += [
+                    part if part is None or group.first.wide else part[:, j] for j in range(len(group.blocks))
+                ]
+        sizes = {len(given) for given in (parts[0], y, sample_weight) if given is not None} | {num_rows} - {
+            None
+        }
         if len(sizes) > 1:
             raise ValueError(f"x, y, sample_weight and num_rows disagree on the number of rows: {sizes}.")
         weight = jnp.ones(next(iter(sizes), 1)) if sample_weight is None else jnp.asarray(sample_weight)

@@ -35,6 +35,7 @@ def run_nuts(model: Standardised, method: NUTS) -> tuple[Chains, dict[str, np.nd
         chain_method="vectorized",
         progress_bar=sys.stderr.isatty(),
     )
+
     # Compiled as a whole, unless the bar needs the steps one by one: NumPyro's set-up is otherwise eager.
     def run(key: jax.Array) -> tuple[jax.Array, dict[str, jax.Array]]:
         mcmc.run(key, extra_fields=tuple(SAMPLER_STATISTICS))
@@ -55,7 +56,9 @@ def _check_chains(z: Chains, divergences: int, sites: list[str]) -> None:
     problems, remedies = [], []
     if divergences:
         problems.append(f"{divergences} transitions diverged")
-        remedies.append("raise NUTS(target_accept_prob=...) towards 0.99, or use tighter or non-centred priors")
+        remedies.append(
+            "raise NUTS(target_accept_prob=...) towards 0.99, or use tighter or non-centred priors"
+        )
     if r_hat.max() > MAX_R_HAT:
         problems.append(f"R-hat is {r_hat.max():.2f} near site {quote(sites[r_hat.argmax()])}")
     if effective.min() < MIN_EFFECTIVE_DRAWS:
@@ -64,7 +67,9 @@ def _check_chains(z: Chains, divergences: int, sites: list[str]) -> None:
         remedies.append("raise NUTS(num_warmup=..., num_samples=...)")
     if problems:
         advice = "; ".join(remedies)
-        warn(f"NUTS may not have converged: {'; '.join(problems)}. To mend it, {advice}. See az.summary(model.to_arviz()).")
+        warn(
+            f"NUTS may not have converged: {'; '.join(problems)}. To mend it, {advice}. See az.summary(model.to_arviz())."
+        )
 
 
 def run_svi(model: Standardised, method: SVI) -> tuple[Chains, dict[str, np.ndarray]]:

@@ -34,7 +34,9 @@ def sample(fit: Fit, rows: Rows) -> Fit:
     drawn = _run(grouped_program(fit, groups, rows), start | {"class_probs": fit.class_probs}, fit)
     sites = {name: draws for name, draws in drawn.sites.items() if name == "class_probs"}
     for group in groups:
-        own = {name: drawn.sites[f"{group.first.name}.{name}"] for name in site_shapes(group, fit.num_classes)}
+        own = {
+            name: drawn.sites[f"{group.first.name}.{name}"] for name in site_shapes(group, fit.num_classes)
+        }
         sites |= by_site(group, own, axis=3)
     return replace(fit, samples=Samples(sites, drawn.sampler))
 
@@ -54,7 +56,9 @@ def grouped_program(fit: Fit, groups: Sequence[Group], rows: Rows) -> Callable[[
             feature = Feature(group.first.name, group.prior, group.width, group.informative)
             parameters = feature.sample_parameters(fit.num_classes)
             if x is None:
-                numpyro.factor(f"{feature.name}.x", group.prior._log_likelihood_of(parameters, group.evidence))
+                numpyro.factor(
+                    f"{feature.name}.x", group.prior._log_likelihood_of(parameters, group.evidence)
+                )
                 continue
             with plate_of_rows(weight):
                 feature.sample_cells({name: value[rows.y] for name, value in parameters.items()}, x)
@@ -66,7 +70,9 @@ def sample_user_program(fit: Fit, rows: Rows) -> Fit:
     """The fit with draws of all sites of the user's program. Here `rows.y` may hold -1."""
     assert fit.user_program is not None
     if None in fit.layout.columns:
-        raise ValueError("Your own program gets a plain array, which holds no Text. Pass counts with Multinomial().")
+        raise ValueError(
+            "Your own program gets a plain array, which holds no Text. Pass counts with Multinomial()."
+        )
     x = np.empty((len(rows.y), fit.num_columns))
     for group in fit.groups:
         cells = plain(rows.source.reader(group)(slice(None)))
@@ -82,7 +88,9 @@ def _prior_draws(program: Callable[[], Any], sites: list[str]) -> dict[str, np.n
     """Taken now, since the program may need its data to run at all."""
     with jax.enable_x64(True), numpyro.validation_enabled(False):
         try:
-            draws = jax.jit(numpyro.infer.Predictive(program, num_samples=1000, return_sites=sites))(jax.random.key(0))
+            draws = jax.jit(numpyro.infer.Predictive(program, num_samples=1000, return_sites=sites))(
+                jax.random.key(0)
+            )
         except NotImplementedError:  # an improper prior has no draws
             return {}
     return jax.device_get(draws)
@@ -105,7 +113,9 @@ def _check_sites(program: Callable[[], Any], fit: Fit) -> None:
         found = {name: value.shape for name, value in jax.eval_shape(sites).items()}
     needed: dict[str, tuple[int, ...]] = {"class_probs": (fit.num_classes,)}
     for group in fit.groups:
-        blank = {name: np.broadcast_to(0, shape) for name, shape in site_shapes(group, fit.num_classes).items()}
+        blank = {
+            name: np.broadcast_to(0, shape) for name, shape in site_shapes(group, fit.num_classes).items()
+        }
         needed |= {name: value.shape for name, value in by_site(group, blank, axis=1).items()}
     if lacking := [name for name in needed if name not in found]:
         raise ValueError(
@@ -114,7 +124,9 @@ def _check_sites(program: Callable[[], Any], fit: Fit) -> None:
         )
     for name, shape in needed.items():
         if [n for n in found[name] if n != 1] != [n for n in shape if n != 1]:
-            raise ValueError(f"The site {quote(name)} must have shape {shape}, classes first, not {found[name]}.")
+            raise ValueError(
+                f"The site {quote(name)} must have shape {shape}, classes first, not {found[name]}."
+            )
 
 
 def _run(program: Callable[[], Any], start: dict[str, Array], fit: Fit) -> Samples:
@@ -128,6 +140,10 @@ def _run(program: Callable[[], Any], start: dict[str, Array], fit: Fit) -> Sampl
         if isinstance(method, Point):
             z, sampler = np.zeros((1, 1, len(model.centre))), dict[str, np.ndarray]()
         else:
-            z, sampler = samplers.run_nuts(model, method) if isinstance(method, NUTS) else samplers.run_svi(model, method)
+            z, sampler = (
+                samplers.run_nuts(model, method)
+                if isinstance(method, NUTS)
+                else samplers.run_svi(model, method)
+            )
         sites = model.constrain(z)
     return Samples(sites, sampler, derived=tuple(name for name in sites if name not in model.latent))

@@ -53,7 +53,10 @@ def score(fit: Fit, source: Source, what: str) -> np.ndarray:
         rows, size = chunk
         cells = [read(rows) for read in readers]
         count, tiles = cells[0].shape[0], max(size // MANY_ROWS, 1) if on_cpu else 1
-        parts = [_padded(x, size, isinstance(d, DirichletTokens)) for x, d in zip(cells, fit.densities, strict=True)]
+        parts = [
+            _padded(x, size, isinstance(d, DirichletTokens))
+            for x, d in zip(cells, fit.densities, strict=True)
+        ]
         scores = _compiled(_log_density if what == "log_density" else _scores, tiles, predictor, parts)
         result[rows] = np.asarray(scores[what])[:count]
         impossible = np.isneginf(np.asarray(scores.get("best", [0.0]))[:count]).sum()
@@ -126,7 +129,9 @@ def encode(fit: Fit, source: Source) -> Encoded:
 def host_chunks(fit: Fit, source: Source, per_cell: int) -> list[slice]:
     """Chunks for work on the host that holds `per_cell` numbers for each cell."""
     widths = (
-        source.row_lengths(g).mean() if g.first.sparse and source.num_rows and not fit.is_drawn(g) else g.width
+        source.row_lengths(g).mean()
+        if g.first.sparse and source.num_rows and not fit.is_drawn(g)
+        else g.width
         for g in fit.groups
     )
     return row_chunks(source.num_rows, sum(widths) * per_cell, 2**20)

@@ -56,7 +56,9 @@ class Standardised:
         probe = np.arange(len(self.centre)) % MAX_PROBES
         curvature = np.zeros(len(probe))
         for used in (probe == k for k in np.unique(probe)):
-            curvature[used] = np.abs(self._probe(self.centre, self.scale * used)[1][1])[used] / self.scale[used]
+            curvature[used] = (
+                np.abs(self._probe(self.centre, self.scale * used)[1][1])[used] / self.scale[used]
+            )
         usable = np.isfinite(curvature) & (curvature > 0)
         self.scale[usable] = curvature[usable] ** -0.5
 
@@ -107,7 +109,11 @@ def _unconstrained_start(program: Callable[[], Any], start: dict[str, Array], ke
         if value is None or np.size(value) != np.prod(shape):
             return init_to_median(site)
         value, support = jnp.reshape(value, shape), site["fn"].support
-        return jnp.where(support(value).all(), value, biject_to(support)(jnp.zeros(biject_to(support).inverse_shape(shape))))
+        return jnp.where(
+            support(value).all(),
+            value,
+            biject_to(support)(jnp.zeros(biject_to(support).inverse_shape(shape))),
+        )
 
     trace = handlers.trace(handlers.substitute(handlers.seed(program, key), substitute_fn=choose)).get_trace()
     return {name: biject_to(s["fn"].support).inv(s["value"]) for name, s in trace.items() if is_latent(s)}

@@ -16,12 +16,17 @@ MOST_CLASSES = 8
 
 def describe(tally: Tally) -> str:
     schema, fit = tally.schema, tally.fit
-    counts = [f"{quote(label)} ({count:,.10g})" for label, count in zip(schema.classes, fit.class_counts, strict=True)]
+    counts = [
+        f"{quote(label)} ({count:,.10g})"
+        for label, count in zip(schema.classes, fit.class_counts, strict=True)
+    ]
     more = f" and {len(counts) - MOST_CLASSES:,} more" if len(counts) > MOST_CLASSES else ""
     columns: dict[str, list[Any]] = {}
     for block, _ in blocks_of(fit.generative_groups):
         columns.setdefault(type(block.family).__name__, []).extend(schema.names[list(block.columns)].tolist())
-    lines = {"classes": ", ".join(counts[:MOST_CLASSES]) + more} | {k: listing(v, 6) for k, v in columns.items()}
+    lines = {"classes": ", ".join(counts[:MOST_CLASSES]) + more} | {
+        k: listing(v, 6) for k, v in columns.items()
+    }
     target = "" if schema.target is None else f" of {quote(schema.target)}"
     title = f"Model: {name_of(fit.method)} fit{target} on {fit.class_counts.sum():,.10g} rows"
     return "\n".join([title, *(f"  {name:{max(map(len, lines))}}  {text}" for name, text in lines.items())])

@@ -60,7 +60,11 @@ def fit(
 
 
 def first_tally(
-    training: Training, method: Method, families: Any, class_prior: Any, program: Callable[..., Any] | None = None
+    training: Training,
+    method: Method,
+    families: Any,
+    class_prior: Any,
+    program: Callable[..., Any] | None = None,
 ) -> tuple[Tally, Rows]:
     """Choose the families, and count."""
     schema, blocks, cells = describe(training, families, guess_codes=program is None)
@@ -77,7 +81,9 @@ def first_tally(
     if training.table.named:
         warn_of_odd_strings(blocks, cells)
     prior = read_class_prior(class_prior, schema.classes)
-    return Tally(schema, Fit(method, prior, labelled.class_counts, groups, len(schema.names), user_program=program)), rows
+    return Tally(
+        schema, Fit(method, prior, labelled.class_counts, groups, len(schema.names), user_program=program)
+    ), rows
 
 
 def _infer(counted: Fit, rows: Rows) -> Fit:
@@ -100,7 +106,9 @@ def _check_program(program: Any, method: Method) -> None:
     if program is not None and not callable(program):
         raise TypeError(f"program must be a NumPyro model function, not {quote(program)}.")
     if program is not None and not isinstance(method, NUTS | SVI):
-        raise ValueError(f"Your own program has no closed form: use method='nuts' or 'svi', not {name_of(method)!r}.")
+        raise ValueError(
+            f"Your own program has no closed form: use method='nuts' or 'svi', not {name_of(method)!r}."
+        )
 
 
 def merge(models: Iterable[Model]) -> Model:

@@ -128,7 +128,12 @@ class Model:
         return self._by_class(*self._score(data, "joint"))
 
     def predict_set(
-        self, data: Any, coverage: float = 0.9, *, calibration: tuple[Any, Any] | None = None, allow_empty: bool = False
+        self,
+        data: Any,
+        coverage: float = 0.9,
+        *,
+        calibration: tuple[Any, Any] | None = None,
+        allow_empty: bool = False,
     ) -> pd.DataFrame:
         """Conformal sets: for each row, whether each class is in a set that holds the truth with `coverage`.
 
@@ -138,7 +143,9 @@ class Model:
         check_share("coverage", coverage)
         scores, weights = requirements.conformal_scores(self._tally, calibration)
         cells, log_proba = self._score(data, "log_proba")
-        return self._by_class(cells, decisions.conformal_sets(log_proba, scores, weights, coverage, allow_empty))
+        return self._by_class(
+            cells, decisions.conformal_sets(log_proba, scores, weights, coverage, allow_empty)
+        )
 
     def explain(self, data: Any, *, top: int = 10) -> pd.DataFrame:
         """Each block's log evidence for each class, indexed by (row, block, term).
@@ -165,7 +172,11 @@ class Model:
         requirements.draws(self._fit, "sample_proba", draws, seed)
         cells, log_proba = self._score(data, "log_proba")
         drawn = uncertainty.sample_proba(self._fit, cells, np.exp(log_proba), draws, seed)
-        coords = {"draw": np.arange(draws), "row": cells.table.index.to_numpy(), "class": self.classes.to_numpy()}
+        coords = {
+            "draw": np.arange(draws),
+            "row": cells.table.index.to_numpy(),
+            "class": self.classes.to_numpy(),
+        }
         return xarray.DataArray(drawn, coords, tuple(coords), name="probability")
 
     def uncertainty(self, data: Any, level: float = 0.9, draws: int = 200, seed: int = 0) -> pd.DataFrame:
@@ -199,7 +210,9 @@ class Model:
         requirements.closed_form_posterior(self._fit, "loo")
         rows, index = requirements.training_rows(self._tally, data, target, sample_weight)
         exact = self._fit.exact()
-        return pd.Series(leave_one_out(exact, rows, scoring.score(exact, rows.source, "joint")), index, name="loo")
+        return pd.Series(
+            leave_one_out(exact, rows, scoring.score(exact, rows.source, "joint")), index, name="loo"
+        )
 
     def to_arviz(
         self,
@@ -234,7 +247,14 @@ class Model:
         return table
 
     def predictive_check(
-        self, data: Any, target: Any, *, prior: bool = False, level: float = 0.9, draws: int = 200, seed: int = 0
+        self,
+        data: Any,
+        target: Any,
+        *,
+        prior: bool = False,
+        level: float = 0.9,
+        draws: int = 200,
+        seed: int = 0,
     ) -> pd.DataFrame:
         """Each class's statistics in each column, against their spread over tables drawn from the model.
 
@@ -245,7 +265,9 @@ class Model:
         check_whole("draws", draws)
         rows, _ = requirements.labelled_rows(self._tally, data, target)
         sites = simulation.draw_sites(self._fit, np.random.default_rng(seed), draws, prior)
-        return simulation.predictive_check(self._fit, rows, self._schema.names, self._schema.classes, sites, level, seed)
+        return simulation.predictive_check(
+            self._fit, rows, self._schema.names, self._schema.classes, sites, level, seed
+        )
 
     # More rows, files, JAX and NumPyro
 
@@ -254,7 +276,9 @@ class Model:
         self._tally.check_mergeable()
         batch = self._tally.of_rows(read_training(data, target, sample_weight).labelled())
         if self._fit.calibration is not None:
-            warn("A calibrated model updates its statistics, but keeps its families, priors and weights. Refit to renew those.")
+            warn(
+                "A calibrated model updates its statistics, but keeps its families, priors and weights. Refit to renew those."
+            )
         return self._checked(self._tally + batch)
 
     def save(self, path: str | PathLike[str]) -> None:

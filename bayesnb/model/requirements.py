@@ -29,7 +29,9 @@ def closed_form_posterior(fit: Fit, member: str) -> None:
     posterior(fit, member)
     others = [group.first for group in fit.groups if not group.conjugate]
     if others or fit.user_program is not None:
-        cause = "your own program" if fit.user_program else f"column {quote(others[0].name)}, {others[0].family},"
+        cause = (
+            "your own program" if fit.user_program else f"column {quote(others[0].name)}, {others[0].family},"
+        )
         raise ValueError(
             f"{member} needs a closed form, and {cause} has none. "
             "To compare such models, use az.loo(model.to_arviz(data, target))."
@@ -59,7 +61,9 @@ def training_rows(tally: Tally, data: Any, target: Any, sample_weight: Any) -> t
         for ours, theirs in zip(fit.groups, rows.count(fit.groups), strict=True):
             if not ours.statistics.matches(theirs.statistics):
                 pairs = zip(ours.by_block(), theirs.by_block(), strict=True)
-                cause = f"column {quote(next(b.name for (b, s), (_, t) in pairs if not s.matches(t)))} differs"
+                cause = (
+                    f"column {quote(next(b.name for (b, s), (_, t) in pairs if not s.matches(t)))} differs"
+                )
     if cause:
         raise ValueError(
             f"These rows do not reproduce the model's statistics: {cause}. Pass the training rows, with the same "

@@ -69,7 +69,9 @@ def plain(x: Array) -> Array:
         return x.high + x.low
     if isinstance(x, SparseRows):
         rows = jnp.arange(len(x.values))[:, None]
-        return jnp.zeros((len(rows), x.num_columns), jnp.result_type(x.values)).at[rows, x.columns].add(x.values)
+        return (
+            jnp.zeros((len(rows), x.num_columns), jnp.result_type(x.values)).at[rows, x.columns].add(x.values)
+        )
     return x.toarray() if scipy.sparse.issparse(x) else x
 
 

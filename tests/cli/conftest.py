@@ -26,7 +26,13 @@ def bayesnb(capsys, tmp_path, monkeypatch):
     def run(*arguments, stdin=""):
         monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
         with pytest.raises(SystemExit) as stop:
-            main([word for part in arguments for word in (part.split() if isinstance(part, str) else [str(part)])])
+            main(
+                [
+                    word
+                    for part in arguments
+                    for word in (part.split() if isinstance(part, str) else [str(part)])
+                ]
+            )
         return Result(stop.value.code, *capsys.readouterr())
 
     return run

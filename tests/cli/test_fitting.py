@@ -10,7 +10,9 @@ import bayesnb as bnb
 @pytest.fixture
 def small_chunks(monkeypatch):
     def resized(batches):
-        return ((batch.slice(start, 20), share) for batch, share in batches for start in range(0, len(batch), 20))
+        return (
+            (batch.slice(start, 20), share) for batch, share in batches for start in range(0, len(batch), 20)
+        )
 
     monkeypatch.setattr("bayesnb.files.table._gathered", resized)
 
@@ -34,7 +36,9 @@ def test_chunks_give_the_model_of_one_read(bayesnb, plants, small_chunks, method
 
 def test_a_closed_form_fit_never_holds_more_than_a_chunk(bayesnb, plants, small_chunks, monkeypatch):
     sizes, update = [], bnb.Model.update
-    monkeypatch.setattr(bnb.Model, "update", lambda model, rows, *rest: sizes.append(len(rows)) or update(model, rows, *rest))
+    monkeypatch.setattr(
+        bnb.Model, "update", lambda model, rows, *rest: sizes.append(len(rows)) or update(model, rows, *rest)
+    )
     assert bayesnb("fit plants.csv --target kind -o m.bnb").status == 0
     assert sizes == [20, 20]
 
@@ -52,8 +56,12 @@ def test_a_prior_may_name_a_class_that_shows_late(bayesnb, plants, small_chunks)
 
 
 def test_flags_override_a_spec(bayesnb, plants):
-    Path("s.toml").write_text('target = "other"\nmethod = "nuts"\nfamilies.height = "poisson"\nignore = ["colour"]')
-    bayesnb("fit plants.csv --spec s.toml --target kind --method point --ignore height --categorical colour -o m.bnb")
+    Path("s.toml").write_text(
+        'target = "other"\nmethod = "nuts"\nfamilies.height = "poisson"\nignore = ["colour"]'
+    )
+    bayesnb(
+        "fit plants.csv --spec s.toml --target kind --method point --ignore height --categorical colour -o m.bnb"
+    )
     assert_same_model("m.bnb", bnb.fit(plants[["colour", "kind"]], "kind"), plants)
 
 

@@ -47,7 +47,9 @@ def test_a_level_means_the_same_in_a_file_of_one_row(bayesnb, level, probability
 
 
 def test_a_model_from_python_keeps_the_types_of_its_levels(bayesnb):
-    rows = pd.DataFrame({"wet": [True, False, True], "n": [1, 2, 2], "on": [True, False, False], "y": [1, 0, 0]})
+    rows = pd.DataFrame(
+        {"wet": [True, False, True], "n": [1, 2, 2], "on": [True, False, False], "y": [1, 0, 0]}
+    )
     model = bnb.fit(rows, "y", families={"n": bnb.Categorical(), "on": bnb.Bernoulli()})
     model.save("m.bnb")
     table = bayesnb("predict m.bnb -", stdin=rows.to_csv(index=False).upper()).table()
@@ -56,7 +58,10 @@ def test_a_model_from_python_keeps_the_types_of_its_levels(bayesnb):
 
 def test_a_headerless_file_may_lack_the_target(bayesnb):
     bayesnb("fit - --no-header --target 1 -o m.bnb", stdin="a,p,u\na,p,v\nb,q,v\nb,q,u\n")
-    assert bayesnb("predict m.bnb - --no-header", stdin="q,u\np,u\n").table().prediction.tolist() == ["b", "a"]
+    assert bayesnb("predict m.bnb - --no-header", stdin="q,u\np,u\n").table().prediction.tolist() == [
+        "b",
+        "a",
+    ]
 
 
 def test_a_file_of_messages_is_not_split_at_commas_or_spaces(bayesnb):
