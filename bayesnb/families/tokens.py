@@ -35,7 +35,9 @@ class TokenSequence(dist.Distribution):
         super().__init__(batch_shape=probs.shape[:-1], event_shape=probs.shape[-1:], validate_args=False)
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
-        return jax.random.multinomial(key, self.length, self.probs, shape=self.shape(sample_shape))
+        # Not `shape=`, which has the token axis in some versions of JAX and lacks it in others.
+        probs = jnp.broadcast_to(self.probs, self.shape(sample_shape))
+        return jax.random.multinomial(key, self.length, probs)
 
     def log_prob(self, value: Array, intermediates: Any = None) -> Array:
         return weigh(jnp.asarray(value), log(self.probs)).sum(-1)
