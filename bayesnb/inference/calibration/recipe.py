@@ -1,6 +1,7 @@
 """The calibrated method from start to end."""
 
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from jaxtyping import Float
@@ -22,8 +23,9 @@ LEAST_ROWS = 500
 MAX_VIEWS = 1000  # since Newton's method is cubic in them
 
 
-def calibrate(fit: Fit, rows: Rows, method: Calibrated) -> Fit:
+def calibrate(fit: Fit, rows: Rows) -> Fit:
     """Turn the posterior given these rows into a pool of views, weighted by their leave-one-out scores."""
+    method = cast(Calibrated, fit.method)
     sample = subsample(rows, fit.groups, _sample_size(fit, method), method.seed)
     # The weights are learned at the rows' own class frequencies, whatever prior the user then applies.
     labels = _labels(sample, ClassPrior(rows.class_counts + 1))
