@@ -1,0 +1,145 @@
+"""A model as the JSON of format 1. What a key means here never changes: a change is a new format."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.blocks import regroup
+from bayesnb.data.labels import as_index
+from bayesnb.data.schema import Schema
+from bayesnb.data.tally import Tally
+from bayesnb.families.class_prior import ClassPrior
+from bayesnb.inference.checks import check_concentration
+from bayesnb.inference.fit import Calibration, Fit, Samples, site_shapes
+from bayesnb.messages import quote
+from bayesnb.methods import Calibrated
+from bayesnb.storage.arrays import Numbers, require
+from bayesnb.storage.blocks import read_block, write_block
+from bayesnb.storage.recipes import OWN_CODE, read_method, write_method
+from bayesnb.storage.values import read_value, read_values, write_value, write_values
+
+
+def write_manifest(tally: Tally, numbers: Numbers) -> dict[str, Any]:
+    schema, fit = tally.schema, tally.fit
+    require(fit.user_program is None, f"it has your own program, and a model file holds no code. {OWN_CODE}")
+    return {
+        "target": write_value(schema.target),
+        "classes": write_values(schema.classes),
+        "columns": write_values(schema.names.tolist()),
+        "unused_columns": write_values(schema.unused),
+        "method": write_method(fit.method),
+        "class_prior": fit.class_prior and _write_class_prior(fit.class_prior, numbers),
+        "class_counts": numbers.put(fit.class_counts),
+        # In the order in which their evidence is added, so that not even the last bit of a score changes.
+        "blocks": [write_block(*counted, numbers) for group in fit.groups for counted in group.by_block()],
+        "samples": fit.samples and _write_samples(fit.samples, numbers),
+        "calibration": fit.calibration and _write_calibration(fit.calibration, numbers),
+    }
+
+
+def read_manifest(written: dict[str, Any], numbers: Numbers) -> Tally:
+    classes, names = _distinct(written, "classes"), _distinct(written, "columns")
+    numbered = all(type(name) is int and name == j for j, name in enumerate(names))
+    schema = Schema(
+        names=pd.RangeIndex(len(names)) if numbered else as_index(names),
+        classes=classes,
+        target=read_value(written["target"]),
+        unused=read_values(written["unused_columns"]),
+    )
+    prior, samples, calibration = written["class_prior"], written["samples"], written["calibration"]
+    fit = Fit(
+        method=read_method(written["method"]),
+        class_prior=None if prior is None else _read_class_prior(prior, numbers, len(classes)),
+        class_counts=numbers.checked("class_counts", written["class_counts"], (len(classes),)),
+        groups=regroup(read_block(block, numbers, len(classes)) for block in written["blocks"]),
+        num_columns=len(names),
+        samples=None if samples is None else _read_samples(samples, numbers),
+        calibration=None if calibration is None else _read_calibration(calibration, numbers, len(classes)),
+    )
+    _check_blocks(fit)
+    _check_draws(fit)
+    require(
+        (calibration is not None) == isinstance(fit.method, Calibrated),
+        "its calibration does not suit its method",
+    )
+    return Tally(schema, fit)
+
+
+def _distinct(written: dict[str, Any], key: str) -> tuple[Any, ...]:
+    values = read_values(written[key])
+    require(0 < len(values) == len(set(values)), f"its {key} are missing or not distinct")
+    return values
+
+
+def _write_class_prior(prior: ClassPrior, numbers: Numbers) -> dict[str, Any]:
+    kind = "uniform" if prior.uniform else "fixed" if prior.fixed else "dirichlet"
+    return {"kind": kind, "values": numbers.put(prior.values)}
+
+
+def _read_class_prior(written: dict[str, Any], numbers: Numbers, num_classes: int) -> ClassPrior:
+    fixed = {"dirichlet": False, "fixed": True, "uniform": True}[written["kind"]]
+    values = numbers.checked("class_prior", written["values"], (num_classes,))
+    return ClassPrior(values, fixed=fixed, uniform=written["kind"] == "uniform")
+
+
+def _write_samples(samples: Samples, numbers: Numbers) -> dict[str, Any]:
+    return {
+        "sites": {name: numbers.put(draws) for name, draws in samples.sites.items()},
+        "sampler": {name: numbers.put(values) for name, values in samples.sampler.items()},
+    }
+
+
+def _read_samples(written: dict[str, Any], numbers: Numbers) -> Samples:
+    sites, sampler = (
+        {name: numbers.get(at) for name, at in written[key].items()} for key in ("sites", "sampler")
+    )
+    shapes = {array.shape[:2] for array in (*sites.values(), *sampler.values())}
+    require(
+        sites and len(shapes) == 1 and len(shape := shapes.pop()) == 2 and all(shape), "its chains differ"
+    )
+    require(not any(np.isnan(draws).any() for draws in sites.values()), "its draws hold NaN")
+    return Samples(sites, sampler)
+
+
+def _write_calibration(calibration: Calibration, numbers: Numbers) -> dict[str, Any]:
+    return {
+        "offsets": numbers.put(calibration.offsets),
+        "scores": numbers.put(calibration.scores),
+        "score_weights": numbers.put(calibration.score_weights),
+    }
+
+
+def _read_calibration(written: dict[str, Any], numbers: Numbers, num_classes: int) -> Calibration:
+    scores = numbers.get(written["scores"])  # -inf for a class whose fixed probability is 0
+    require(scores.ndim == 1 and not np.isnan(scores).any(), "its calibration has no proper scores")
+    return Calibration(
+        offsets=numbers.checked("offsets", written["offsets"], (num_classes,), signed=True),
+        scores=scores,
+        score_weights=numbers.checked("score_weights", written["score_weights"], scores.shape),
+    )
+
+
+def _check_blocks(fit: Fit) -> None:
+    covered = sorted(column for group in fit.generative_groups for column in group.columns)
+    viewed = {column for group in fit.groups for column in group.columns}
+    require(covered == list(range(fit.num_columns)) == sorted(viewed), "its blocks do not cover its columns")
+    for group in fit.groups:
+        for block in group.blocks:
+            check_concentration(block, fit.method)
+
+
+def _check_draws(fit: Fit) -> None:
+    """Every site that has no closed form must be there, with as many numbers as its family takes."""
+    sizes = {
+        f"{block.name}.{name}": math.prod(shape) // len(group.blocks)
+        for group in filter(fit.is_drawn, fit.groups)
+        for name, shape in site_shapes(group, fit.num_classes).items()
+        for block in group.blocks
+    }
+    sites = {} if fit.samples is None else fit.samples.sites
+    if "class_probs" in sites:
+        sizes["class_probs"] = fit.num_classes
+    for name, size in sizes.items():
+        require(name in sites and sites[name][0, 0].size == size, f"it lacks draws of {quote(name)}")

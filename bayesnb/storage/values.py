@@ -1,0 +1,113 @@
+"""Labels, levels and names as JSON that keeps their types."""
+
+import datetime as dt
+import math
+import zoneinfo
+from collections.abc import Callable, Iterable
+from decimal import Decimal
+from fractions import Fraction
+from functools import cache
+from typing import Any, NamedTuple
+from uuid import UUID
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.messages import quote
+from bayesnb.storage.arrays import require
+
+
+class _Kind(NamedTuple):
+    type: type
+    parts: Callable[[Any], Iterable[Any]]  # simpler values
+    build: Callable[..., Any]  # the value again, from those
+
+
+@cache
+def _zones() -> set[str]:
+    return zoneinfo.available_timezones()
+
+
+def _zone(key: str) -> zoneinfo.ZoneInfo:
+    require(key in _zones(), f"this machine does not know the time zone {quote(key)}")
+    return zoneinfo.ZoneInfo(key)
+
+
+def _timestamp(ticks: int, unit: str, zone: dt.tzinfo | None) -> pd.Timestamp:
+    require(zone is None or isinstance(zone, dt.tzinfo), "a timestamp has no proper time zone")
+    stamp = pd.Timestamp(np.datetime64(ticks, unit))  # type: ignore[call-overload]
+    return stamp if zone is None else stamp.tz_localize(dt.UTC).tz_convert(zone)
+
+
+def _ticks(value: Any) -> tuple[int, str]:
+    return int(value.astype(np.int64)), np.datetime_data(value.dtype)[0]
+
+
+def _clock(value: Any) -> tuple[Any, ...]:
+    return value.replace(tzinfo=None).isoformat(), value.tzinfo, value.fold
+
+
+def _from_clock(kind: Any) -> Callable[..., Any]:
+    return lambda text, zone, fold: kind.fromisoformat(text).replace(tzinfo=zone, fold=fold)
+
+
+_NUMPY = "bool int8 int16 int32 int64 uint8 uint16 uint32 uint64 float16 float32 float64 str"
+KINDS = {
+    "tuple": _Kind(tuple, tuple, lambda *items: items),
+    "float": _Kind(float, lambda v: [repr(v)], float),
+    "complex": _Kind(complex, lambda v: [v.real, v.imag], complex),
+    "bytes": _Kind(bytes, lambda v: [v.hex()], bytes.fromhex),
+    "decimal": _Kind(Decimal, lambda v: [str(v)], Decimal),
+    "fraction": _Kind(Fraction, Fraction.as_integer_ratio, lambda above, below: Fraction(above, below)),
+    "uuid": _Kind(UUID, lambda v: [str(v)], UUID),
+    "date": _Kind(dt.date, lambda v: [v.isoformat()], dt.date.fromisoformat),
+    "time": _Kind(dt.time, _clock, _from_clock(dt.time)),
+    "datetime": _Kind(dt.datetime, _clock, _from_clock(dt.datetime)),
+    "timedelta": _Kind(dt.timedelta, lambda v: [v.days, v.seconds, v.microseconds], dt.timedelta),
+    "utc_offset": _Kind(dt.timezone, lambda v: [v.utcoffset(None)], dt.timezone),
+    "zone": _Kind(zoneinfo.ZoneInfo, lambda v: [v.key], _zone),
+    "pandas.timestamp": _Kind(pd.Timestamp, lambda v: [*_ticks(v.asm8), v.tzinfo], _timestamp),
+    "pandas.timedelta": _Kind(
+        pd.Timedelta, lambda v: _ticks(v.asm8), lambda *t: pd.Timedelta(np.timedelta64(*t))
+    ),
+    "pandas.period": _Kind(
+        pd.Period, lambda v: [v.ordinal, v.freqstr], lambda n, f: pd.Period(ordinal=n, freq=f)
+    ),
+    "pandas.interval": _Kind(pd.Interval, lambda v: [v.left, v.right, v.closed], pd.Interval),
+    "numpy.datetime64": _Kind(np.datetime64, _ticks, np.datetime64),
+    "numpy.timedelta64": _Kind(np.timedelta64, _ticks, np.timedelta64),
+    **{f"numpy.{n}": _Kind(np.dtype(n).type, lambda v: [v.item()], np.dtype(n).type) for n in _NUMPY.split()},
+}
+_NAME_OF = {kind.type: name for name, kind in KINDS.items()}
+_PLAIN = (str, int, bool, type(None))
+
+
+def write_value(value: Any) -> Any:
+    """JSON's own value where it has one, and otherwise `{kind: [parts]}`."""
+    if type(value) in _PLAIN or (type(value) is float and math.isfinite(value)):
+        return value
+    if name := _NAME_OF.get(type(value)):
+        written = {name: [write_value(part) for part in KINDS[name].parts(value)]}
+        if (back := read_value(written)) == value or repr(back) == repr(value):  # NaN equals nothing
+            return written
+    raise ValueError(
+        f"{quote(value)} is of type {type(value).__name__}, which a model file cannot hold without code. "
+        "Turn such labels, levels and names into strings or numbers, and fit again."
+    )
+
+
+def read_value(written: Any) -> Any:
+    if not isinstance(written, dict | list):
+        return written
+    require(isinstance(written, dict) and len(written) == 1, f"{quote(written)} is no value")
+    ((name, parts),) = written.items()  # type: ignore[union-attr]
+    return KINDS[name].build(*read_values(parts))
+
+
+def write_values(values: Iterable[Any]) -> list[Any]:
+    return [write_value(value) for value in values]
+
+
+def read_values(written: Any) -> tuple[Any, ...]:
+    require(isinstance(written, list), f"{quote(written)} is no list")
+    return tuple(map(read_value, written))
