@@ -1,6 +1,10 @@
 """NumPyro's NUTS and SVI on a standardised program, and the warning when they go badly."""
 
 import sys
+from collections.abc import Iterator
+from functools import partial
+from operator import attrgetter
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,40 +15,61 @@ from numpyro.infer.autoguide import AutoNormal
 from bayesnb.inference.standardised import Standardised
 from bayesnb.messages import quote, warn
 from bayesnb.methods import NUTS, SVI
+from bayesnb.numerics.chunks import map_chunks
 
 Chains = Float[np.ndarray, "chains draws coordinates"]
 
 MAX_R_HAT = 1.05
 MIN_EFFECTIVE_DRAWS = 100
-# NumPyro's names for the sampler's statistics, and ArviZ's.
+# Steps in one compiled call. Between calls the progress bar moves, and Ctrl-C is heard.
+STRIDE = 50
+# ArviZ's names for the sampler's statistics, and NumPyro's.
 SAMPLER_STATISTICS = {
     "diverging": "diverging",
     "energy": "energy",
-    "num_steps": "n_steps",
-    "accept_prob": "acceptance_rate",
-    "adapt_state.step_size": "step_size",
+    "n_steps": "num_steps",
+    "acceptance_rate": "accept_prob",
+    "step_size": "adapt_state.step_size",
 }
 
 
 def run_nuts(model: Standardised, method: NUTS) -> tuple[Chains, dict[str, np.ndarray]]:
-    mcmc = infer.MCMC(
-        infer.NUTS(model, target_accept_prob=method.target_accept_prob),
-        num_warmup=method.num_warmup,
-        num_samples=method.num_samples,
-        num_chains=method.num_chains,
-        chain_method="vectorized",
-        progress_bar=sys.stderr.isatty(),
-    )
+    """Each chain runs on a thread of its own, so none waits for another's longest trajectory."""
+    kernel = infer.NUTS(potential_fn=model.energy, target_accept_prob=method.target_accept_prob)
 
-    # Compiled as a whole, unless the bar needs the steps one by one: NumPyro's set-up is otherwise eager.
-    def run(key: jax.Array) -> tuple[jax.Array, dict[str, jax.Array]]:
-        mcmc.run(key, extra_fields=tuple(SAMPLER_STATISTICS))
-        return mcmc.get_samples(group_by_chain=True)["z"], mcmc.get_extra_fields(group_by_chain=True)
+    def step(state: Any, _: None) -> tuple[Any, dict[str, jax.Array]]:
+        state = kernel.sample(state, (), {})
+        return state, {ours: attrgetter(theirs)(state) for ours, theirs in SAMPLER_STATISTICS.items()} | {
+            "z": state.z
+        }
 
-    z, extra = jax.device_get((run if mcmc.progress_bar else jax.jit(run))(jax.random.PRNGKey(method.seed)))
-    sampler = {ours: extra[theirs] for theirs, ours in SAMPLER_STATISTICS.items()}
+    begin = jax.jit(lambda seed, z: kernel.init(jax.random.key(seed), method.num_warmup, z))
+    rng, steps = np.random.default_rng(method.seed), method.num_warmup + method.num_samples
+    states = [begin(rng.integers(2**63), model.scatter(rng)) for _ in range(method.num_chains)]
+    stride = jax.jit(partial(jax.lax.scan, step, length=STRIDE)).lower(states[0]).compile()
+    strides: list[list[Any]] = []
+    for _ in _progress("NUTS", steps):
+        states, kept = map(list, zip(*map_chunks(lambda s: jax.block_until_ready(stride(s)), states)))
+        strides.append(jax.device_get(kept))
+    chains = {
+        name: np.concatenate([[chain[name] for chain in kept] for kept in strides], 1)
+        for name in strides[0][0]
+    }
+    sampler = {name: values[:, method.num_warmup : steps] for name, values in chains.items()}
+    z = sampler.pop("z")
     _check_chains(z, int(sampler["diverging"].sum()), model.sites)
     return z, sampler
+
+
+def _progress(name: str, steps: int) -> Iterator[int]:
+    """The first step of each stride, with a bar if standard error is a terminal."""
+    strides = range(0, steps, STRIDE)
+    if sys.stderr is None or not sys.stderr.isatty():
+        return iter(strides)
+    from rich.console import Console
+    from rich.progress import track
+
+    return iter(track(strides, name, console=Console(stderr=True), transient=True))
 
 
 def _check_chains(z: Chains, divergences: int, sites: list[str]) -> None:
@@ -55,36 +80,44 @@ def _check_chains(z: Chains, divergences: int, sites: list[str]) -> None:
     effective[effective < 0] = z.shape[0] * z.shape[1]
     problems, remedies = [], []
     if divergences:
-        problems.append(f"{divergences} transitions diverged")
+        problems.append(f"{divergences:,} of its transitions diverged")
         remedies.append(
             "raise NUTS(target_accept_prob=...) towards 0.99, or use tighter or non-centred priors"
         )
     if r_hat.max() > MAX_R_HAT:
-        problems.append(f"R-hat is {r_hat.max():.2f} near site {quote(sites[r_hat.argmax()])}")
+        problems.append(f"R-hat is {r_hat.max():.2f} at site {quote(sites[r_hat.argmax()])}")
     if effective.min() < MIN_EFFECTIVE_DRAWS:
-        problems.append(f"some parameters have only {effective.min():.0f} effective draws")
+        site = quote(sites[effective.argmin()])
+        problems.append(f"site {site} has only {effective.min():.0f} effective draws")
     if len(problems) > len(remedies):
         remedies.append("raise NUTS(num_warmup=..., num_samples=...)")
     if problems:
-        advice = "; ".join(remedies)
         warn(
-            f"NUTS may not have converged: {'; '.join(problems)}. To mend it, {advice}. See az.summary(model.to_arviz())."
+            f"NUTS may not have converged: {'; '.join(problems)}. To mend it, {'; '.join(remedies)}. "
+            "See az.summary(model.to_arviz())."
         )
 
 
 def run_svi(model: Standardised, method: SVI) -> tuple[Chains, dict[str, np.ndarray]]:
     guide = (method.guide or AutoNormal)(model)
+    if not hasattr(guide, "sample_posterior"):
+        raise TypeError(f"guide must make a NumPyro autoguide from a model, but it made {quote(guide)}.")
     optimiser = optim.Adam(lambda step: 0.1 * 0.01 ** (step / method.num_steps))
-    fit_key, draw_key = jax.random.split(jax.random.PRNGKey(method.seed))
     svi = infer.SVI(model, guide, optimiser, infer.Trace_ELBO(num_particles=4))
-    result = svi.run(fit_key, method.num_steps, progress_bar=sys.stderr.isatty(), stable_update=True)
-    z = guide.sample_posterior(draw_key, result.params, sample_shape=(method.num_samples,))["z"]
-    _check_losses(np.asarray(result.losses))
-    return np.asarray(z)[None], {}
+    state = svi.init(jax.random.key(method.seed))
+    stride = jax.jit(partial(jax.lax.scan, lambda state, _: svi.stable_update(state), length=STRIDE))
+    losses = []
+    for _ in _progress("SVI", method.num_steps):
+        state, loss = stride(state)
+        losses.append(np.asarray(loss))
+    _check_losses(np.concatenate(losses))
+    draw = partial(guide.sample_posterior, sample_shape=(method.num_samples,))
+    return np.asarray(jax.jit(draw)(state.rng_key, svi.get_params(state))["z"])[None], {}
 
 
 def _check_losses(losses: np.ndarray) -> None:
-    window = max(len(losses) // 4, 1)
-    earlier, last = losses[-2 * window : -window], losses[-window:]
-    if len(losses) < 100 or not earlier.mean() - last.mean() < 1 + last.std():
+    earlier, last = np.array_split(losses, 4)[2:]
+    with np.errstate(invalid="ignore"):
+        settled = len(losses) >= 100 and earlier.mean() - last.mean() < 1 + last.std()
+    if not settled:
         warn("SVI may not have converged: its loss had not settled. Raise SVI(num_steps=...), or use NUTS.")

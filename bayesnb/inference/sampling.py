@@ -1,7 +1,7 @@
 """Get what has no closed form: by NUTS, by SVI, or for a point fit as the posterior's mode."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,9 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import numpyro
+from jaxtyping import Float, Int
 from numpyro import handlers
 
 from bayesnb.blocks import Group
+from bayesnb.families.base import Parameters
 from bayesnb.inference import samplers
 from bayesnb.inference.fit import Fit, Samples, site_shapes
 from bayesnb.inference.programs import by_site
@@ -22,7 +24,6 @@ from bayesnb.methods import NUTS, SVI, Point, Posterior
 from bayesnb.numerics.cells import plain
 from bayesnb.numerics.functions import Array, log, weigh
 from bayesnb.program import Feature
-from bayesnb.program import rows as plate_of_rows
 
 
 def sample(fit: Fit, rows: Rows) -> Fit:
@@ -46,8 +47,11 @@ def grouped_program(fit: Fit, groups: Sequence[Group], rows: Rows) -> Callable[[
 
     So the cost of a step grows with neither the conjugate columns' rows nor, much, their number.
     """
-    cells = [None if group.conjugate else rows.source.reader(group)(slice(None)) for group in groups]
-    weight = np.ones(len(rows.y)) if rows.weight is None else rows.weight
+    tiles = None if all(group.conjugate for group in groups) else Tiles.of(rows)
+    cells = [
+        None if g.conjugate or tiles is None else tiles.cut(rows.source.reader(g)(slice(None)))
+        for g in groups
+    ]
 
     def program() -> None:
         if fit.is_sampled and not fit.prior_on_classes.fixed:
@@ -55,15 +59,39 @@ def grouped_program(fit: Fit, groups: Sequence[Group], rows: Rows) -> Callable[[
         for group, x in zip(groups, cells, strict=True):
             feature = Feature(group.first.name, group.prior, group.width, group.informative)
             parameters = feature.sample_parameters(fit.num_classes)
-            if x is None:
-                numpyro.factor(
-                    f"{feature.name}.x", group.prior._log_likelihood_of(parameters, group.evidence)
-                )
-                continue
-            with plate_of_rows(weight):
-                feature.sample_cells({name: value[rows.y] for name, value in parameters.items()}, x)
+            if x is None or tiles is None:
+                log_likelihood = group.prior._log_likelihood_of(parameters, group.evidence)
+            else:
+                log_likelihood = tiles.log_likelihood(group, parameters, x)
+            numpyro.factor(f"{feature.name}.x", log_likelihood)
 
     return program
+
+
+@dataclass(frozen=True, eq=False)
+class Tiles:
+    """Rows in runs of one class. What a likelihood does with its parameters alone is then done once a run."""
+
+    rows: Int[np.ndarray, "tiles rows"]
+    weight: Float[np.ndarray, "tiles rows"]  # 0 for padding
+    y: Int[np.ndarray, " tiles"]
+
+    @classmethod
+    def of(cls, rows: Rows) -> "Tiles":
+        size = len(rows.y) // (4 * rows.num_classes) + 1
+        members = (np.flatnonzero(rows.y == c) for c in range(rows.num_classes))
+        padded = [np.pad(own, (0, -len(own) % size), constant_values=-1) for own in members]
+        tiles = np.concatenate(padded).reshape(-1, size)
+        weight = (tiles >= 0) * (1.0 if rows.weight is None else rows.weight[tiles])
+        return cls(tiles, weight, rows.y[tiles[:, 0]])
+
+    def cut(self, x: np.ndarray) -> Float[np.ndarray, "tiles rows columns"]:
+        return np.where(self.weight[..., None] > 0, x[self.rows], np.nan)
+
+    def log_likelihood(self, group: Group, parameters: Parameters, x: np.ndarray) -> Float[Array, " columns"]:
+        own = {name: value[self.y, None] for name, value in parameters.items()}
+        terms = jax.vmap(group.prior._log_likelihood)(own, np.where(group.informative, x, np.nan))
+        return (self.weight[..., None] * terms[:, :, 0]).sum((0, 1))
 
 
 def sample_user_program(fit: Fit, rows: Rows) -> Fit:
@@ -136,7 +164,7 @@ def _run(program: Callable[[], Any], start: dict[str, Array], fit: Fit) -> Sampl
     # The mode of a user's program may be the neck of a funnel, which is no place to start a chain.
     climb = fit.user_program is None or isinstance(method, SVI)
     with jax.enable_x64(True), numpyro.validation_enabled(False):
-        model = Standardised(program, start, 0 if isinstance(method, Point) else method.seed, climb)
+        model = Standardised(program, start, climb)
         if isinstance(method, Point):
             z, sampler = np.zeros((1, 1, len(model.centre))), dict[str, np.ndarray]()
         else:
@@ -146,4 +174,4 @@ def _run(program: Callable[[], Any], start: dict[str, Array], fit: Fit) -> Sampl
                 else samplers.run_svi(model, method)
             )
         sites = model.constrain(z)
-    return Samples(sites, sampler, derived=tuple(name for name in sites if name not in model.latent))
+    return Samples(sites, sampler, derived=tuple(name for name in sites if name not in model.shapes))
