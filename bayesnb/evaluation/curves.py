@@ -1,0 +1,188 @@
+"""Scores against the number of training rows, and against the strength of the priors."""
+
+import numbers
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.evaluation.comparison import DEFAULT_METHODS, fold_table
+from bayesnb.evaluation.experiment import EachWarningOnce, Experiment, Trial, read_methods
+from bayesnb.evaluation.folds import Fold
+from bayesnb.evaluation.metrics import over_folds
+from bayesnb.families import Family
+from bayesnb.families.discrete import Discrete
+from bayesnb.families.normal import NormalFamily
+from bayesnb.families.rate import RateFamily
+from bayesnb.families.tokens import TokenFamily
+from bayesnb.inference.fit import Fit
+from bayesnb.messages import quote
+from bayesnb.methods import Calibrated, Method, Point
+from bayesnb.options import check_number
+
+
+def learning_curve(
+    data: Any,
+    target: Any,
+    *,
+    sizes: Iterable[float] | None = None,
+    methods: Any = None,
+    folds: int = 5,
+    shuffle: bool = True,
+    seed: int = 0,
+    by_fold: bool = False,
+    ties: str = "first",
+    families: Any = None,
+    class_prior: Any = None,
+    classes: Any = None,
+    sample_weight: Any = None,
+) -> pd.DataFrame:
+    """`compare`'s scores for each `method` and number of training `rows`, as a tidy table.
+
+    `sizes` are numbers of rows, or floats up to 1.0 for shares of a fold's training rows; the default is six,
+    evenly spaced in their logarithm. Each fold keeps its test rows, and trains on the first so many of its
+    other rows: in random order, or without `shuffle` in the table's. The other arguments are `compare`'s.
+
+    >>> curve = bnb.learning_curve(iris, "species", sizes=[10, 100], methods=["posterior"])
+    >>> curve[["method", "rows", "accuracy"]].round(1)
+          method  rows  accuracy
+    0  posterior    10       0.8
+    1  posterior   100       0.9
+    """
+    chosen = read_methods(methods, DEFAULT_METHODS)
+    run = Experiment.of(
+        data, target, folds, shuffle, seed, ties, families, class_prior, classes, sample_weight
+    )
+    counts = _read_sizes(sizes, min(len(fold.train) for fold in run.folds))
+    rng, scores = np.random.default_rng(seed), []
+    with EachWarningOnce():
+        for train, test in run.folds:
+            order, own = rng.permutation(train) if shuffle else train, {}
+            for size in counts:
+                trial = run.trial(Fold(order[:size], test))
+                own |= {(name, size): trial.predict(method).scores() for name, method in chosen.items()}
+            scores.append({(name, size): own[name, size] for name in chosen for size in counts})
+    return _tidy(fold_table(scores, ["method", "rows"]), by_fold)
+
+
+def _read_sizes(sizes: Any, most: int) -> list[int]:
+    if sizes is None:
+        return np.unique(np.geomspace(min(10, (most + 1) // 2), most, 6).round().astype(int)).tolist()
+    counts = set()
+    for size in _positive_numbers("sizes", sizes):
+        whole = isinstance(size, numbers.Integral) or (size > 1 and size % 1 == 0)
+        if size > (most if whole else 1):
+            raise ValueError(
+                f"sizes has {quote(size)}, but a fold trains on {most:,} rows. "
+                "Give whole numbers up to that, or shares up to 1.0."
+            )
+        counts.add(int(size) if whole else max(round(size * most), 1))
+    return sorted(counts)
+
+
+def prior_sensitivity(
+    data: Any,
+    target: Any,
+    *,
+    strengths: Iterable[float] = (0.01, 0.1, 1, 10, 100),
+    methods: Any = None,
+    folds: int = 5,
+    shuffle: bool = True,
+    seed: int = 0,
+    by_fold: bool = False,
+    ties: str = "first",
+    families: Any = None,
+    class_prior: Any = None,
+    classes: Any = None,
+    sample_weight: Any = None,
+) -> pd.DataFrame:
+    """`compare`'s scores for each `method` and prior `strength`, and how far the predictions move.
+
+    At strength s, each conjugate prior counts for s times as many rows: concentrations, strengths, the class
+    prior's Dirichlet, and a point fit's `alpha` and `class_alpha`. Other priors stay as they are. Against the
+    predictions at strength 1, `changed` is the share of test rows with another label, and `moved` is the mean
+    probability that moves to other classes. `methods` defaults to "point" and "posterior"; the other
+    arguments are `compare`'s.
+
+    >>> table = bnb.prior_sensitivity(iris, "species", strengths=[1, 100], methods=["posterior"])
+    >>> table[["strength", "log_loss", "changed", "moved"]].round(1)
+       strength  log_loss  changed  moved
+    0       1.0       0.1      0.0    0.0
+    1     100.0       0.5      0.1    0.3
+    """
+    chosen = read_methods(methods, ("point", "posterior"))
+    if any(isinstance(method, Calibrated) for method in chosen.values()):
+        raise ValueError(
+            "The calibrated method learns its priors, so they cannot be varied. Use 'posterior'."
+        )
+    factors = sorted(set(map(float, _positive_numbers("strengths", strengths))))
+    run = Experiment.of(
+        data, target, folds, shuffle, seed, ties, families, class_prior, classes, sample_weight
+    )
+    with EachWarningOnce():
+        scores = [
+            {
+                (name, strength): own
+                for name, method in chosen.items()
+                for strength, own in _by_strength(trial, method, factors).items()
+            }
+            for trial in map(run.trial, run.folds)
+        ]
+    return _tidy(fold_table(scores, ["method", "strength"]), by_fold)
+
+
+def _by_strength(
+    trial: Trial, method: Method | None, strengths: list[float]
+) -> dict[float, dict[str, float]]:
+    usual, scores = trial.predict(method), {}
+    for strength in strengths:
+        own = usual if strength == 1 else trial.predict(method, partial(_with_stronger_priors, strength))
+        scores[strength] = own.scores() | {
+            "changed": own.mean(own.predicted != usual.predicted),
+            "moved": own.mean(abs(own.proba - usual.proba).sum(1) / 2),
+        }
+    return scores
+
+
+def _with_stronger_priors(factor: float, fit: Fit) -> Fit:
+    method, on_classes = fit.method, fit.class_prior if fit.is_point else fit.prior_on_classes
+    alpha = method.alpha if isinstance(method, Point) else 1.0
+    if isinstance(method, Point):
+        method = replace(method, alpha=alpha * factor, class_alpha=method.class_alpha * factor)
+    if on_classes is not None and not on_classes.fixed:
+        on_classes = replace(on_classes, values=on_classes.values * factor)
+    groups = tuple(
+        replace(g, blocks=tuple(replace(b, family=_stronger(b.family, factor, alpha)) for b in g.blocks))
+        for g in fit.groups
+    )
+    return replace(fit, method=method, class_prior=on_classes, groups=groups)
+
+
+def _stronger(family: Family, factor: float, alpha: float) -> Family:
+    if isinstance(family, NormalFamily):
+        return family._with(
+            loc_strength=family.loc_strength * factor, scale_strength=family.scale_strength * factor
+        )
+    if isinstance(family, RateFamily):
+        return family._with(strength=family.strength * factor)
+    if isinstance(family, Discrete | TokenFamily):
+        given = alpha if family.concentration is None else family.concentration
+        scaled = tuple(own * factor for own in given) if isinstance(given, tuple) else given * factor
+        return family._with(concentration=scaled)
+    return family
+
+
+def _positive_numbers(name: str, given: Any) -> list[Any]:
+    values = list(given) if isinstance(given, Iterable) else [given]
+    if not values:
+        raise ValueError(f"{name} is empty. Give at least one number.")
+    for value in values:
+        check_number(f"Each of {name}", value, above=0)
+    return values
+
+
+def _tidy(table: pd.DataFrame, by_fold: bool) -> pd.DataFrame:
+    return (table if by_fold else over_folds(table)).reset_index()
