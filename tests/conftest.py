@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
@@ -11,3 +12,9 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the public data folder ../shared/data is absent")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def read_shared(shared):
+    """Reads a clean table of the public data, in which only an empty cell is missing."""
+    return lambda name, **options: pd.read_csv(shared / name, keep_default_na=False, na_values=[""], **options)

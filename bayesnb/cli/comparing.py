@@ -12,12 +12,13 @@ import bayesnb as bnb
 from bayesnb.cli.inputs import describe_target, display_name, opened, say_what_was_read, spec_from
 from bayesnb.cli.terminal import collected_warnings, print_table, progress_bar, say, say_notes
 from bayesnb.families import Categorical, Family, Gaussian
-from bayesnb.files.output import check_output, replacing
+from bayesnb.files.output import check_output
 from bayesnb.files.reading import Kind
 from bayesnb.files.table import Table
 from bayesnb.files.wording import find_name
 from bayesnb.methods import METHODS, Method, name_of
 from bayesnb.spec import Roles
+from bayesnb.storage.atomic import replacing
 
 _METRICS = {
     "accuracy": ("accuracy", ".1%"),
@@ -85,8 +86,7 @@ def _write_report(
 ) -> pd.DataFrame:
     from bayesnb.report import render_report
 
-    # The page names doubtful rows by their index, and people count from 1.
-    scores, page = render_report(frame.set_axis(frame.index + 1), target, title=title, **arguments)
+    scores, page = render_report(frame, target, title=title, **arguments)
     with replacing(path) as file:
         file.write(page.encode())
     say(f"Wrote the report to {path}.")

@@ -39,7 +39,7 @@ def _fit(roles: Roles, frames: Iterator[pd.DataFrame]) -> tuple[Model, list[str]
     """The model of all the chunks, and what there is to say about it."""
     if not _adds_up(roles):
         with collected_warnings() as notes:
-            return roles.fit(pd.concat(frames, ignore_index=True)), notes
+            return roles.fit(pd.concat(frames)), notes
     model, notes, num_unlabelled = None, [], 0
     for frame in frames:
         counts = frame[roles.target].notna()

@@ -6,8 +6,9 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 from bayesnb.cli.terminal import say_notes
-from bayesnb.files.output import CsvWriter, replacing
+from bayesnb.files.output import CsvWriter
 from bayesnb.files.wording import counted
+from bayesnb.storage.atomic import replacing
 
 
 @contextmanager

@@ -106,9 +106,7 @@ def _check(model: Model, request: Request) -> None:
             "or fit with --method calibrated."
         )
     if request.uncertainty is not None and isinstance(model.method, Point):
-        say_notes(
-            ["A point fit has no doubt about its parameters. For intervals, fit with --method posterior."]
-        )
+        raise ValueError("--uncertainty needs a posterior, and this is a point fit. Fit with --method posterior.")
 
 
 def _by_schema(

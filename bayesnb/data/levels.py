@@ -12,13 +12,9 @@ from bayesnb.families import Categorical, Text
 
 def labels_of(family: Any) -> tuple[Any, ...] | None:
     """A family's levels or vocabulary, if it has either."""
-    return (
-        family.levels
-        if isinstance(family, Categorical)
-        else family.vocabulary
-        if isinstance(family, Text)
-        else None
-    )
+    if isinstance(family, Categorical):
+        return family.levels
+    return family.vocabulary if isinstance(family, Text) else None
 
 
 def declared_labels(block: Block) -> bool:
@@ -27,7 +23,7 @@ def declared_labels(block: Block) -> bool:
 
 
 def with_labels(family: Any, labels: tuple[Any, ...]) -> Any:
-    """The family with these levels or words. Where each has its own concentration, a new one gets the least."""
+    """The family with these levels or words. If each has a concentration, a new one gets the least."""
     concentration, before = family.concentration, labels_of(family)
     if isinstance(concentration, tuple) and before is not None:
         moved = np.append(concentration, min(concentration))[positions_of(labels, before)]
@@ -43,11 +39,15 @@ def _moved(counts: np.ndarray, before: tuple[Any, ...], after: tuple[Any, ...]) 
 
 
 def relabel(block: Block, statistics: Any, labels: tuple[Any, ...]) -> tuple[Block, Any]:
+    """The block with exactly these levels or words; a new one has no counts."""
     before = labels_of(block.family) or ()
     if labels == before:
         return block, statistics
+    family, given = with_labels(block.family, labels), getattr(block.given, "concentration", None)
+    if isinstance(given, tuple):  # the user's own, for the levels of all rows: the finished fit checks it
+        family = family._with(concentration=given)
     counts = _moved(statistics.counts, before, labels)
-    return replace(block, family=with_labels(block.family, labels)), replace(statistics, counts=counts)
+    return replace(block, family=family), replace(statistics, counts=counts)
 
 
 def drop_unseen(block: Block, statistics: Any) -> tuple[Block, Any]:
@@ -61,11 +61,13 @@ def drop_unseen(block: Block, statistics: Any) -> tuple[Block, Any]:
 
 
 def set_rare_words_aside(block: Block, statistics: Any) -> tuple[Block, Any]:
+    """Move words below `Text.min_count` out of the vocabulary, but keep their counts."""
     text = block.family
     if not isinstance(text, Text) or text.min_count <= 1 or declared_labels(block):
         return block, statistics
     words = np.array(text.vocabulary, object)
-    common = statistics.counts.sum(0)[: len(words)] >= text.min_count
+    # With fractional weights, the order in which rows were added must not decide.
+    common = statistics.counts.sum(0)[: len(words)] >= text.min_count * (1 - 1e-12)
     rare = RareWords(tuple(words[~common]), statistics.counts[:, : len(words)][:, ~common])
     return relabel(replace(block, rare=rare), statistics, tuple(words[common]))
 

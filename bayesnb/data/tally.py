@@ -1,16 +1,17 @@
 """Named statistics, and how those of different rows add up to exactly those of all the rows."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from bayesnb.blocks import Block, blocks_of, compact, group_blocks, regroup
-from bayesnb.data.labels import Training, positions_of, union
+from bayesnb.blocks import Block, Group, blocks_of, compact, group_blocks, regroup
+from bayesnb.data.labels import Training, check_is_classification, positions_of, union
 from bayesnb.data.levels import bring_rare_words_back, labels_of, relabel, set_rare_words_aside
 from bayesnb.data.schema import Schema, family_by_dtype, with_data
-from bayesnb.families import Binned, Categorical
+from bayesnb.families import Binned, Categorical, Multinomial
 from bayesnb.families.class_prior import ClassPrior
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.rows import Rows
@@ -28,40 +29,17 @@ class Tally:
     fit: Fit
 
     def check_mergeable(self) -> None:
-        drawn = [group for group in self.fit.groups if self.fit.is_drawn(group)]
-        if drawn:
+        """Refuse a fit that is not determined by statistics that add up."""
+        if drawn := [group.first for group in self.fit.groups if self.fit.is_drawn(group)]:
             cause = (
-                f"method={name_of(self.fit.method)!r}"
+                f"A fit with method={name_of(self.fit.method)!r} is a set of draws"
                 if self.fit.is_sampled
-                else quote(drawn[0].first.family)
+                else f"Column {quote(drawn[0].name)}, {drawn[0].family}, has no sufficient statistics"
             )
             raise ValueError(
-                f"A fit with {cause} has no sufficient statistics, so rows cannot be added to it exactly. Fit all "
-                "rows at once, or use method='point' or 'posterior' with conjugate families."
+                f"{cause}, so rows cannot be added to it exactly. Fit all rows at once, or use "
+                "method='point' or 'posterior' with conjugate families."
             )
-
-    def of_rows(self, training: Training) -> "Tally":
-        """The same recipe with the statistics of these labelled rows alone."""
-        training = training.among(union(self.schema.classes, training.classes), "")
-        cells = self.schema.cells(training.table)
-        blocks = []
-        for block, statistics in blocks_of(self.fit.groups):
-            if _is_undecided(block, statistics) and cells.table.column(block.columns[0]).notna().any():
-                block = replace(block, family=family_by_dtype(cells.table, block.columns[0]))
-            blocks.append(with_data(replace(block, rare=None), cells, training.weight))
-        rows = Rows(cells, training.y, training.weight, len(training.classes))
-        fit = self._with_classes(training.classes).fit
-        fit = replace(fit, class_counts=rows.class_counts, groups=rows.count(group_blocks(blocks)))
-        return Tally(replace(self.schema, classes=training.classes), fit)
-
-    def __add__(self, other: "Tally") -> "Tally":
-        """The left one's recipe, with the rows of both."""
-        classes = union(self.schema.classes, other.schema.classes)
-        left, right = self._with_classes(classes), other._with_classes(classes)._in_order_of(self.schema)
-        pairs = zip(blocks_of(left.fit.groups), blocks_of(right.fit.groups), strict=True)
-        groups = regroup(set_rare_words_aside(*_add(*pair)) for pair in pairs)
-        counts = left.fit.class_counts + right.fit.class_counts
-        return Tally(left.schema, replace(left.fit, class_counts=counts, groups=groups))
 
     def check_same_recipe(self, other: "Tally") -> None:
         """Refuse to add tallies whose sum no single fit would give."""
@@ -72,16 +50,51 @@ class Tally:
         if odd := set(self.schema.names) ^ set(other.schema.names):
             raise ValueError(f"The columns differ, in {listing(odd)}. Fit all models on the same columns.")
         classes = union(self.schema.classes, other.schema.classes)
-        priors = [tally._with_classes(classes).fit.class_prior for tally in (self, other)]
+        priors = [tally._class_prior_for(classes) for tally in (self, other)]
         if len({prior and (prior.fixed, *prior.values) for prior in priors}) > 1:
             raise ValueError("The class priors differ. Fit all models with the same class_prior.")
-        theirs = {
-            block.columns[0]: (block, s) for block, s in blocks_of(other._in_order_of(self.schema).fit.groups)
-        }
+        for pair in self._paired_with(other):
+            _check_same_family(*pair)
+
+    def of_rows(self, training: Training) -> "Tally":
+        """The same recipe with the statistics of these labelled rows alone."""
+        classes = union(self.schema.classes, training.classes)
+        if any(isinstance(new, float) and new % 1 for new in set(classes) - set(self.schema.classes)):
+            check_is_classification(training, declared=False)
+        cells, recipe = self.schema.cells(training.table), self._with_classes(classes)
+        if not len(training.y):
+            empty = recipe.fit.without_rows()
+            groups = regroup((replace(block, rare=None), zeros) for block, zeros in blocks_of(empty.groups))
+            return Tally(recipe.schema, replace(empty, groups=groups))
+        blocks = []
         for block, statistics in blocks_of(self.fit.groups):
-            _check_same_family((block, statistics), theirs.get(block.columns[0]))
+            if _is_undecided(block, statistics) and _tells_its_family(cells.table.column(block.columns[0])):
+                block = replace(block, family=family_by_dtype(cells.table, block.columns[0]))
+            blocks.append(with_data(replace(block, rare=None), cells, training.weight))
+        rows = Rows(cells, training.among(classes, "").y, training.weight, len(classes))
+        fit = replace(recipe.fit, class_counts=rows.class_counts, groups=rows.count(group_blocks(blocks)))
+        return Tally(recipe.schema, fit)
+
+    def __add__(self, other: "Tally") -> "Tally":
+        """The left one's recipe, with the rows of both."""
+        classes = union(self.schema.classes, other.schema.classes)
+        left, right = self._with_classes(classes), other._with_classes(classes)
+        groups = regroup(set_rare_words_aside(*_add(*pair)) for pair in left._paired_with(right))
+        counts = left.fit.class_counts + right.fit.class_counts
+        return Tally(left.schema, replace(left.fit, class_counts=counts, groups=groups))
+
+    def _class_prior_for(self, classes: tuple[Any, ...]) -> ClassPrior | None:
+        prior, place = self.fit.class_prior, positions_of(classes, self.schema.classes)
+        if prior is None or prior.uniform:
+            return prior and ClassPrior.equal(len(classes))
+        if new := [label for label, at in zip(classes, place, strict=True) if at < 0]:
+            raise ValueError(
+                f"class_prior has no place for the new classes {listing(new)}. Declare all with `classes`."
+            )
+        return replace(prior, values=prior.values[place])
 
     def _with_classes(self, classes: tuple[Any, ...]) -> "Tally":
+        """With these classes, which include its own, on every class axis."""
         if classes == self.schema.classes:
             return self
         fit, place = self.fit, positions_of(classes, self.schema.classes)
@@ -89,61 +102,83 @@ class Tally:
         def moved(array: np.ndarray) -> np.ndarray:
             return np.concatenate([array, np.zeros((1, *array.shape[1:]))])[place]
 
-        prior = fit.class_prior
-        if prior is not None and prior.uniform:
-            prior = ClassPrior.equal(len(classes))
-        elif prior is not None and (place < 0).any():
-            new = [label for label, at in zip(classes, place, strict=True) if at < 0]
-            raise ValueError(
-                f"class_prior has no place for the new classes {listing(new)}. Declare all with `classes`."
+        def with_rare_moved(block: Block) -> Block:
+            return (
+                replace(block, rare=replace(block.rare, counts=moved(block.rare.counts)))
+                if block.rare
+                else block
             )
-        elif prior is not None:
-            prior = replace(prior, values=moved(prior.values))
-        counted = (bring_rare_words_back(*pair) for pair in blocks_of(fit.groups))
-        groups = regroup((block, statistics.map(moved)) for block, statistics in counted)
-        calibration = fit.calibration and replace(fit.calibration, offsets=moved(fit.calibration.offsets))
+
         fit = replace(
             fit,
-            class_prior=prior,
+            class_prior=self._class_prior_for(classes),
             class_counts=moved(fit.class_counts),
-            groups=groups,
-            calibration=calibration,
+            groups=tuple(
+                Group(tuple(map(with_rare_moved, g.blocks)), g.statistics.map(moved)) for g in fit.groups
+            ),
+            calibration=fit.calibration and replace(fit.calibration, offsets=moved(fit.calibration.offsets)),
         )
         return Tally(replace(self.schema, classes=classes), fit)
 
-    def _in_order_of(self, schema: Schema) -> "Tally":
-        if self.schema.names.equals(schema.names):
-            return self
-        place = positions_of(self.schema.names, schema.names.tolist())
-        counted = [
-            (replace(b, columns=compact(place[list(b.columns)].tolist())), s)
-            for b, s in blocks_of(self.fit.groups)
-        ]
-        return Tally(replace(self.schema, names=schema.names), replace(self.fit, groups=regroup(counted)))
+    def _paired_with(self, other: "Tally") -> list[tuple[Counted, Counted]]:
+        """Each block beside the other's block of the same columns, in whatever order the other has those."""
+        counted = blocks_of(other.fit.groups)
+        if not other.schema.names.equals(self.schema.names):
+            place = positions_of(other.schema.names, self.schema.names.tolist())
+            counted = [(replace(b, columns=compact(place[list(b.columns)].tolist())), s) for b, s in counted]
+        theirs = {_identity(block): (block, statistics) for block, statistics in counted}
+        pairs = []
+        for block, statistics in blocks_of(self.fit.groups):
+            match = theirs.get(_identity(block))
+            if match is None or match[0].sparse != block.sparse:
+                raise ValueError(
+                    f"Column {quote(block.name)} lies in different blocks. Give all models the same "
+                    "`families`, and all sparse data or all dense."
+                )
+            pairs.append(((block, statistics), _in_order_of(block, *match)))
+        return pairs
 
 
-def with_rare_words_aside(groups: Iterable[Any]) -> tuple[Any, ...]:
+def with_rare_words_aside(groups: Iterable[Group]) -> tuple[Group, ...]:
     return tuple(
         regroup([set_rare_words_aside(g.first, g.statistics)])[0] if g.first.wide else g for g in groups
     )
 
 
+def _identity(block: Block) -> Hashable:
+    """What tells a block from the others of its fit. A calibrated fit has several views of one column."""
+    columns = block.columns if isinstance(block.columns, range) else compact(sorted(block.columns))
+    return columns, None if block.generative else block.family
+
+
+def _in_order_of(ours: Block, block: Block, statistics: Any) -> Counted:
+    if block.columns == ours.columns:
+        return block, statistics
+    order, given = positions_of(ours.columns, block.columns), block.given
+    if isinstance(given, Multinomial) and isinstance(given.concentration, tuple):
+        given = Multinomial(concentration=[given.concentration[j] for j in order])
+    moved = statistics.map(lambda array: array[:, order] if array.shape[1] > 1 else array)
+    return replace(block, columns=ours.columns, given=given), moved
+
+
 def _is_undecided(block: Block, statistics: Any) -> bool:
     """Whether the family went by the dtype of a column that has had no values, which says nothing."""
-    if block.given is not None or block.sparse or block.weight != 1 or not block.generative:
+    if block.given is not None or block.sparse or not block.generative:
         return False
-    return not (
-        block.family.levels
-        if isinstance(block.family, Categorical)
-        else next(iter(vars(statistics).values())).any()
-    )
+    return not (block.family.levels if isinstance(block.family, Categorical) else statistics.count.any())
+
+
+def _tells_its_family(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype) or bool(column.notna().any())
 
 
 def _add(left: Counted, right: Counted) -> Counted:
+    if _is_undecided(*right):
+        return left
+    if _is_undecided(*left):
+        return right
     if type(left[0].family) is not type(right[0].family):
-        if not (_is_undecided(*left) or _is_undecided(*right)):
-            _check_same_family(left, right)
-        return right if _is_undecided(*left) else left
+        _check_same_family(left, right)
     left, right = bring_rare_words_back(*left), bring_rare_words_back(*right)
     if (labels := labels_of(left[0].family)) is not None:
         labels = union(labels, labels_of(right[0].family) or ())
@@ -151,21 +186,15 @@ def _add(left: Counted, right: Counted) -> Counted:
     return left[0], left[1] + right[1]
 
 
-def _check_same_family(left: Counted, right: Counted | None) -> None:
-    block = left[0]
-    if right is None or list(block.columns) != list(right[0].columns) or block.sparse != right[0].sparse:
-        raise ValueError(
-            f"Column {quote(block.name)} lies in different blocks. Give all models the same `families`."
-        )
+def _check_same_family(left: Counted, right: Counted) -> None:
     if _is_undecided(*left) or _is_undecided(*right):
         return
     ours, theirs = (
-        b.family if isinstance(b.family, Binned) else b.given or type(b.family)() for b in (block, right[0])
+        b.family if isinstance(b.family, Binned) else b.given or type(b.family)() for b in (left[0], right[0])
     )
     if ours != theirs:
-        remedy = (
-            "the same Binned(edges=...)" if type(ours) is type(theirs) is Binned else "the same `families`"
-        )
+        remedy = "Binned(edges=...)" if type(ours) is type(theirs) is Binned else "`families`"
         raise ValueError(
-            f"Column {quote(block.name)} is {ours} in one model and {theirs} in another. Give all {remedy}."
+            f"Column {quote(left[0].name)} is {ours} for some rows and {theirs} for others. "
+            f"Give all the same {remedy}."
         )

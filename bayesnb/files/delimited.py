@@ -35,7 +35,6 @@ class _Dialect:
     def reader(self, lines: Iterable[str], strict: bool = False) -> Any:
         if self.delimiter == " ":
             lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
-        csv.field_size_limit(2**31 - 1)
         return csv.reader(
             lines,
             delimiter=self.delimiter,
@@ -58,10 +57,12 @@ class _Dialect:
 def open_delimited(path: Path, options: ReadOptions, expected: Collection[str]) -> Source:
     file, notes = detect_encoding(path, options.encoding)
     with file.open() as (text, _):
-        sample = text.read(_SAMPLE_CHARACTERS).replace("\0", "")
-    lines = sample.splitlines(keepends=True)[options.skip :]
-    whole_lines = lines[:-1] if len(sample) == _SAMPLE_CHARACTERS and len(lines) > 1 else lines
-    dialect = _detect_dialect(whole_lines, options, expected)
+        for _line in islice(text, options.skip or 0):
+            pass
+        sample = text.read(_SAMPLE_CHARACTERS)
+    # A model of one column, such as a spam filter, takes whole lines under that column's name.
+    one_column = [folded(sample.partition("\n")[0].strip('"\r'))] == [folded(name) for name in expected]
+    dialect = _dialect(sample, options.delimiter or ("none" if one_column else None), options.quote)
 
     with file.open() as (text, _):
         reader = dialect.reader(text)
@@ -85,30 +86,21 @@ def open_delimited(path: Path, options: ReadOptions, expected: Collection[str]) 
     )
 
 
-def _detect_dialect(lines: list[str], options: ReadOptions, expected: Collection[str]) -> _Dialect:
+def _dialect(sample: str, delimiter: str | None, quote: str | None) -> _Dialect:
+    """CleverCSV's reading of the sample, under the user's flags."""
     import clevercsv  # Slow to import, and of no use for the other formats.
 
-    first = next((line.strip() for line in lines if line.strip()), "")
-    if options.delimiter is not None:
-        candidates = DELIMITER_NAMES.get(options.delimiter, options.delimiter)
-    elif [folded(first.strip('"'))] == [folded(name) for name in expected]:
-        candidates = DELIMITER_NAMES["none"]
-    else:
-        # Prose is full of spaces, which are no delimiter unless the top line has them too.
-        candidates = ",;\t| " if " " in first else ",;\t|"
-    found = clevercsv.Detector().detect("".join(lines), delimiters=candidates)
-    if found is None and options.delimiter is None:
+    given = DELIMITER_NAMES.get(delimiter or "", delimiter)
+    found = clevercsv.Detector().detect(sample, delimiters=given or ",;\t| ")
+    if found is None and given is None:
         raise ValueError("The separator between cells is unclear. Name it, such as --delimiter ';'.")
-
-    delimiter = candidates if len(candidates) == 1 else found.delimiter or DELIMITER_NAMES["none"]
-    if options.quote is not None:
-        quote = QUOTE_NAMES.get(options.quote, options.quote)
-    elif found and found.quotechar in ('"', "'"):
-        quote = found.quotechar
-    else:
-        # CSV quotes a cell only when it has to, which may first happen below the sample. TSV never has to.
-        quote = "" if delimiter == "\t" else '"'
-    return _Dialect(delimiter, quote, "\\" if quote and found and found.escapechar == "\\" else "")
+    delimiter = given or found.delimiter or DELIMITER_NAMES["none"]
+    if quote is not None:
+        return _Dialect(delimiter, QUOTE_NAMES.get(quote, quote), "")
+    if found and found.quotechar in ('"', "'"):
+        return _Dialect(delimiter, found.quotechar, "\\" if found.escapechar == "\\" else "")
+    # CSV quotes a cell only when it has to, which may first happen below the sample. TSV never has to.
+    return _Dialect(delimiter, "" if delimiter == "\t" else '"', "")
 
 
 @dataclass(frozen=True)
@@ -146,7 +138,10 @@ class _Body:
         except (pa.ArrowInvalid, UnicodeError) as error:
             # Arrow counts neither empty lines nor those inside quotes, so its row numbers mislead.
             self._check_lines()
-            raise ValueError(f"A row is longer than the limit of {block_size:,} bytes ({error}).") from None
+            raise ValueError(
+                f"A row is longer than the limit of {block_size:,} bytes, or does not follow the layout "
+                f"of the first rows: {self.dialect} ({error})."
+            ) from None
 
     def padded_batches(self) -> Iterator[tuple[pa.RecordBatch, float]]:
         with self.file.open() as (text, raw):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import datetime
 import re
 import shutil
@@ -36,8 +37,13 @@ def open_source(path: Path, options: ReadOptions, expected: Collection[str] = ()
     """Open a file, or standard input for `-`. `expected` are column names, which help to find the header."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     openers = {"csv": open_delimited, "excel": _open_excel, "parquet": _open_parquet, "arff": _open_arff}
-    with _rereadable(path) as file:
-        yield openers[options.format or _FORMAT_BY_SUFFIX.get(suffix, "csv")](file, options, expected)
+    # The csv module's limit on a cell, 128 KiB, is too low for documents, and is global.
+    usual_limit = csv.field_size_limit(2**31 - 1)
+    try:
+        with _rereadable(path) as file:
+            yield openers[options.format or _FORMAT_BY_SUFFIX.get(suffix, "csv")](file, options, expected)
+    finally:
+        csv.field_size_limit(usual_limit)
 
 
 @contextmanager
@@ -70,15 +76,17 @@ def _open_excel(path: Path, options: ReadOptions, expected: Collection[str]) -> 
             f"The file is not a readable workbook ({error}). For text pass --format csv."
         ) from None
     rows = [[_as_text(cell) for cell in row] for row in sheet]
-    layout = find_layout(rows[: (options.skip or 0) + HEAD_ROWS], options, expected)
-    notes = list(layout.notes)
-    if options.sheet is None and len(visible) > 1:
-        notes.append(f"Read sheet {quoted(name)}; --sheet picks another of {listed(visible)}.")
+    has_choice = options.sheet is None and len(visible) > 1
+    notes = [f"Read sheet {quoted(name)}; --sheet picks another of {listed(visible)}."] if has_choice else []
+    try:
+        layout = find_layout(rows[: (options.skip or 0) + HEAD_ROWS], options, expected)
+    except ValueError as error:
+        raise ValueError(" ".join([str(error), *notes])) from None
     batches = list(batches_of_rows(rows[layout.first_data_row :], layout.names))
     return Source(
         names=layout.names,
         batches=lambda: ((batch, (i + 1) / len(batches)) for i, batch in enumerate(batches)),
-        notes=notes,
+        notes=notes + layout.notes,
         unnamed=layout.unnamed,
     )
 

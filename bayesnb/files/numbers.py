@@ -48,8 +48,9 @@ def _stray_word(name: str, profile: Profile) -> str:
     assert word is not None
     others = f" (also {listed(list(profile.words)[1:5], limit=3)})" if len(profile.words) > 1 else ""
     remedy = "Correct it"
-    if word.row == 1 and profile.num_words == 1:
-        cause = "names, drop --no-header" if name.isdigit() else "units, delete it"
+    if profile.num_words == 1 and word.row in (1, profile.num_rows):
+        top = "names, drop --no-header" if name.isdigit() else "units, delete it"
+        cause = top if word.row == 1 else "totals, delete it"
         remedy = f"If that row holds {cause}. Otherwise correct the cell"
     return f"{word}{others}. {remedy}, or pass {flag('--missing', word.text)} if it means no value"
 
@@ -57,17 +58,17 @@ def _stray_word(name: str, profile: Profile) -> str:
 def _decimal_mark(
     name: str, profile: Profile, given: str | None, shown: set[str], semicolons: bool, notes: list[str]
 ) -> str:
-    column = f"Column {quoted(name)}"
+    column, levels = f"Column {quoted(name)}", flag("--categorical", name)
     if len(profile.needs) == 2:
         raise ValueError(
             f"{column} mixes a decimal point ({profile.needs['.']}) with a decimal comma "
-            f"({profile.needs[',']}). Correct one of them, or pass {flag('--categorical', name)}."
+            f"({profile.needs[',']}). Correct one of them, or pass {levels}."
         )
     for mark, example in profile.needs.items():
         if given not in (None, mark):
             raise ValueError(f"{column} has {example}, which is not a number with --decimal {given!r}.")
         if mark == "," and not (given or semicolons):
-            notes.append(f"{column}: read {example} with a decimal comma. For levels, pass --categorical.")
+            notes.append(f"{column}: read {example} with a decimal comma. For levels, pass {levels}.")
         return mark
     if given or not profile.ambiguous:
         return given or "."
@@ -76,15 +77,15 @@ def _decimal_mark(
     has_point = "." in profile.ambiguous.text
     if has_point and "," not in shown and ("." in shown or not semicolons):
         return "."
-    if len(shown) == 1:
-        mark = next(iter(shown))
-    elif semicolons and not shown:
-        mark = "." if has_point else ","
-    else:
+    # Semicolons speak for a decimal comma, unless numbers like 747 beside 1,787 speak for thousands.
+    if semicolons and not shown and all("," in number for number in profile.first_numbers):
+        shown = {","}
+    if len(shown) != 1:
         raise ValueError(
             f"{column} has {profile.ambiguous}, where the mark may be decimal or separate thousands. "
             "Name the file's decimal mark: --decimal . or --decimal ,"
         )
+    (mark,) = shown
     role = "a decimal mark" if mark in profile.ambiguous.text else "a thousands separator"
     other = "," if mark == "." else "."
     notes.append(f"{column}: read the mark in {profile.ambiguous} as {role}. If not, pass --decimal {other}")

@@ -1,10 +1,9 @@
-"""Writing results: CSV that is safe to open in a spreadsheet, into files that appear whole or not at all."""
+"""Writing results: CSV that is safe to open in a spreadsheet, and never over an input."""
 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
 from typing import BinaryIO
 
@@ -66,22 +65,3 @@ def check_output(path: Path, inputs: Iterable[Path | None]) -> None:
 
 def _status(source: Path) -> os.stat_result:
     return os.fstat(0) if str(source) == "-" else source.stat()
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path` only once it is complete."""
-    if path.exists() and not path.is_file():
-        with path.open("wb") as device:
-            yield device
-        return
-    target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
-    try:
-        with draft.open("wb") as file:
-            if target.exists():
-                draft.chmod(target.stat().st_mode)
-            yield file
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)

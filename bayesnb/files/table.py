@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import re
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
@@ -19,12 +17,12 @@ from bayesnb.files.numbers import read_numbers
 from bayesnb.files.options import ReadOptions
 from bayesnb.files.profile import Profile
 from bayesnb.files.reading import Kind, Reading
+from bayesnb.files.rows import totals_notes, units_notes
 from bayesnb.files.source import Source
-from bayesnb.files.wording import counted, quoted
+from bayesnb.files.wording import counted
 
 CHUNK_BYTES = 2**25
 CHUNK_ROWS = 100_000
-_TOTALS = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 Result = TypeVar("Result")
 Chunk = dict[str, Cells]
@@ -70,7 +68,7 @@ class Table:
 
     def read(self) -> pd.DataFrame:
         """The whole table."""
-        return self.scan(lambda frames: pd.concat(frames, ignore_index=True))
+        return self.scan(pd.concat)
 
     def scan(self, consume: Callable[[Iterator[pd.DataFrame]], Result]) -> Result:
         """What `consume` makes of the chunks.
@@ -114,21 +112,27 @@ class Table:
     def _frame(self, chunk: Chunk) -> pd.DataFrame:
         columns = {name: reading.read(chunk[name]) for name, reading in self.readings.items()}
         self.num_missing += sum(int(pd.isna(column).sum()) for column in columns.values())
-        return pd.DataFrame(columns, copy=False)
+        # Messages and the report name a row by its index, and people count from 1.
+        first = self.num_rows - len(chunk[self.source.names[0]].raw) + 1
+        return pd.DataFrame(columns, pd.RangeIndex(first, self.num_rows + 1), copy=False)
 
     def _survey(self) -> Iterator[Chunk]:
         """Each chunk, after adding it to the profiles."""
         chunk: Chunk = {}
+        first_row: dict[str, object] = {}
         with ThreadPoolExecutor(pa.cpu_count()) as pool:
             for chunk in self._chunks():
-                self._profiles = self._profiles or self._new_profiles(chunk)
+                if not first_row:
+                    first_row = {name: cells.raw[0].as_py() for name, cells in chunk.items()}
+                    self._profiles = self._new_profiles(chunk)
                 list(pool.map(Profile.add, self._profiles.values(), map(chunk.get, self._profiles)))
                 for name, profile in self._profiles.items():
                     refuse_too_many(name, profile, self._kinds[name])
                 yield chunk
         if not chunk:
             raise ValueError("The file has no rows.")
-        self._row_notes += self._totals_notes(chunk)
+        last_row = {name: cells.raw[-1].as_py() for name, cells in chunk.items()}
+        self._row_notes += units_notes(first_row, self._profiles) + totals_notes(last_row, self._profiles)
 
     def _new_profiles(self, chunk: Chunk) -> dict[str, Profile]:
         def seeks_numbers(name: str, kind: Kind | None) -> bool:
@@ -139,14 +143,6 @@ class Table:
             for name, kind in self._kinds.items()
             if kind is not Kind.TEXT
         }
-
-    def _totals_notes(self, chunk: Chunk) -> list[str]:
-        for name, cells in list(chunk.items())[:3]:
-            last = str(cells.raw[-1].as_py()).strip()
-            words = self._profiles[name].words if name in self._profiles else Counter()
-            if _TOTALS.fullmatch(last) and words[last] <= 1:
-                return [f"The last row has {quoted(last)} in it. If it is a row of totals, delete it."]
-        return []
 
     def _decide(self) -> dict[str, Reading]:
         notes = self._column_notes = []

@@ -9,6 +9,7 @@ from bayesnb.blocks import Group
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.programs import by_site
 from bayesnb.methods import Point
+from bayesnb.numerics.compiling import quick_jit
 
 Sites = dict[str, Float[np.ndarray, "draws ..."]]
 
@@ -46,11 +47,9 @@ def _evenly(sites: Sites, draws: int) -> Sites:
 
 
 def _run_prior(group: Group, rng: np.random.Generator, draws: int, shape: tuple[int, int]) -> Sites:
-    def one(key: jax.Array) -> dict[str, jax.Array]:
-        trace = handlers.trace(handlers.seed(group.prior._parameters, key)).get_trace(*shape)
+    def one(seed: jax.Array) -> dict[str, jax.Array]:
+        trace = handlers.trace(handlers.seed(group.prior._parameters, jax.random.key(seed))).get_trace(*shape)
         return {name: site["value"] for name, site in trace.items() if site["type"] == "sample"}
 
     with jax.enable_x64(True):
-        return jax.device_get(
-            jax.jit(jax.vmap(one))(jax.random.split(jax.random.key(rng.integers(2**31)), draws))
-        )
+        return jax.device_get(quick_jit(jax.vmap(one))(rng.integers(2**63, size=draws)))

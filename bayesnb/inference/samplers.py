@@ -16,6 +16,7 @@ from bayesnb.inference.standardised import Standardised
 from bayesnb.messages import quote, warn
 from bayesnb.methods import NUTS, SVI
 from bayesnb.numerics.chunks import map_chunks
+from bayesnb.numerics.compiling import quick_jit
 
 Chains = Float[np.ndarray, "chains draws coordinates"]
 
@@ -39,22 +40,19 @@ def run_nuts(model: Standardised, method: NUTS) -> tuple[Chains, dict[str, np.nd
 
     def step(state: Any, _: None) -> tuple[Any, dict[str, jax.Array]]:
         state = kernel.sample(state, (), {})
-        return state, {ours: attrgetter(theirs)(state) for ours, theirs in SAMPLER_STATISTICS.items()} | {
-            "z": state.z
-        }
+        statistics = {ours: attrgetter(theirs)(state) for ours, theirs in SAMPLER_STATISTICS.items()}
+        return state, statistics | {"z": state.z}
 
-    begin = jax.jit(lambda seed, z: kernel.init(jax.random.key(seed), method.num_warmup, z))
+    begin = quick_jit(lambda seed, z: kernel.init(jax.random.key(seed), method.num_warmup, z))
     rng, steps = np.random.default_rng(method.seed), method.num_warmup + method.num_samples
     states = [begin(rng.integers(2**63), model.scatter(rng)) for _ in range(method.num_chains)]
     stride = jax.jit(partial(jax.lax.scan, step, length=STRIDE)).lower(states[0]).compile()
-    strides: list[list[Any]] = []
+    strides = []
     for _ in _progress("NUTS", steps):
-        states, kept = map(list, zip(*map_chunks(lambda s: jax.block_until_ready(stride(s)), states)))
-        strides.append(jax.device_get(kept))
-    chains = {
-        name: np.concatenate([[chain[name] for chain in kept] for kept in strides], 1)
-        for name in strides[0][0]
-    }
+        results = list(map_chunks(lambda state: jax.block_until_ready(stride(state)), states))
+        states = [state for state, _ in results]
+        strides.append(jax.device_get([kept for _, kept in results]))
+    chains = {name: np.hstack([[chain[name] for chain in kept] for kept in strides]) for name in strides[0][0]}
     sampler = {name: values[:, method.num_warmup : steps] for name, values in chains.items()}
     z = sampler.pop("z")
     _check_chains(z, int(sampler["diverging"].sum()), model.sites)
@@ -112,7 +110,7 @@ def run_svi(model: Standardised, method: SVI) -> tuple[Chains, dict[str, np.ndar
         losses.append(np.asarray(loss))
     _check_losses(np.concatenate(losses))
     draw = partial(guide.sample_posterior, sample_shape=(method.num_samples,))
-    return np.asarray(jax.jit(draw)(state.rng_key, svi.get_params(state))["z"])[None], {}
+    return np.asarray(quick_jit(draw)(state.rng_key, svi.get_params(state))["z"])[None], {}
 
 
 def _check_losses(losses: np.ndarray) -> None:

@@ -2,15 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import numpyro
 from jaxtyping import Float, Int
-from numpyro import handlers
 
 from bayesnb.blocks import Group
 from bayesnb.families.base import Parameters
@@ -18,10 +15,10 @@ from bayesnb.inference import samplers
 from bayesnb.inference.fit import Fit, Samples, site_shapes
 from bayesnb.inference.programs import by_site
 from bayesnb.inference.rows import Rows
-from bayesnb.inference.standardised import Standardised
-from bayesnb.messages import listing, quote
+from bayesnb.inference.standardised import NotFinite, Standardised
+from bayesnb.inference.user_program import bind_program, with_prior_draws
+from bayesnb.messages import listing
 from bayesnb.methods import NUTS, SVI, Point, Posterior
-from bayesnb.numerics.cells import plain
 from bayesnb.numerics.functions import Array, log, weigh
 from bayesnb.program import Feature
 
@@ -32,7 +29,10 @@ def sample(fit: Fit, rows: Rows) -> Fit:
     if not groups and not (fit.is_sampled and not fit.prior_on_classes.fixed and fit.num_classes > 1):
         return fit
     start = {f"{g.first.name}.{name}": value for g in groups for name, value in _start(g).items()}
-    drawn = _run(grouped_program(fit, groups, rows), start | {"class_probs": fit.class_probs}, fit)
+    try:
+        drawn = _run(grouped_program(fit, groups, rows), start | {"class_probs": fit.class_probs}, fit)
+    except NotFinite as error:
+        raise _no_start(groups, error.sites) from None
     sites = {name: draws for name, draws in drawn.sites.items() if name == "class_probs"}
     for group in groups:
         own = {
@@ -40,6 +40,19 @@ def sample(fit: Fit, rows: Rows) -> Fit:
         }
         sites |= by_site(group, own, axis=3)
     return replace(fit, samples=Samples(sites, drawn.sampler))
+
+
+def _no_start(groups: Sequence[Group], faults: dict[str, np.ndarray]) -> ValueError:
+    """The refusal for a density that is not finite. A group's sites bear only its first column's name."""
+    name, wrong = next(iter(faults.items()))
+    group = max((g for g in groups if name.startswith(f"{g.first.name}.")), key=lambda g: len(g.first.name))
+    by_block = wrong.shape[-1:] == (len(group.blocks),)
+    blocks = [b for j, b in enumerate(group.blocks) if not by_block or wrong[..., j].any()]
+    return ValueError(
+        f"Column {listing(block.name for block in blocks)} has no finite density, or no finite gradient, under "
+        f"{type(group.family).__name__} at the middle of its priors, where inference starts. Choose priors "
+        "under which every value is possible, or correct the values."
+    )
 
 
 def grouped_program(fit: Fit, groups: Sequence[Group], rows: Rows) -> Callable[[], None]:
@@ -96,65 +109,14 @@ class Tiles:
 
 def sample_user_program(fit: Fit, rows: Rows) -> Fit:
     """The fit with draws of all sites of the user's program. Here `rows.y` may hold -1."""
-    assert fit.user_program is not None
-    if None in fit.layout.columns:
-        raise ValueError(
-            "Your own program gets a plain array, which holds no Text. Pass counts with Multinomial()."
-        )
-    x = np.empty((len(rows.y), fit.num_columns))
-    for group in fit.groups:
-        cells = plain(rows.source.reader(group)(slice(None)))
-        x[:, list(group.columns)] = np.where(cells < 0, np.nan, cells) if cells.dtype.kind != "f" else cells
-    program = partial(fit.user_program, x, rows.y, sample_weight=rows.weight)
-    _check_sites(program, fit)
+    program = bind_program(fit, rows)
     start = {name: value for g in fit.groups for name, value in by_site(g, _start(g), axis=1).items()}
     samples = _run(program, start | {"class_probs": fit.class_probs}, fit)
-    return replace(fit, samples=replace(samples, prior=_prior_draws(program, list(samples.sites))))
-
-
-def _prior_draws(program: Callable[[], Any], sites: list[str]) -> dict[str, np.ndarray]:
-    """Taken now, since the program may need its data to run at all."""
-    with jax.enable_x64(True), numpyro.validation_enabled(False):
-        try:
-            draws = jax.jit(numpyro.infer.Predictive(program, num_samples=1000, return_sites=sites))(
-                jax.random.key(0)
-            )
-        except NotImplementedError:  # an improper prior has no draws
-            return {}
-    return jax.device_get(draws)
+    return replace(fit, samples=with_prior_draws(samples, program))
 
 
 def _start(group: Group) -> dict[str, Array]:
     return group.prior._start(group.evidence if group.conjugate else group.statistics)
-
-
-def _check_sites(program: Callable[[], Any], fit: Fit) -> None:
-    """Refuse a program that lacks a site from which predictions are made."""
-
-    def sites() -> dict[str, Array]:
-        seeded = handlers.substitute(handlers.seed(program, 0), substitute_fn=numpyro.infer.init_to_feasible)
-        trace = handlers.trace(seeded).get_trace()
-        kept = {name: s for name, s in trace.items() if s["type"] in ("sample", "deterministic")}
-        return {name: jnp.asarray(s["value"]) for name, s in kept.items() if not s.get("is_observed")}
-
-    with jax.enable_x64(True):
-        found = {name: value.shape for name, value in jax.eval_shape(sites).items()}
-    needed: dict[str, tuple[int, ...]] = {"class_probs": (fit.num_classes,)}
-    for group in fit.groups:
-        blank = {
-            name: np.broadcast_to(0, shape) for name, shape in site_shapes(group, fit.num_classes).items()
-        }
-        needed |= {name: value.shape for name, value in by_site(group, blank, axis=1).items()}
-    if lacking := [name for name in needed if name not in found]:
-        raise ValueError(
-            f"The program lacks the sites {listing(lacking, 10)}, from which predictions are made. Add each with "
-            "numpyro.sample or numpyro.deterministic, or give its column another family with `families`."
-        )
-    for name, shape in needed.items():
-        if [n for n in found[name] if n != 1] != [n for n in shape if n != 1]:
-            raise ValueError(
-                f"The site {quote(name)} must have shape {shape}, classes first, not {found[name]}."
-            )
 
 
 def _run(program: Callable[[], Any], start: dict[str, Array], fit: Fit) -> Samples:
@@ -165,13 +127,11 @@ def _run(program: Callable[[], Any], start: dict[str, Array], fit: Fit) -> Sampl
     climb = fit.user_program is None or isinstance(method, SVI)
     with jax.enable_x64(True), numpyro.validation_enabled(False):
         model = Standardised(program, start, climb)
-        if isinstance(method, Point):
+        if isinstance(method, Point) or not model.shapes:
             z, sampler = np.zeros((1, 1, len(model.centre))), dict[str, np.ndarray]()
+        elif isinstance(method, NUTS):
+            z, sampler = samplers.run_nuts(model, method)
         else:
-            z, sampler = (
-                samplers.run_nuts(model, method)
-                if isinstance(method, NUTS)
-                else samplers.run_svi(model, method)
-            )
+            z, sampler = samplers.run_svi(model, method)
         sites = model.constrain(z)
     return Samples(sites, sampler, derived=tuple(name for name in sites if name not in model.shapes))

@@ -1,7 +1,7 @@
 """A program in coordinates where every parameter's posterior is about Normal(0, 1).
 
 Sites are in the data's units, so one may spread over 1e-4 and the next over 1e6. NUTS adapts to that
-slowly and SVI not at all. Here each unconstrained coordinate is centred, and scaled by its curvature.
+slowly and SVI not at all. Here each unconstrained coordinate is centred, and scaled by its spread.
 """
 
 import math
@@ -20,16 +20,25 @@ from numpyro.distributions.transforms import biject_to
 from numpyro.infer import init_to_median
 from numpyro.infer.util import compute_log_probs, constrain_fn, potential_energy
 
-from bayesnb.messages import quote
+from bayesnb.messages import listing, quote
+from bayesnb.numerics.compiling import quick_jit
 from bayesnb.numerics.functions import Array
 
-# Curvatures are probed in this many passes at most. Coordinates that share a pass lie this far apart,
+# Scales are probed in this many passes at most. Coordinates that share a pass lie this far apart,
 # and so in different columns, which naive Bayes makes independent.
-MAX_PROBES = 251
+MAX_PROBES = 101
 
 
 class NotFinite(ValueError):
     """The density, or its gradient, is not finite where inference starts."""
+
+    def __init__(self, sites: dict[str, np.ndarray]) -> None:
+        self.sites = sites  # for each site at fault, which of its entries are
+        super().__init__(
+            f"The program's density or its gradient is not finite where inference starts, at {listing(sites)}. "
+            "Check that the likelihood allows every value in the data, and that missing cells (NaN) and "
+            "labels (-1) are replaced before it is computed, as well as masked."
+        )
 
 
 class Standardised:
@@ -37,14 +46,14 @@ class Standardised:
 
     def __init__(self, program: Callable[[], Any], start: dict[str, Array], climb: bool) -> None:
         self.program = program
-        values = jax.device_get(jax.jit(partial(_unconstrained_start, program, start))())
+        values = jax.device_get(quick_jit(partial(_unconstrained_start, program, start))())
         self.shapes = {name: value.shape for name, value in values.items()}
         self.sites = [name for name, value in values.items() for _ in range(value.size)]
         self.centre = np.concatenate([np.zeros(0), *(value.ravel() for value in values.values())])
         self.scale = np.ones(len(self.centre))
         # Under `jit` the program is traced once, and its sites stay hidden from the handlers outside.
         self._energy = jax.jit(handlers.block(lambda at: potential_energy(program, (), {}, self._split(at))))
-        self._probe = jax.jit(lambda at, along: jax.jvp(jax.value_and_grad(self._energy), (at,), (along,)))
+        self._value_and_grad = jax.jit(jax.value_and_grad(self._energy))
         if not np.isfinite(self._objective(0 * self.centre)[0]):
             raise NotFinite(self._culprits())
         self._rescale()
@@ -61,7 +70,7 @@ class Standardised:
         """The sites whose density, or else whose gradient, is not finite, with where it is not."""
         values = constrain_fn(self.program, (), {}, self._split(self.centre))
         terms, _ = compute_log_probs(self.program, (), {}, values, sum_log_prob=False)
-        gradient = self._split(np.asarray(self._probe(self.centre, self.scale)[0][1]))
+        gradient = self._split(np.asarray(self._value_and_grad(self.centre)[1]))
         found = (
             {k: ~np.isfinite(a) for k, a in of.items() if not np.isfinite(a).all()}
             for of in (terms, gradient)
@@ -69,18 +78,32 @@ class Standardised:
         return next(found) or next(found)
 
     def _objective(self, z: np.ndarray) -> tuple[float, np.ndarray]:
-        energy, gradient = jax.device_get(self._probe(self.centre + self.scale * z, self.scale)[0])
+        energy, gradient = jax.device_get(self._value_and_grad(self.centre + self.scale * z))
         finite = np.isfinite(energy) and np.isfinite(gradient).all()
         return (float(energy), gradient * self.scale) if finite else (np.inf, np.zeros_like(z))
 
     def _rescale(self) -> None:
         probe = np.arange(len(self.centre)) % MAX_PROBES
-        curvature = np.zeros(len(probe))
         for used in (probe == k for k in np.unique(probe)):
-            change = np.asarray(self._probe(self.centre, self.scale * used)[1][1])
-            curvature[used] = np.abs(change[used]) / self.scale[used]
-        usable = np.isfinite(curvature) & (curvature > 0)
-        self.scale[usable] = curvature[usable] ** -0.5
+            self._fit_scales(used)
+
+    def _fit_scales(self, used: np.ndarray) -> None:
+        """Find the steps over which these coordinates' standardised gradients change by 1, as a normal's do.
+
+        Unlike a second derivative, that also suits a density with corners, such as the Laplace.
+        """
+        too_small, too_large = np.zeros(used.sum()), np.full(used.sum(), np.inf)
+        for _ in range(12):
+            (high, ahead), (low, behind) = (self._objective(sign * used) for sign in (1.0, -1.0))
+            change = np.abs(ahead - behind)[used] / 2 if high + low < np.inf else np.full(used.sum(), 100.0)
+            scale, settled = self.scale[used], (change > 0.5) & (change < 2)
+            too_small, too_large = np.where(change < 0.5, scale, too_small), np.where(change > 2, scale, too_large)
+            guess = scale / change.clip(1e-6, 1e6) ** 0.5
+            outside = (guess <= too_small) | (guess >= too_large)
+            guess[outside] = (too_small[outside] * too_large[outside]) ** 0.5
+            self.scale[used] = guess
+            if settled.all():
+                break
 
     def _climb(self) -> None:
         """Move the centre to the mode."""
@@ -119,7 +142,7 @@ class Standardised:
         def sites(flat: Array) -> dict[str, Array]:
             return constrain_fn(self.program, (), {}, self._split(flat), return_deterministic=True)
 
-        values = jax.jit(partial(jax.lax.map, sites))(self.centre + self.scale * np.concatenate(z))
+        values = quick_jit(partial(jax.lax.map, sites))(self.centre + self.scale * np.concatenate(z))
         return {name: np.asarray(a).reshape(z.shape[:2] + a.shape[1:]) for name, a in values.items()}
 
 
@@ -130,6 +153,13 @@ def _unconstrained_start(program: Callable[[], Any], start: dict[str, Array]) ->
         return site["type"] == "sample" and not site["is_observed"]
 
     def choose(site: dict[str, Any]) -> Array | None:
+        if site["type"] == "param":
+            raise ValueError(
+                f"The site {quote(site['name'])} is a numpyro.param, which would never be fitted. "
+                "Give it a prior with numpyro.sample."
+            )
+        if site["type"] == "plate" and site["args"][1] not in (None, site["args"][0]):
+            raise ValueError(f"The plate {quote(site['name'])} subsamples. Drop its subsample_size.")
         if not is_latent(site):
             return None
         if site["fn"].support.is_discrete:

@@ -22,7 +22,7 @@ def read(tmp_path):
                 dict.fromkeys(opened.names) | (kinds or {}) | {find_name(target, opened.names): Kind.LABEL}
             )
             reader = table.Table(opened, options, roles, levels)
-            return reader.read(), "\n".join(reader.notes)
+            return reader.read().reset_index(drop=True), "\n".join(reader.notes)
 
     return read
 

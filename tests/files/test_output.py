@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesnb.files.output import CsvWriter, check_output, replacing
+from bayesnb.files.output import CsvWriter, check_output
 
 HARMLESS = ["+", "-", "-1.5", "+3e-4", "a=b", 'say "hi", twice', "two\nlines", "a\rb", "<script>"]
 FORMULAS = ["=1+1", "+cmd", "-2+3", "@SUM(A1)", "\tx", "\rx"]
@@ -35,12 +35,3 @@ def test_an_input_is_not_overwritten_under_another_name(tmp_path):
     (tmp_path / "link.csv").symlink_to("data.csv")
     with pytest.raises(ValueError, match="overwrite an input"):
         check_output(tmp_path / "link.csv", [None, tmp_path / "data.csv"])
-
-
-def test_a_failed_write_leaves_the_old_file(tmp_path):
-    path = tmp_path / "out.csv"
-    path.write_text("old")
-    with pytest.raises(KeyboardInterrupt), replacing(path) as file:
-        file.write(b"new")
-        raise KeyboardInterrupt
-    assert [p.read_text() for p in tmp_path.iterdir()] == ["old"]

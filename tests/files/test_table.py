@@ -86,7 +86,6 @@ def test_spellings_stay_apart_unless_merged(read):
     ("cells", "other", "separator", "decimal", "values", "noted"),
     [
         (["1.200", "3.500"], ["1", "2"], ",", None, [1.2, 3.5], False),
-        (["1.200", "3.500"], ["1", "2"], ";", None, [1.2, 3.5], True),
         (["1.200", "3.500"], ["1,5", "2"], ";", None, [1200, 3500], True),
         (["1,200", "3,500"], ["1", "2"], ";", None, [1.2, 3.5], True),
         (["1,200", "3,500"], ["1.5", "2"], "\t", None, [1200, 3500], True),
@@ -99,10 +98,18 @@ def test_the_decimal_mark_comes_from_the_whole_file(read, cells, other, separato
     assert (frame.x.tolist(), "--decimal" in notes) == (values, noted)
 
 
-@pytest.mark.parametrize(("cells", "message"), [(["1,200", "3"], "--decimal"), (["1,5", "2.5"], "mixes")])
-def test_an_unclear_decimal_mark_stops_the_run(read, cells, message):
+@pytest.mark.parametrize(
+    ("cells", "separator", "message"),
+    [
+        (["1,200", "3"], "\t", "--decimal"),
+        (["1,787", "747"], ";", "--decimal"),
+        (["1.200", "3.500"], ";", "--decimal"),
+        (["1,5", "2.5"], "\t", "mixes"),
+    ],
+)
+def test_an_unclear_decimal_mark_stops_the_run(read, cells, separator, message):
     with pytest.raises(ValueError, match=message):
-        read(column(cells, "\t"))
+        read(column(cells, separator))
 
 
 @pytest.mark.parametrize(
@@ -125,6 +132,14 @@ def test_the_limit_on_levels(read):
 
 def test_a_totals_row_gets_a_note(read):
     assert "totals" in read(column(["p", "q", "p", "Total"]))[1]
+    with pytest.raises(ValueError, match="If that row holds totals, delete it"):
+        read(column([*MEASURED, "Total"]))
+
+
+def test_a_row_of_units_gets_a_note_but_a_row_of_gaps_does_not(read):
+    rows = "".join(f"{x},{'ab'[i % 2]}\n" for i, x in enumerate(MEASURED))
+    assert "row of units" in read("x,kind\n-,-\n" + rows)[1]
+    assert "row of units" not in read("x,kind\n-,a\n" + rows)[1]
 
 
 @pytest.mark.parametrize(

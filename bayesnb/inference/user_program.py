@@ -1,0 +1,93 @@
+"""Fit a NumPyro program that the user wrote."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+from numpyro import handlers
+
+from bayesnb.inference.fit import Fit, Samples, site_shapes
+from bayesnb.inference.programs import by_site
+from bayesnb.inference.rows import Rows
+from bayesnb.messages import listing, quote
+from bayesnb.numerics.cells import plain
+from bayesnb.numerics.compiling import quick_jit
+from bayesnb.numerics.functions import Array
+
+PRIOR_DRAWS = 1000
+
+
+def bind_program(fit: Fit, rows: Rows) -> Callable[[], Any]:
+    """The user's program on these rows, checked. Here `rows.y` may hold -1."""
+    assert fit.user_program is not None
+    if fit.class_prior is not None:
+        raise ValueError("Your own program sets the prior of `class_probs` itself. Drop class_prior.")
+    if None in fit.layout.columns:
+        raise ValueError("Your own program gets a plain array, which holds no Text. Pass counts with Multinomial().")
+    x = np.empty((len(rows.y), fit.num_columns))
+    for group in fit.groups:
+        cells = plain(rows.source.reader(group)(slice(None)))
+        x[:, list(group.columns)] = np.where(cells < 0, np.nan, cells) if cells.dtype.kind != "f" else cells
+    try:
+        inspect.signature(fit.user_program).bind(x, rows.y, sample_weight=None)
+    except TypeError as error:
+        raise TypeError(
+            f"The program must take (x=None, y=None, *, sample_weight=None, num_rows=None): {error}."
+        ) from None
+    program = partial(fit.user_program, x, rows.y, sample_weight=rows.weight)
+    _check_shapes(_parameter_shapes(program), fit)
+    return program
+
+
+def _parameter_shapes(program: Callable[[], Any]) -> dict[str, tuple[int, ...]]:
+    """Those of the sites that are not observed, found without running them."""
+
+    def feasible(site: dict[str, Any]) -> Array | None:  # an improper prior cannot be drawn from
+        if site["type"] != "sample" or site["is_observed"]:
+            return None
+        return jnp.zeros(site["fn"].shape(), int if site["fn"].support.is_discrete else float)
+
+    def sites() -> dict[str, Array]:
+        trace = handlers.trace(handlers.substitute(handlers.seed(program, 0), substitute_fn=feasible)).get_trace()
+        kept = {name: s for name, s in trace.items() if s["type"] in ("sample", "deterministic")}
+        return {name: jnp.asarray(s["value"]) for name, s in kept.items() if not s.get("is_observed")}
+
+    with jax.enable_x64(True), numpyro.validation_enabled(False):
+        return {name: value.shape for name, value in jax.eval_shape(sites).items()}
+
+
+def _check_shapes(found: dict[str, tuple[int, ...]], fit: Fit) -> None:
+    """Refuse a program that lacks a site from which predictions are made."""
+    needed: dict[str, tuple[int, ...]] = {"class_probs": (fit.num_classes,)}
+    for group in fit.groups:
+        blank = {name: np.broadcast_to(0, shape) for name, shape in site_shapes(group, fit.num_classes).items()}
+        needed |= {name: value.shape for name, value in by_site(group, blank, axis=1).items()}
+    if lacking := [name for name in needed if name not in found]:
+        raise ValueError(
+            f"The program lacks sites from which predictions are made: {listing(lacking, 10)}. Add each with "
+            "numpyro.sample or numpyro.deterministic, or give its column another family with `families`."
+        )
+    for name, shape in needed.items():
+        if [n for n in found[name] if n != 1] != [n for n in shape if n != 1]:
+            raise ValueError(f"The site {quote(name)} must have shape {shape}, classes first, not {found[name]}.")
+
+
+def with_prior_draws(samples: Samples, program: Callable[[], Any]) -> Samples:
+    """Taken at once, since the program may need its data to run at all."""
+
+    def one(seed: Array) -> dict[str, Array]:
+        trace = handlers.trace(handlers.seed(program, jax.random.key(seed))).get_trace()
+        return {name: trace[name]["value"] for name in samples.sites}
+
+    with jax.enable_x64(True), numpyro.validation_enabled(False):
+        try:
+            prior = quick_jit(partial(jax.lax.map, one))(np.arange(PRIOR_DRAWS))
+        except NotImplementedError:  # an improper prior has no draws
+            return samples
+    return replace(samples, prior=jax.device_get(prior))

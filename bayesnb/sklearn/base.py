@@ -1,0 +1,163 @@
+"""What the five drop-in estimators share.
+
+Their state is their public attributes. Predictions and later batches read those afresh, so that an
+attribute which the user edits, or restores by hand, takes effect.
+"""
+
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from functools import reduce
+from typing import Any, ClassVar, Self, TypeVar
+
+import numpy as np
+import scipy.sparse
+from jaxtyping import Float
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from bayesnb.families.statistics import Labelled
+from bayesnb.messages import quote, warn
+from bayesnb.numerics.chunks import CELLS, map_chunks, row_chunks
+from bayesnb.numerics.functions import Array
+from bayesnb.sklearn.protocol import classes_of_batch, read_labels, read_weights
+
+Summed = TypeVar("Summed")
+Scores = Float[np.ndarray, "classes rows"]  # NumPy is slow to reduce a short last axis
+Evidence = Callable[[Array], Float[np.ndarray, "rows classes"]]
+
+
+class DropIn(ClassifierMixin, BaseEstimator, ABC):
+    """A subclass says how a batch changes the attributes, and what density the attributes stand for."""
+
+    _accepts: ClassVar[dict[str, Any]] = {}  # options of `check_array`
+
+    @abstractmethod
+    def _learn(self, rows: Labelled, first: bool) -> dict[str, Any]:
+        """The fitted attributes once these rows are added. Nothing is set, in case they are refused."""
+
+    @abstractmethod
+    def _log_prior(self) -> Float[np.ndarray, " classes"]: ...
+
+    @abstractmethod
+    def _evidence(self, relative: bool) -> Evidence:
+        """The log likelihood. If `relative`, it may lack terms that are the same in every class."""
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Learn from these rows alone. A weight of 2 is the row twice."""
+        return self._add(X, y, sample_weight, None, first=True)
+
+    def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
+        """Add a batch of rows; the result equals one `fit` on all. The first call must give all `classes`."""
+        earlier = getattr(self, "classes_", None)
+        return self._add(X, y, sample_weight, classes_of_batch(earlier, classes), first=earlier is None)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Each row's most probable class."""
+        positions = self._score(X, lambda scores: scores.argmax(0))
+        return np.asarray(self.classes_)[positions]
+
+    def predict_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
+        """p(class given row), in the order of `classes_`."""
+        return self._score(X, _softmax)
+
+    def predict_log_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
+        """log p(class given row)."""
+        return self._score(X, lambda scores: scores - np.log(np.exp(scores).sum(0)))
+
+    def predict_joint_log_proba(self, X: Any) -> Float[np.ndarray, "rows classes"]:
+        """log p(class, row)."""
+        return self._score(X, None)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "classes_")
+
+    def _add(self, X: Any, y: Any, sample_weight: Any, classes: np.ndarray | None, first: bool) -> Self:
+        self._validate_params()
+        X, y = validate_data(self, X, y, reset=first, **self._accepts)
+        y, classes = read_labels(y, classes)
+        rows = Labelled(X, y, read_weights(sample_weight, X), len(classes))
+        for name, value in self._learn(rows, first).items():
+            setattr(self, name, value)
+        self.classes_ = classes
+        return self
+
+    def _score(self, X: Any, finish: Callable[[Scores], np.ndarray] | None) -> np.ndarray:
+        """The joint, or `finish` of the joint less each row's greatest."""
+        check_is_fitted(self)
+        X = validate_data(self, X, reset=False, **self._accepts)
+        log_prior, evidence = self._log_prior()[:, None], self._evidence(relative=finish is not None)
+
+        def run(rows: slice) -> tuple[np.ndarray, int]:
+            scores = np.add(evidence(_cut(X, rows)).T, log_prior, order="C")
+            if finish is None:
+                return scores.T, 0
+            impossible = _shift(scores, log_prior)
+            return finish(scores).T, impossible
+
+        parts, impossible = zip(*map_chunks(run, _chunks(X, len(log_prior))), strict=True)
+        if sum(impossible):
+            warn(
+                f"{sum(impossible):,} of the rows are impossible in every class, and get the class prior. "
+                "Smoothing, such as alpha=1, makes every row possible."
+            )
+        return np.concatenate(parts)
+
+    def _column(self, position: Any) -> str:
+        return quote(self.feature_names_in_[position] if hasattr(self, "feature_names_in_") else position)
+
+
+def add_up(statistics: Callable[[Labelled], Summed], rows: Labelled, size: int) -> Summed:
+    """The `statistics`, which hold `size` numbers, of all rows: from chunks that outnumber those."""
+
+    def of_chunk(chunk: slice) -> Summed:
+        weight = None if rows.weight is None else rows.weight[chunk]
+        return statistics(replace(rows, x=_cut(rows.x, chunk), y=rows.y[chunk], weight=weight))
+
+    return reduce(operator.add, map_chunks(of_chunk, _chunks(rows.x, 0, max(CELLS, size))))
+
+
+def read_priors(given: Any, num_classes: int) -> Float[np.ndarray, " classes"]:
+    priors = np.array(given, float)
+    if priors.shape != (num_classes,):
+        raise ValueError(
+            f"Number of priors must match number of classes. There are {num_classes} classes, and the "
+            f"priors are {quote(given)}."
+        )
+    if not (priors >= 0).all():
+        raise ValueError(f"Priors must be non-negative. They are {quote(given)}.")
+    return priors
+
+
+def _chunks(x: Array, extra: int, cells: int = CELLS) -> list[slice]:
+    return row_chunks(x.shape[0], x.size / x.shape[0] + extra, cells)
+
+
+def _cut(x: Array, rows: slice) -> Array:
+    if not scipy.sparse.issparse(x):
+        return x[rows]
+    if rows.stop - rows.start == x.shape[0]:
+        return x
+    pointers = x.indptr[rows.start : rows.stop + 1]
+    entries = slice(pointers[0], pointers[-1])  # `x[rows]` would test every entry's column, twice
+    shape = (len(pointers) - 1, x.shape[1])
+    return scipy.sparse.csr_array((x.data[entries], x.indices[entries], pointers - pointers[0]), shape)
+
+
+def _shift(scores: Scores, log_prior: np.ndarray) -> int:
+    """Make each row's greatest score 0, in place. Gives the number of rows that no class can explain."""
+    best = scores.max(0)
+    impossible, certain = np.isneginf(best), np.isposinf(best)
+    if impossible.any() or certain.any():
+        scores[:, impossible] = log_prior
+        scores[:, certain] = np.where(np.isposinf(scores[:, certain]), 0, -np.inf)
+        best = scores.max(0)
+    scores -= best
+    return int(impossible.sum())
+
+
+def _softmax(scores: Scores) -> Scores:
+    np.exp(scores, out=scores)
+    scores /= scores.sum(0)
+    return scores

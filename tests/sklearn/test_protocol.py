@@ -1,0 +1,95 @@
+"""The estimators keep scikit-learn's conventions, and work inside its tools."""
+
+import pickle
+
+import numpy as np
+import pytest
+from sklearn import config_context, naive_bayes
+from sklearn.base import clone
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import load_digits
+from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
+from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
+
+from bayesnb import sklearn as ours
+
+DROP_INS = naive_bayes.__all__
+
+
+@pytest.fixture(scope="module")
+def digits():
+    X, y = load_digits(return_X_y=True)
+    return X[y < 3][:150] // 4, y[y < 3][:150]
+
+
+def make(module, name):
+    return getattr(module, name)(**({"min_categories": 5} if name == "CategoricalNB" else {}))
+
+
+@pytest.mark.filterwarnings("ignore:Some classes have too few values")
+@parametrize_with_checks([getattr(ours, name)() for name in ours.__all__])
+def test_scikit_learns_own_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.parametrize("name", ours.__all__)
+def test_column_names_are_kept_and_checked(name):
+    check_dataframe_column_names_consistency(name, getattr(ours, name)())
+
+
+@pytest.mark.parametrize("name", DROP_INS)
+def test_a_drop_in_has_its_namesakes_face_and_none_of_its_code(name):
+    mine, theirs = getattr(ours, name)(), getattr(naive_bayes, name)()
+    assert mine.get_params() == theirs.get_params()
+    assert {member for member in dir(theirs) if not member.startswith("_")} <= set(dir(mine))
+    assert mine.__sklearn_tags__().input_tags == theirs.__sklearn_tags__().input_tags
+    assert naive_bayes.__name__ not in {base.__module__ for base in type(mine).__mro__}
+
+
+@pytest.mark.parametrize("name", DROP_INS)
+def test_cross_validation_cloning_and_pickling(name, digits):
+    mine, theirs = make(ours, name), make(naive_bayes, name)
+    scores = [cross_val_score(e, *digits, cv=3, scoring="neg_log_loss") for e in (mine, theirs)]
+    np.testing.assert_allclose(*scores, atol=1e-6)
+    restored = pickle.loads(pickle.dumps(clone(mine).fit(*digits)))
+    np.testing.assert_array_equal(restored.predict(digits[0]), theirs.fit(*digits).predict(digits[0]))
+
+
+def test_a_parallel_grid_search_over_all_estimators(digits):
+    def search(module, extra, jobs):
+        grid = [
+            {"nb": [make(module, name)], "nb__alpha": [0.1, 2]} for name in DROP_INS if name != "GaussianNB"
+        ]
+        grid += [{"nb": [module.GaussianNB()], "nb__var_smoothing": [1e-3, 0.1]}, *extra]
+        pipeline = Pipeline([("scale", MinMaxScaler((0, 4), clip=True)), ("nb", None)])
+        found = GridSearchCV(pipeline, grid, cv=2, n_jobs=jobs, scoring="neg_log_loss", error_score="raise")
+        return found.fit(*digits).cv_results_["mean_test_score"]
+
+    mine = search(ours, [{"nb": [ours.NaiveBayesClassifier()], "nb__method": ["posterior"]}], 2)
+    np.testing.assert_allclose(mine[:-1], search(naive_bayes, [], 1), atol=1e-8)
+    assert mine[-1] > np.log(1 / 3)
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        OneVsRestClassifier,
+        lambda nb: CalibratedClassifierCV(nb, cv=2),
+        lambda nb: AdaBoostClassifier(nb, n_estimators=3, random_state=0),
+        lambda nb: BaggingClassifier(nb, n_estimators=3, random_state=0),
+    ],
+)
+def test_meta_estimators(wrap, digits):
+    fitted = [wrap(module.MultinomialNB()).fit(*digits) for module in (ours, naive_bayes)]
+    np.testing.assert_allclose(*(e.predict_proba(digits[0]) for e in fitted), atol=1e-6)
+
+
+def test_weights_can_be_routed(digits):
+    weight = np.arange(1.0, 151)
+    with config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(ours.GaussianNB().set_fit_request(sample_weight=True))
+        assert pipeline.fit(*digits, sample_weight=weight)[0].class_count_.sum() == weight.sum()
