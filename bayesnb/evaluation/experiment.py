@@ -22,7 +22,7 @@ from bayesnb.inference.fit import Fit
 from bayesnb.inference.rows import Rows
 from bayesnb.messages import BayesNBWarning, listing, quote, warn
 from bayesnb.methods import METHODS, Method, Point, as_method, name_of
-from bayesnb.model.fitting import _infer, first_tally
+from bayesnb.model.fitting import infer, first_tally
 
 ZERO_R = "zero_r"
 Methods = dict[Any, Method | None]  # by the names under which they are reported; None is Zero-R
@@ -109,7 +109,7 @@ class Trial:
         tally, rows = self._counted
         counted = change(replace(tally.fit, method=method))
         check_fit(counted, tally.schema.names, tally.schema.classes)
-        return replace(tally, fit=_infer(counted, rows))
+        return replace(tally, fit=infer(counted, rows))
 
     def predict(self, method: Method | None, change: Callable[[Fit], Fit] = lambda fit: fit) -> Predictions:
         if method is None:

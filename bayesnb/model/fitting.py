@@ -56,7 +56,7 @@ def fit(
     training = everything if program else everything.labelled()
     tally, rows = first_tally(training, method, families, class_prior, program)
     check_fit(tally.fit, tally.schema.names, tally.schema.classes)
-    return Model(replace(tally, fit=_infer(tally.fit, rows)))
+    return Model(replace(tally, fit=infer(tally.fit, rows)))
 
 
 def first_tally(
@@ -86,7 +86,7 @@ def first_tally(
     ), rows
 
 
-def _infer(counted: Fit, rows: Rows) -> Fit:
+def infer(counted: Fit, rows: Rows) -> Fit:
     """Add whatever the statistics alone do not give."""
     if not any(map(counted.is_drawn, counted.groups)) and not isinstance(counted.method, Calibrated):
         return counted
