@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Float
 
 from bayesnb.numerics.cells import plain
@@ -30,6 +31,10 @@ class Density(ABC):
     @abstractmethod
     def total(self, x: Array) -> Float[Array, "rows classes"]:
         """The sum of `by_block` in JAX, without holding all its terms."""
+
+    def on_host(self, x: Array) -> Float[np.ndarray, "rows classes"]:
+        """The sum of `by_block` in NumPy's float64."""
+        return np.asarray(self.by_block(x)).sum(1)
 
     def scaled(self, weight: Float[Array, " blocks"]) -> Self:
         return replace(self, weight=self.weight * weight[:, None])

@@ -5,7 +5,9 @@ from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Float
+from scipy.spatial.distance import cdist
 
 from bayesnb.densities.base import MANY_ROWS, Density, Elementwise, fold_columns
 from bayesnb.numerics.cells import TwoFloats, plain, subtract
@@ -60,6 +62,14 @@ class Normal(Located):
 
     def total(self, x: Array) -> Array:
         return self.add_up(self.cells(x))
+
+    def on_host(self, x: Array) -> np.ndarray:
+        centred, precision = subtract(x, self.centre), self.weight * self.inverse_scale**2
+        by_class = zip(self.loc.T, precision.T, strict=True)
+        squares = np.concatenate([cdist(loc[None], centred, "sqeuclidean", w=w) for loc, w in by_class])
+        if not np.isfinite(squares).all():  # some cell is missing, or very far out
+            return Density.on_host(self, x)
+        return (self.weight * self.constant).sum(0) - squares.T
 
 
 @pytree

@@ -69,6 +69,13 @@ class Tokens(Sparse):
     def score(self, x: Array) -> Array:
         return sum_stored(self._term, x)
 
+    def on_host(self, x: Array) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            product = x @ self.log_probs
+        if np.isnan(product).any():  # 0 log 0
+            product = self.score(scipy.sparse.csr_array(x))
+        return self.weight * product
+
     def by_entry(self, x: scipy.sparse.csr_array) -> np.ndarray:
         return self._term(x.indices, x.data)
 

@@ -144,7 +144,7 @@ def joint_on_host(fit: Fit, source: Source) -> Float[np.ndarray, "rows classes"]
 
     def run(rows: slice) -> None:
         for density, read in zip(fit.predictor._densities, readers, strict=True):
-            result[rows] += np.asarray(density.by_block(read(rows))).sum(1)
+            result[rows] += density.on_host(read(rows))
 
     each_chunk(run, host_chunks(fit, source, fit.num_classes))
     return result
