@@ -1,7 +1,7 @@
 """The calibrated method from start to end."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import cast
 
 import numpy as np
 from jaxtyping import Float
@@ -12,45 +12,42 @@ from bayesnb.inference.calibration.pool import Labels, optimism, pool, posterior
 from bayesnb.inference.calibration.priors import with_learned_prior
 from bayesnb.inference.calibration.scores import view_scores
 from bayesnb.inference.calibration.shrinkage import Merit, weight_prior
-from bayesnb.inference.calibration.subsample import Subsample, subsample
-from bayesnb.inference.calibration.views import VIEWS_PER_COLUMN, further_views, takes_views
+from bayesnb.inference.calibration.subsample import SamplePlan, Subsample
+from bayesnb.inference.calibration.views import further_views, takes_views
 from bayesnb.inference.fit import Calibration, Fit
 from bayesnb.inference.rows import Rows
-from bayesnb.methods import Calibrated
 
-SCORES = (2**22, 2**24)  # bounds on views x classes x rows, which the time and the memory follow
-LEAST_ROWS = 500
 MAX_VIEWS = 1000  # since Newton's method is cubic in them
+
+Count = Callable[[Sequence[Group]], tuple[Group, ...]]  # gives groups the statistics of the whole table
 
 
 def calibrate(fit: Fit, rows: Rows) -> Fit:
     """Turn the posterior given these rows into a pool of views, weighted by their leave-one-out scores."""
-    method = cast(Calibrated, fit.method)
-    sample = subsample(rows, fit.groups, _sample_size(fit, method), method.seed)
+    picked = SamplePlan.of(fit, len(rows.y)).pick(rows.y, rows.weight)
+    return calibrate_on(fit, Subsample(rows, *picked), rows.count)
+
+
+def calibrate_on(fit: Fit, sample: Subsample, count: Count) -> Fit:
+    """`calibrate` for a table that is not at hand. It is counted once more, if there are new histograms."""
     # The weights are learned at the rows' own class frequencies, whatever prior the user then applies.
-    labels = _labels(sample, ClassPrior(rows.class_counts + 1))
-    fit = replace(fit, groups=_with_further_views(fit, sample))
+    labels = _labels(sample, ClassPrior(fit.class_counts + 1))
+    fit = replace(fit, groups=_with_further_views(fit, sample, count))
     fit = replace(fit, groups=tuple(with_learned_prior(group, sample, labels) for group in fit.groups))
     weights, calibration = _learn(fit, sample, labels)
     return replace(fit, groups=_weighted(fit, weights), calibration=calibration)
-
-
-def _sample_size(fit: Fit, method: Calibrated) -> int:
-    """As many rows as give a score for every other cell of the table, within bounds."""
-    num_scores = np.clip(fit.class_counts.sum() * fit.num_columns / 2, *SCORES)
-    num_views = sum(VIEWS_PER_COLUMN if takes_views(block) else 1 for g in fit.groups for block in g.blocks)
-    return min(method.max_rows, max(int(num_scores / num_views / fit.num_classes), LEAST_ROWS))
 
 
 def _labels(sample: Subsample, classes: ClassPrior) -> Labels:
     return Labels(sample.y, sample.weight, classes.leave_out(sample.y, sample.taken).T.copy())
 
 
-def _with_further_views(fit: Fit, sample: Subsample) -> tuple[Group, ...]:
-    views = [view for group in fit.groups for view in further_views(group, sample)]
+def _with_further_views(fit: Fit, sample: Subsample, count: Count) -> tuple[Group, ...]:
+    numeric = [group for group in fit.groups if any(map(takes_views, group.blocks))]
+    views = [view for group in numeric for view in further_views(group, sample.cells(group), sample.weight)]
     counted = regroup((block, statistics) for block, statistics in views if statistics is not None)
     uncounted = group_blocks(block for block, statistics in views if statistics is None)
-    return fit.groups + counted + sample.rows.count(uncounted)
+    return fit.groups + counted + (count(uncounted) if uncounted else ())
 
 
 def _learn(fit: Fit, sample: Subsample, labels: Labels) -> tuple[Float[np.ndarray, " views"], Calibration]:

@@ -1,24 +1,28 @@
-"""A bounded sample of the rows that does not depend on their order, or on the columns' order or units."""
+"""A bounded, seeded sample of the rows, which is the same however the table is cut into partitions."""
 
-import zlib
-from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self, cast
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from bayesnb.blocks import Group
+from bayesnb.inference.calibration.views import VIEWS_PER_COLUMN, takes_views
+from bayesnb.inference.fit import Fit
 from bayesnb.inference.loo import taken_out
 from bayesnb.inference.rows import Rows
-from bayesnb.numerics.chunks import map_chunks, row_chunks
+from bayesnb.methods import Calibrated
 from bayesnb.numerics.functions import Array, divide
+
+SCORES = (2**22, 2**24)  # bounds on views x classes x rows, which the time and the memory follow
+LEAST_ROWS = 500
 
 
 @dataclass(frozen=True, eq=False)
 class Subsample:
-    """Some of the training rows, weighted to stand for all of them."""
+    """Some of `rows`, weighted to stand for the whole table."""
 
-    rows: Rows
+    rows: Rows  # with their own weights
     positions: Int[np.ndarray, " rows"]
     weight: Float[np.ndarray, " rows"]
 
@@ -34,45 +38,50 @@ class Subsample:
         return self.rows.source.reader(group)(self.positions)
 
 
-def subsample(rows: Rows, groups: Sequence[Group], size: int, seed: int) -> Subsample:
-    """All rows if they are few, else a systematic sample of about `size` within each class.
+@dataclass(frozen=True, eq=False)
+class SamplePlan:
+    """Lay a class's rows end to end, each as long as its weight; the rows under its marks are sampled."""
 
-    A class's share of the sample goes by the square root of its weight, so that rare classes are seen.
-    """
-    weight = np.ones(len(rows.y)) if rows.weight is None else rows.weight
-    if max(len(weight), weight.sum()) <= size:
-        return Subsample(rows, np.arange(len(weight)), weight)
-    counts = rows.class_counts
-    picks = np.ceil(size * np.sqrt(counts) / np.sqrt(counts).sum()).astype(int)
-    key = np.sum([_projection(rows, group, seed) for group in groups], axis=0)
-    order = np.lexsort((key, rows.y))
-    phase, stride = np.random.default_rng(seed).random(), divide(counts, picks)
-    starts = counts.cumsum() - counts
-    marks = np.concatenate(
-        [a + (np.arange(n) + phase) * b for a, n, b in zip(starts, picks, stride, strict=True)]
-    )
-    picked = order[np.searchsorted(weight[order].cumsum()[:-1], marks)]
-    positions, times = np.unique(picked, return_counts=True)
-    return Subsample(rows, positions, times * stride[rows.y[positions]] * min(size / counts.sum(), 1))
+    marks: tuple[Float[np.ndarray, " marks"], ...] | None  # for each class; None takes every row
+    worth: Float[np.ndarray, " classes"]  # the weight of one mark
+
+    @classmethod
+    def of(cls, fit: Fit, num_rows: int) -> Self:
+        """For a fit of `num_rows` rows. A mark falls at random in each of some equal stretches.
+
+        A class's share of the marks goes by the square root of its weight, so that rare classes are seen.
+        """
+        method, counts = cast(Calibrated, fit.method), np.asarray(fit.class_counts)
+        size = min(_affordable_rows(fit), method.max_rows)
+        if max(num_rows, counts.sum()) <= size:
+            return cls(None, np.ones_like(counts))
+        picks = np.ceil(size * np.sqrt(counts) / np.sqrt(counts).sum() - 1e-9).astype(int)
+        rng, stretch = np.random.default_rng(method.seed), divide(counts, picks)
+        marks = ((np.arange(n) + rng.random(n)) * length for n, length in zip(picks, stretch, strict=True))
+        return cls(tuple(marks), stretch * min(size / counts.sum(), 1))
+
+    def pick(
+        self, y: np.ndarray, weight: np.ndarray | None, before: np.ndarray | None = None
+    ) -> tuple[Int[np.ndarray, " picked"], Float[np.ndarray, " picked"]]:
+        """The positions of the sampled rows among these, in order, and their weights in the sample.
+
+        For a partition, `before` is each class's weight in all earlier partitions.
+        """
+        weight = np.ones(len(y)) if weight is None else weight
+        if self.marks is None:
+            return np.arange(len(y)), weight
+        picked = []
+        for label, marks in enumerate(self.marks):
+            members = np.flatnonzero(y == label)
+            bounds = np.append(0 if before is None else before[label], weight[members]).cumsum()
+            inside = marks[(marks >= bounds[0]) & (marks < bounds[-1])]
+            picked.append(members[np.searchsorted(bounds, inside, "right") - 1])
+        positions, times = np.unique(np.concatenate(picked), return_counts=True)
+        return positions, times * self.worth[y[positions]]
 
 
-def _projection(rows: Rows, group: Group, seed: int) -> Float[np.ndarray, " rows"]:
-    """A key to sort rows by: their cells, each column scaled to its range, along a random direction."""
-    seeds = [[seed, zlib.crc32(ascii(block.name).encode())] for block in group.blocks]
-    direction = np.concatenate([np.random.default_rng(s).normal(size=group.first.width) for s in seeds])
-    read = rows.source.reader(group)
-    if group.first.sparse:
-        chunks = row_chunks(len(rows.y), rows.source.row_lengths(group).mean())
-        return np.nan_to_num(np.concatenate(list(map_chunks(lambda chunk: read(chunk) @ direction, chunks))))
-
-    def extremes(chunk: slice) -> np.ndarray:
-        x = read(chunk)
-        return np.array([np.fmin.reduce(x), np.fmax.reduce(x)], float)
-
-    def project(chunk: slice) -> np.ndarray:
-        return np.fmax(read(chunk) - low, 0) @ divide(direction, high - low)  # fmax turns NaN into 0
-
-    chunks = row_chunks(len(rows.y), group.width)
-    bounds = np.concatenate(list(map_chunks(extremes, chunks)))
-    low, high = np.fmin.reduce(bounds), np.fmax.reduce(bounds)
-    return np.concatenate(list(map_chunks(project, chunks)))
+def _affordable_rows(fit: Fit) -> int:
+    """As many rows as give a score for every other cell of the table, within bounds."""
+    num_scores = np.clip(fit.class_counts.sum() * fit.num_columns / 2, *SCORES)
+    num_views = sum(VIEWS_PER_COLUMN if takes_views(block) else 1 for g in fit.groups for block in g.blocks)
+    return max(int(num_scores / num_views / fit.num_classes), LEAST_ROWS)

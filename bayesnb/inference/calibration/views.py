@@ -10,7 +10,6 @@ from jaxtyping import Float
 from bayesnb.blocks import Block, Group
 from bayesnb.families import Binned, Gaussian
 from bayesnb.families.statistics import Moments
-from bayesnb.inference.calibration.subsample import Subsample
 
 VIEWS_PER_COLUMN = 5  # at most, with the column's own Gaussian
 
@@ -20,17 +19,15 @@ def takes_views(block: Block) -> bool:
     return block.given is None and isinstance(block.family, Gaussian)
 
 
-def further_views(group: Group, sample: Subsample) -> Iterator[tuple[Block, Any]]:
+def further_views(
+    group: Group, cells: Float[np.ndarray, "rows columns"], weight: Float[np.ndarray, " rows"]
+) -> Iterator[tuple[Block, Any]]:
     """The group's further views, with their statistics, or None where the rows must be counted again."""
-    if not any(map(takes_views, group.blocks)):
-        return
-    for (block, moments), x, varies in zip(
-        group.by_block(), sample.cells(group).T, group.informative, strict=True
-    ):
+    for (block, moments), x, varies in zip(group.by_block(), cells.T, group.informative, strict=True):
         if takes_views(block) and varies:
             view = replace(block, generative=False)
             yield replace(view, family=_common_variance(moments)), moments
-            for edges in histogram_edges(x, sample.weight):
+            for edges in histogram_edges(x, weight):
                 yield replace(view, family=Binned(edges=edges)), None
 
 
