@@ -22,7 +22,7 @@ from bayesnb.inference.fit import Fit
 from bayesnb.inference.rows import Rows
 from bayesnb.messages import BayesNBWarning, listing, quote, warn
 from bayesnb.methods import METHODS, Method, Point, as_method, name_of
-from bayesnb.model.fitting import infer, first_tally
+from bayesnb.model.fitting import first_tally, infer
 
 ZERO_R = "zero_r"
 Methods = dict[Any, Method | None]  # by the names under which they are reported; None is Zero-R

@@ -62,6 +62,13 @@ class Predictions:
         }
         return pd.DataFrame({"weight": weight[weight > 0], **means})
 
+    def accuracy_after_referring(self, shares: np.ndarray) -> np.ndarray:
+        """Accuracy without these shares of the least confident rows. Of tied rows, a proportion goes."""
+        rank = np.unique(-self.confidence, return_inverse=True)[1] + 1
+        weight, right = (np.bincount(rank, own).cumsum() for own in (self.weight, self.weight * self.correct))
+        kept = (1 - shares) * weight[-1]
+        return np.interp(kept, weight, right) / kept
+
     def confusion(self) -> Float[np.ndarray, "classes classes"]:
         """The weight of rows, true class by predicted class."""
         size = self.proba.shape[1]

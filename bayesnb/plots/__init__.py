@@ -1,0 +1,21 @@
+"""Matplotlib plots of a fit, of its predictions, and of methods side by side.
+
+Each draws on `ax`, or on a new figure if none is given, and returns the axes.
+"""
+
+from bayesnb.plots._confidence import referral, reliability
+from bayesnb.plots._fitted import density, parameters
+from bayesnb.plots._rows import evidence, predictions
+from bayesnb.plots._scores import comparison, learning_curve, prior_sensitivity
+
+__all__ = [
+    "comparison",
+    "density",
+    "evidence",
+    "learning_curve",
+    "parameters",
+    "predictions",
+    "prior_sensitivity",
+    "referral",
+    "reliability",
+]
