@@ -34,9 +34,12 @@ class Training:
 
     def labelled(self) -> "Training":
         """Without the rows that have no label, and with a warning that counts them."""
-        if unlabelled := int((self.y < 0).sum()):
-            warn(f"{unlabelled:,} of {len(self.y):,} rows have no label and are left out.")
+        warn_of_unlabelled(int((self.y < 0).sum()), len(self.y))
         return self.keep(self.y >= 0)
+
+    def seen(self) -> list[Any]:
+        """The classes that some row has."""
+        return [self.classes[c] for c in np.flatnonzero(np.bincount(self.y + 1)[1:])]
 
     def among(self, classes: Sequence[Any], remedy: str) -> "Training":
         """With `y` as positions in these classes, which must include all labels that occur."""
@@ -124,18 +127,27 @@ def read_training(data: Any, target: Any, sample_weight: Any = None, classes: An
 
 
 def check_is_classification(training: Training, declared: bool) -> None:
-    num_rows, classes = int((training.y >= 0).sum()), training.classes
+    check_classes(training.seen(), int((training.y >= 0).sum()), declared)
+
+
+def check_classes(seen: Sequence[Any], num_rows: int, declared: bool, many: int = 100) -> None:
+    """Refuse a target that has no labels, or fractions, or `many` labels that hardly repeat."""
     if not num_rows:
         raise ValueError(
             "There are no rows to learn from: the data is empty, or no row has a label and a weight."
         )
-    fractions = any(isinstance(label, float) and not label.is_integer() for label in classes)
-    seen = np.count_nonzero(np.bincount(training.y + 1)[1:])
-    if not declared and ((fractions and seen > 20) or seen > max(100, num_rows / 2)):
+    fractions = any(isinstance(label, float) and not label.is_integer() for label in seen)
+    if not declared and ((fractions and len(seen) > 20) or len(seen) > max(many, num_rows / 2)):
         raise ValueError(
-            f"The target has {seen:,} distinct values in {num_rows:,} rows, such as {listing(classes[:3])}: that is "
-            "a measurement or an identifier, not a classification. Cut it into classes, or declare them with `classes`."
+            f"The target has {len(seen):,} distinct values in {num_rows:,} rows, such as "
+            f"{listing(seen[:3])}: that is a measurement or an identifier, not a classification. "
+            "Cut it into classes, or declare them with `classes`."
         )
+
+
+def warn_of_unlabelled(num_unlabelled: int, num_rows: int) -> None:
+    if num_unlabelled:
+        warn(f"{num_unlabelled:,} of {num_rows:,} rows have no label and are left out.")
 
 
 def _column_or_values(table: Table, given: Any, role: str) -> tuple[pd.Series, list[int]]:
@@ -146,7 +158,8 @@ def _column_or_values(table: Table, given: Any, role: str) -> tuple[pd.Series, l
     if isinstance(given, pd.Series):
         if len(given) == len(table) and table.named and not given.index.equals(table.index):
             raise ValueError(
-                f"The index of {role} differs from the data's. Align them, or pass .to_numpy() to go by position."
+                f"The index of {role} differs from the data's. Align them, or pass .to_numpy() to go by "
+                "position."
             )
         values = given
     elif isinstance(given, list | tuple | range | pd.Categorical | pd.Index):
@@ -172,8 +185,9 @@ def _as_weights(values: pd.Series) -> np.ndarray:
     weight = pd.to_numeric(values, errors="coerce").to_numpy(float, na_value=np.nan)
     if (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
         raise ValueError(
-            f"sample_weight must be finite numbers that are not negative, but row {quote(values.index[bad.argmax()])} "
-            f"has {quote(values.iloc[bad.argmax()])}. Use 0 to leave a row out."
+            "sample_weight must be finite numbers that are not negative, but row "
+            f"{quote(values.index[bad.argmax()])} has {quote(values.iloc[bad.argmax()])}. "
+            "Use 0 to leave a row out."
         )
     return weight
 
@@ -199,8 +213,8 @@ def read_class_prior(given: Any, classes: Sequence[Any]) -> ClassPrior | None:
     given = dict(given.items())
     if odd := set(given) ^ set(classes):
         raise ValueError(
-            f"class_prior must name exactly the classes {listing(classes)}, and differs in {listing(in_order(odd))}. "
-            "Declare classes that the data lacks with `classes`."
+            f"class_prior must name exactly the classes {listing(classes)}, and differs in "
+            f"{listing(in_order(odd))}. Declare classes that the data lacks with `classes`."
         )
     for label, probability in given.items():
         check_number(f"class_prior[{quote(label)}]", probability, least=0)

@@ -26,8 +26,8 @@ def with_labels(family: Any, labels: tuple[Any, ...]) -> Any:
     """The family with these levels or words. If each has a concentration, a new one gets the least."""
     concentration, before = family.concentration, labels_of(family)
     if isinstance(concentration, tuple) and before is not None:
-        moved = np.append(concentration, min(concentration))[positions_of(labels, before)]
-        concentration = tuple(moved.tolist()) or concentration[:1]
+        own, least = dict(zip(before, concentration, strict=False)), min(concentration)
+        concentration = tuple(own.get(label, least) for label in labels) or concentration[:1]
     return family._with(
         concentration=concentration, **{"vocabulary" if isinstance(family, Text) else "levels": labels}
     )

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.blocks import Block, Group, assign_families, compact, is_sparse_block
+from bayesnb.blocks import Block, Group, assign_families, blocks_of, compact, is_sparse_block
 from bayesnb.data.cells import Cells
 from bayesnb.data.labels import Training, in_order, positions_of, union
-from bayesnb.data.levels import declared_labels, with_labels
+from bayesnb.data.levels import declared_labels, labels_of, with_labels
 from bayesnb.data.table import Table
 from bayesnb.families import Binned, Categorical, Family, Gaussian, Text
 from bayesnb.families.binned import quantile_edges
+from bayesnb.inference.fit import Fit
 from bayesnb.messages import listing, quote, warn
 
 NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
@@ -87,8 +88,9 @@ def family_by_dtype(table: Table, column: int) -> Family:
     if values.dtype.kind in "mMc" or kind in ("date", "datetime", "time", "timedelta", "complex"):
         name = quote(table.names[column])
         raise TypeError(
-            f"Column {name} holds {kind or values.dtype} values, for which there is no default family. Turn it "
-            f"into numbers or levels, such as the month, or leave it out with families={{{name}: None}}."
+            f"Column {name} holds {kind or values.dtype} values, for which there is no default family. "
+            "Turn it into numbers or levels, such as the month, or leave it out with "
+            f"families={{{name}: None}}."
         )
     return Gaussian() if values.dtype.kind in "iuf" or kind in NUMBERS else Categorical()
 
@@ -116,28 +118,29 @@ def _check_declared(cells: Cells, column: int, levels: Sequence[Any]) -> None:
     codes, seen = cells.factors(column)
     if strangers := [seen[k] for k in np.flatnonzero(positions_of(seen, levels) < 0) if (codes == k).any()]:
         raise ValueError(
-            f"Column {quote(cells.table.names[column])} holds {listing(strangers)}, but its declared levels are "
-            f"{listing(levels, 10)}. Add to the levels, or use NaN for a missing cell."
+            f"Column {quote(cells.table.names[column])} holds {listing(strangers)}, but its declared "
+            f"levels are {listing(levels, 10)}. Add to the levels, or use NaN for a missing cell."
         )
 
 
-def warn_of_odd_strings(blocks: Sequence[Block], cells: Cells) -> None:
-    """Warn of prose and identifiers that went to `Categorical` by default."""
-    for block in blocks:
-        if block.given is not None or not isinstance(block.family, Categorical):
+def warn_of_odd_strings(fit: Fit, names: pd.Index, num_rows: int) -> None:
+    """Warn of prose and identifiers that went to `Categorical` by default, in a fit of `num_rows` rows."""
+    for block, statistics in blocks_of(g for g in fit.groups if isinstance(g.family, Categorical)):
+        totals, levels = statistics.counts.sum((0, 1)), labels_of(block.family) or ()
+        distinct = np.count_nonzero(totals)
+        present = round(num_rows * totals.sum() / fit.class_counts.sum())  # with weights, an estimate
+        if block.given is not None or distinct < 10 or distinct <= present / 2:
             continue
-        codes, seen = cells.factors(block.columns[0])
-        present, distinct = (
-            int((codes >= 0).sum()),
-            np.count_nonzero(np.bincount(codes.astype(np.intp) + 1)[1:]),
+        if not isinstance(levels[0], str):
+            continue
+        name = quote(names[block.columns[0]])
+        found = (
+            f"Column {name} has {distinct:,} distinct values in {num_rows:,} rows, so as Categorical it "
+            "tells little."
         )
-        if distinct < 10 or distinct <= present / 2 or not isinstance(seen[0], str):
-            continue
-        name = quote(cells.table.names[block.columns[0]])
-        found = f"Column {name} has {distinct:,} distinct values in {present:,} rows, so as Categorical it tells little."
-        if np.mean([len(str(value).split()) for value in seen[:1000]]) >= 3.5:
+        if np.mean([len(str(value).split()) for value in levels[:: len(levels) // 1000 + 1]]) >= 3.5:
             warn(f"{found} It looks like prose: use families={{{name}: bayesnb.Text()}}.")
-        elif distinct >= 50 or distinct == present >= 20:
+        elif distinct >= 50 or distinct >= present >= 20:
             warn(
                 f"{found} If it holds identifiers, leave it out with families={{{name}: None}}; "
                 "if text, use bayesnb.Text()."

@@ -1,6 +1,6 @@
 """Named statistics, and how those of different rows add up to exactly those of all the rows."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,14 +9,15 @@ import pandas as pd
 
 from bayesnb.blocks import Block, Group, blocks_of, compact, group_blocks, regroup
 from bayesnb.data.labels import Training, check_is_classification, positions_of, union
-from bayesnb.data.levels import bring_rare_words_back, labels_of, relabel, set_rare_words_aside
-from bayesnb.data.schema import Schema, family_by_dtype, with_data
-from bayesnb.families import Binned, Categorical, Multinomial
+from bayesnb.data.levels import bring_rare_words_back, drop_unseen, labels_of, relabel, set_rare_words_aside
+from bayesnb.data.schema import Schema, describe, family_by_dtype, with_data
+from bayesnb.families import Binned, Categorical, Family, Multinomial
 from bayesnb.families.class_prior import ClassPrior
+from bayesnb.families.conjugate import Conjugate
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.rows import Rows
 from bayesnb.messages import listing, quote
-from bayesnb.methods import name_of
+from bayesnb.methods import NUTS, SVI, Method, name_of
 
 Counted = tuple[Block, Any]
 
@@ -28,18 +29,25 @@ class Tally:
     schema: Schema
     fit: Fit
 
+    @classmethod
+    def first(
+        cls, training: Training, method: Method, families: Any, program: Callable[..., Any] | None = None
+    ) -> tuple["Tally", Rows]:
+        """Choose the families, and count. Only with a `program` may rows lack a label."""
+        schema, blocks, cells = describe(training, families, guess_codes=program is None)
+        rows = labelled = Rows(cells, training.y, training.weight, len(schema.classes))
+        if program is not None:
+            known = training.keep(training.y >= 0)
+            labelled = Rows(schema.cells(known.table), known.y, known.weight, len(schema.classes))
+        groups = _with_rare_words_aside(labelled.count(group_blocks(blocks)))
+        guessed = program is None and not training.table.named
+        if guessed and any(isinstance(group.family, Categorical) for group in groups):
+            groups = regroup(drop_unseen(*counted) for counted in blocks_of(groups))
+        fit = Fit(method, None, labelled.class_counts, groups, len(schema.names), user_program=program)
+        return cls(schema, fit), rows
+
     def check_mergeable(self) -> None:
-        """Refuse a fit that is not determined by statistics that add up."""
-        if drawn := [group.first for group in self.fit.groups if self.fit.is_drawn(group)]:
-            cause = (
-                f"A fit with method={name_of(self.fit.method)!r} is a set of draws"
-                if self.fit.is_sampled
-                else f"Column {quote(drawn[0].name)}, {drawn[0].family}, has no sufficient statistics"
-            )
-            raise ValueError(
-                f"{cause}, so rows cannot be added to it exactly. Fit all rows at once, or use "
-                "method='point' or 'posterior' with conjugate families."
-            )
+        check_adds_up(self.fit.method, [(group.first.name, group.first.family) for group in self.fit.groups])
 
     def check_same_recipe(self, other: "Tally") -> None:
         """Refuse to add tallies whose sum no single fit would give."""
@@ -139,7 +147,21 @@ class Tally:
         return pairs
 
 
-def with_rare_words_aside(groups: Iterable[Group]) -> tuple[Group, ...]:
+def check_adds_up(method: Method, families: Iterable[tuple[Any, Family]]) -> None:
+    """Refuse a method, or a column's family, whose fit is not determined by statistics that add up."""
+    if isinstance(method, NUTS | SVI):
+        cause = f"A fit with method={name_of(method)!r} is a set of draws"
+    elif others := [(name, family) for name, family in families if not isinstance(family, Conjugate)]:
+        cause = f"Column {quote(others[0][0])}, {others[0][1]}, has no sufficient statistics"
+    else:
+        return
+    raise ValueError(
+        f"{cause}, so rows cannot be added to it exactly. Fit all rows at once with `bayesnb.fit`, or use "
+        "method='point' or 'posterior' with conjugate families."
+    )
+
+
+def _with_rare_words_aside(groups: Iterable[Group]) -> tuple[Group, ...]:
     return tuple(
         regroup([set_rare_words_aside(g.first, g.statistics)])[0] if g.first.wide else g for g in groups
     )

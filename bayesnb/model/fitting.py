@@ -6,12 +6,10 @@ from functools import reduce
 from os import PathLike
 from typing import Any
 
-from bayesnb.blocks import blocks_of, group_blocks, regroup
 from bayesnb.data.labels import Training, check_is_classification, read_class_prior, read_training
-from bayesnb.data.levels import drop_unseen
-from bayesnb.data.schema import describe, warn_of_odd_strings
-from bayesnb.data.tally import Tally, with_rare_words_aside
-from bayesnb.inference.checks import check_concentration, check_fit
+from bayesnb.data.schema import warn_of_odd_strings
+from bayesnb.data.tally import Tally
+from bayesnb.inference.checks import check_fit
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.rows import Rows
 from bayesnb.messages import quote
@@ -66,24 +64,16 @@ def first_tally(
     class_prior: Any,
     program: Callable[..., Any] | None = None,
 ) -> tuple[Tally, Rows]:
-    """Choose the families, and count."""
-    schema, blocks, cells = describe(training, families, guess_codes=program is None)
-    for block in blocks:
-        check_concentration(block, method)
-    rows = Rows(cells, training.y, training.weight, len(schema.classes))
-    labelled = rows
-    if program is not None:
-        known = training.keep(training.y >= 0)
-        labelled = Rows(schema.cells(known.table), known.y, known.weight, len(schema.classes))
-    groups = with_rare_words_aside(labelled.count(group_blocks(blocks)))
-    if program is None and not training.table.named and any(hasattr(g.family, "levels") for g in groups):
-        groups = regroup(drop_unseen(*counted) for counted in blocks_of(groups))
-    if training.table.named:
-        warn_of_odd_strings(blocks, cells)
-    prior = read_class_prior(class_prior, schema.classes)
-    return Tally(
-        schema, Fit(method, prior, labelled.class_counts, groups, len(schema.names), user_program=program)
-    ), rows
+    """The tally of a table that is at hand, and its rows as inference takes them."""
+    tally, rows = Tally.first(training, method, families, program)
+    return complete(tally, class_prior, int((training.y >= 0).sum())), rows
+
+
+def complete(tally: Tally, class_prior: Any, num_rows: int) -> Tally:
+    """What needs all the rows' classes and levels: the class prior, and a look at the string columns."""
+    warn_of_odd_strings(tally.fit, tally.schema.names, num_rows)
+    prior = read_class_prior(class_prior, tally.schema.classes)
+    return replace(tally, fit=replace(tally.fit, class_prior=prior))
 
 
 def infer(counted: Fit, rows: Rows) -> Fit:

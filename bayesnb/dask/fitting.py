@@ -1,0 +1,107 @@
+"""`fit`, with each partition reduced to statistics where it lies."""
+
+import operator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
+from typing import Any
+
+from bayesnb.blocks import assign_families
+from bayesnb.dask.calibrating import calibrate
+from bayesnb.dask.partitions import Partitions, in_a_tree
+from bayesnb.data.labels import Training, check_classes, warn_of_unlabelled
+from bayesnb.data.tally import Tally, check_adds_up
+from bayesnb.families import Binned, Family
+from bayesnb.inference.checks import check_fit
+from bayesnb.messages import quote
+from bayesnb.methods import Calibrated, Method, as_method
+from bayesnb.model import Model
+from bayesnb.model.fitting import complete
+
+# Labels that hardly repeat in one partition may still repeat in the table, but not so many of them.
+MANY_CLASSES = 10_000
+
+
+def fit(
+    data: Any,
+    target: Any,
+    *,
+    method: str | Method = "point",
+    families: Any = None,
+    class_prior: Any = None,
+    classes: Any = None,
+    sample_weight: Any = None,
+) -> Model:
+    """`bayesnb.fit` for a Dask DataFrame or array: the same model, with no rows brought to the client.
+
+    It runs on Dask's current scheduler, which is local threads until there is a `distributed.Client`.
+    "point" and "posterior" read the data once. "calibrated" reads it up to three times, and brings about
+    `Calibrated.max_rows` rows to the client. Families must be conjugate, and `Binned` needs its edges.
+
+    `target` and `sample_weight` are columns' names, or Dask Series or arrays. Beside a Dask array they may
+    also be NumPy arrays.
+
+    >>> import dask.dataframe as dd
+    >>> bnb.dask.fit(dd.from_pandas(tennis, npartitions=3), "play", method="posterior")
+    Model: posterior fit of 'play' on 14 rows
+      classes      'no' (5), 'yes' (9)
+      Categorical  'outlook', 'wind'
+    """
+    method = as_method(method)
+    partitions = Partitions.of(data, target, sample_weight, classes)
+    _check_recipe(method, families, partitions.names)
+    count = partial(_Summary.of, method=method, families=families, declared=classes is not None)
+    summary = in_a_tree(operator.add, partitions.map(count))
+    seen = list(dict.fromkeys(label for weights in summary.class_weights for label in weights))
+    check_classes(seen, summary.num_rows, declared=classes is not None)
+    warn_of_unlabelled(summary.num_unlabelled, summary.num_rows + summary.num_unlabelled)
+    tally = complete(summary.tally, class_prior, summary.num_rows)
+    check_fit(tally.fit, tally.schema.names, tally.schema.classes)
+    if isinstance(method, Calibrated):
+        tally = replace(tally, fit=calibrate(tally, partitions, summary.num_rows, summary.class_weights))
+    return Model(tally)
+
+
+def _check_recipe(method: Method, families: Any, names: list[Any]) -> None:
+    """Refuse, before any data is read, what partitions cannot fit apart."""
+    used, assigned = assign_families(names, families)
+    given: list[tuple[Any, Family]] = [
+        (names[used[columns[0]]], family) for columns, family in assigned if family is not None
+    ]
+    check_adds_up(method, given)
+    for name, family in given:
+        if isinstance(family, Binned) and family.edges is None:
+            raise ValueError(
+                f"Column {quote(name)} is Binned with no edges, and each partition would find other ones. "
+                "Give Binned(edges=...), for instance from the column's `quantile`."
+            )
+
+
+@dataclass(frozen=True, eq=False)
+class _Summary:
+    """All that is kept of some consecutive partitions."""
+
+    tally: Tally | None  # None if no row counts
+    num_rows: int
+    num_unlabelled: int
+    class_weights: tuple[dict[Any, float], ...]  # for each partition, of the labels that it has
+
+    @classmethod
+    def of(cls, everything: Training, method: Method, families: Any, declared: bool) -> "_Summary":
+        training = everything.keep(everything.y >= 0)
+        num_rows, num_unlabelled = len(training.y), len(everything.y) - len(training.y)
+        if not num_rows:
+            return cls(None, 0, num_unlabelled, ({},))
+        check_classes(training.seen(), num_rows, declared, MANY_CLASSES)
+        tally, _ = Tally.first(training, method, families)
+        weights = tally.fit.class_counts.tolist()
+        present = compress(zip(training.classes, weights, strict=True), weights)
+        return cls(tally, num_rows, num_unlabelled, (dict(present),))
+
+    def __add__(self, other: "_Summary") -> "_Summary":
+        return _Summary(
+            self.tally + other.tally if self.tally and other.tally else self.tally or other.tally,
+            self.num_rows + other.num_rows,
+            self.num_unlabelled + other.num_unlabelled,
+            self.class_weights + other.class_weights,
+        )
