@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,6 +17,9 @@ from bayesnb.densities.draws import log_mean_exp
 from bayesnb.densities.sparse import Damped
 from bayesnb.numerics.functions import Array
 from bayesnb.numerics.pytrees import pytree, static
+from bayesnb.numerics.sharding import partitioned
+
+Scoring = Callable[["Predictor", Sequence[Any]], Array]
 
 
 @pytree
@@ -85,9 +89,15 @@ class Predictor:
     def __repr__(self) -> str:
         return f"Predictor({self._layout.num_columns} columns, {np.shape(self._log_prior)[-1]} classes)"
 
-    def _apply(self, function: Callable[["Predictor", Sequence[Any]], Array], x: Any) -> jax.Array:
-        """Run `function` on rows along one axis, with everything in one dtype."""
+    def _apply(self, function: Scoring, x: Any) -> jax.Array:
         parts = jax.tree.map(jnp.asarray, self._layout.split(x).parts)
+        first = jax.tree.leaves(parts)[0]
+        return partitioned(partial(Predictor._on_flat_rows, function=function), first, first.ndim - 1)(
+            self, parts
+        )
+
+    def _on_flat_rows(self, parts: Sequence[Any], function: Scoring) -> jax.Array:
+        """Run `function` on rows along one axis, with everything in one dtype."""
         leaves = jax.tree.leaves(parts)
         batch, dtype = leaves[0].shape[:-1], jnp.result_type(float, *leaves)
         working = jnp.promote_types(dtype, jnp.float32)

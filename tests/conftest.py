@@ -17,4 +17,6 @@ def shared():
 @pytest.fixture(scope="session")
 def read_shared(shared):
     """Reads a clean table of the public data, in which only an empty cell is missing."""
-    return lambda name, **options: pd.read_csv(shared / name, keep_default_na=False, na_values=[""], **options)
+    return lambda name, **options: pd.read_csv(
+        shared / name, keep_default_na=False, na_values=[""], **options
+    )

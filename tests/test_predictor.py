@@ -71,7 +71,9 @@ def test_integers_and_booleans_are_promoted():
     x = np.array([[0, 1], [1, 1], [1, 0], [0, 0], [1, 0]])
     model = bnb.fit(x, list("aabbb"), families=bnb.Bernoulli())
     for dtype in (np.int8, bool):
-        np.testing.assert_allclose(log_proba(model.predictor, x.astype(dtype)), model.predict_log_proba(x), 1e-6)
+        np.testing.assert_allclose(
+            log_proba(model.predictor, x.astype(dtype)), model.predict_log_proba(x), 1e-6
+        )
 
 
 def test_encoded_timestamps_survive_float32():
@@ -109,11 +111,15 @@ def test_the_gradient_through_a_fit(method):
     x = np.column_stack([X, np.ones(len(X))])  # a constant column must not spoil it
 
     def score(x, weight):
-        predictor = bnb.fit_arrays(x, Y, num_classes=3, families=FAMILIES, method=method, sample_weight=weight)
+        predictor = bnb.fit_arrays(
+            x, Y, num_classes=3, families=FAMILIES, method=method, sample_weight=weight
+        )
         return predictor.log_proba(jnp.array([0.5, 1, 2, 3, 1]))[0]
 
     def by_fit(step):
-        model = bnb.fit(x, Y, families=FAMILIES, method=method, sample_weight=1 + step * (np.arange(300) == 1))
+        model = bnb.fit(
+            x, Y, families=FAMILIES, method=method, sample_weight=1 + step * (np.arange(300) == 1)
+        )
         return model.predict_log_proba([[0.5, 1, 2, 3, 1]]).iloc[0, 0]
 
     with jax.enable_x64(True):

@@ -17,6 +17,7 @@ from bayesnb.inference.fit import Fit
 from bayesnb.messages import quote
 from bayesnb.methods import Method, Point, Posterior, as_method, name_of
 from bayesnb.numerics.functions import Array
+from bayesnb.numerics.sharding import partitioned
 from bayesnb.options import check_whole
 from bayesnb.predictor import Predictor
 
@@ -56,13 +57,15 @@ def fit_arrays(
     layout = tuple(
         (tuple(used[j] for j in columns), _declared(f, used[columns[0]])) for columns, f in assigned
     )
-    return _fit(x, y, weight, layout, int(num_classes), method)
+    return _compiled(layout, int(num_classes), method, x, y, weight)
 
 
-@partial(jax.jit, static_argnums=(3, 4, 5))
-def _fit(
-    x: Array, y: Array, weight: Array | None, layout: Any, num_classes: int, method: Method
-) -> Predictor:
+@partial(jax.jit, static_argnums=(0, 1, 2))
+def _compiled(layout: Any, num_classes: int, method: Method, x: Array, *by_row: Array) -> Predictor:
+    return partitioned(partial(_fit, layout, num_classes, method), x, kept_axes=0)(x, *by_row)
+
+
+def _fit(layout: Any, num_classes: int, method: Method, x: Array, y: Array, weight: Array) -> Predictor:
     x = x.astype(jnp.promote_types(jnp.result_type(float, x), jnp.float32))
     x = jnp.where(jnp.isinf(x), jnp.nan, x)
     weight = jnp.ones_like(x[:, 0]) if weight is None else jnp.maximum(weight, 0).astype(x.dtype)

@@ -63,8 +63,12 @@ GAMMA_PRIORS = {"concentration": dist.LogNormal(1, 1), "rate": dist.LogNormal(0,
 CASES = {
     "Gaussian": Case(bnb.Gaussian(), real, bnb.Gaussian(**NORMAL_PRIOR), affine),
     "LogNormal": Case(bnb.LogNormal(), positive, bnb.LogNormal(**NORMAL_PRIOR), scaled),
-    "Categorical": Case(bnb.Categorical(), levels, bnb.Categorical(levels=range(4), concentration=0.7), affine),
-    "Bernoulli": Case(bnb.Bernoulli(), lambda rng, y: levels(rng, y) > 1, bnb.Bernoulli(concentration=(2, 0.5))),
+    "Categorical": Case(
+        bnb.Categorical(), levels, bnb.Categorical(levels=range(4), concentration=0.7), affine
+    ),
+    "Bernoulli": Case(
+        bnb.Bernoulli(), lambda rng, y: levels(rng, y) > 1, bnb.Bernoulli(concentration=(2, 0.5))
+    ),
     "Binned": Case(bnb.Binned(), real, bnb.Binned(edges=[0, 1, 2.5]), scaled),
     "Poisson": Case(bnb.Poisson(), counts, bnb.Poisson(rate=2, strength=0.5)),
     "Exponential": Case(bnb.Exponential(), positive, bnb.Exponential(rate=0.4, strength=3), scaled),

@@ -139,7 +139,8 @@ def test_the_posterior_nears_the_point_fit(name):
         point, posterior = (bnb.fit(table, "y", method=m, **options) for m in ("point", "posterior"))
         return (point.predict_proba(table) - posterior.predict_proba(table)).abs().max(axis=None)
 
-    assert gap(1) > 30 * gap(100) > 900 * gap(10_000)
+    # The gap goes as 1 / rows, once it is small: probabilities cannot differ by more than 1.
+    assert gap(1) > gap(100) > 50 * gap(10_000) > 50**2 * gap(1_000_000) > 0
     assert gap(10_000) < 1e-3
 
 

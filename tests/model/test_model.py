@@ -98,7 +98,10 @@ def test_families_go_by_dtype_unless_named():
         "ripe": bnb.Categorical(levels=[False, True]),
     }
     families = {"size": bnb.Poisson(), "colour": None, ("ripe",): bnb.Bernoulli()}
-    assert bnb.fit(TABLE, "kind", families=families).schema == {"size": bnb.Poisson(), "ripe": bnb.Bernoulli()}
+    assert bnb.fit(TABLE, "kind", families=families).schema == {
+        "size": bnb.Poisson(),
+        "ripe": bnb.Bernoulli(),
+    }
 
 
 def test_a_tuple_that_is_a_name_means_that_column():

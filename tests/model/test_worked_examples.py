@@ -31,7 +31,13 @@ def test_bayes_rule():
     [
         ("watermelon10", ["clear", "green", "dull"], UNSMOOTHED, {"good": 4 / 45, "bad": 1 / 160}, 1e-13),
         ("watermelon10", ["clear", "green", "dull"], LAPLACE, {"good": 175 / 2304, "bad": 5 / 378}, 1e-13),
-        ("playtennis", ["sunny", "cool", "high", "strong"], UNSMOOTHED, {"yes": 1 / 189, "no": 18 / 875}, 1e-13),
+        (
+            "playtennis",
+            ["sunny", "cool", "high", "strong"],
+            UNSMOOTHED,
+            {"yes": 1 / 189, "no": 18 / 875},
+            1e-13,
+        ),
         ("wikipedia_sex", [6, 130, 8], "point", {"male": 6.197072e-9, "female": 5.377909e-4}, 1e-6),
         (
             "watermelon3",
@@ -68,7 +74,10 @@ def test_glass_has_the_labels_of_scikit_learn(read_shared):
     [("credit-a", 1), ("house-votes-84", 0), ("house-votes-84", 1), ("house-votes-84", 3), ("iris", 1)],
 )
 def test_probabilities_of_e1071(read_shared, name, alpha):
-    table, expected = read_shared(f"tables/{name}.csv"), read_shared(f"reference/e1071_{name}_laplace{alpha}.csv")
+    table, expected = (
+        read_shared(f"tables/{name}.csv"),
+        read_shared(f"reference/e1071_{name}_laplace{alpha}.csv"),
+    )
     found = bnb.fit(table, "class", method=bnb.Point(alpha=alpha)).predict_proba(table)
     np.testing.assert_allclose(found[expected.columns], expected, rtol=0, atol=1e-6)
 
