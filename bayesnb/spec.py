@@ -113,16 +113,19 @@ class Roles:
         """The keyword arguments that `fit` and `compare` share."""
         families: dict[Hashable, Family | None] = {name: None for name in self.ignored if name in frame}
         families |= {names if len(names) > 1 else names[0]: family for names, family in self.families.items()}
-        prior = self.spec.class_prior
+        prior, classes = self.spec.class_prior, self._labels(self.spec.classes, frame)
         if isinstance(prior, Mapping):
             prior = dict(zip(self._labels(prior, frame), prior.values(), strict=True))
-        return {"families": families or None, "class_prior": prior, "sample_weight": self.weight}
+            classes = classes or list(prior)
+        return {
+            "families": families or None,
+            "class_prior": prior,
+            "classes": classes or None,
+            "sample_weight": self.weight,
+        }
 
     def fit(self, frame: pd.DataFrame) -> Model:
-        prior = self.spec.class_prior
-        classes = self._labels(self.spec.classes or (prior if isinstance(prior, Mapping) else ()), frame)
-        method = self.spec.method or "point"
-        return fit(frame, self.target, method=method, classes=classes or None, **self.arguments(frame))
+        return fit(frame, self.target, method=self.spec.method or "point", **self.arguments(frame))
 
     def _labels(self, spelled: Iterable[str], frame: pd.DataFrame) -> list[Hashable]:
         """TOML keys are always strings, while the labels in the data need not be."""
@@ -165,8 +168,7 @@ def levels_of(families: Mapping[str, Family]) -> dict[str, Sequence[Hashable]]:
 def load_spec(path: str | os.PathLike[str]) -> Spec:
     """Read a model spec. `.fit(data)` on the result fits what `bayesnb fit --spec` fits.
 
-    >>> from pathlib import Path
-    >>> path = getfixture("tmp_path") / "iris.toml"
+    >>> path = folder / "iris.toml"
     >>> _ = path.write_text('target = "species"\\nmethod = "posterior"\\nignore = ["sepal_width"]')
     >>> list(bnb.load_spec(path).fit(iris).schema)
     ['sepal_length', 'petal_length', 'petal_width']
@@ -175,7 +177,7 @@ def load_spec(path: str | os.PathLike[str]) -> Spec:
         entries = tomllib.loads(Path(path).read_text("utf-8-sig"))
         _check_keys(entries, _READERS, "the spec")
         return Spec(**{key: _READERS[key](key, value) for key, value in entries.items()})
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, RecursionError) as error:
         raise ValueError(f"{path}: {error}") from None
 
 

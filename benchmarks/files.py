@@ -1,6 +1,6 @@
 """The command line on files: fit against pandas and scikit-learn, memory against rows, and a cold start.
 
-python benchmarks/files.py [--rows 1000000]
+python -m benchmarks.files [--rows 1000000]
 """
 
 import argparse
@@ -9,7 +9,7 @@ import io
 import subprocess
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +18,8 @@ import pyarrow as pa
 import pyarrow.csv
 from sklearn.naive_bayes import GaussianNB
 
-from bayesnb.cli import main
+from bayesnb.cli import app
+from benchmarks.timing import line, race, spell, verdict
 
 COLUMNS, CLASSES = 50, 10
 BAYESNB = [sys.executable, "-m", "bayesnb"]
@@ -26,34 +27,25 @@ BAYESNB = [sys.executable, "-m", "bayesnb"]
 PEAK = """
 import resource, subprocess, sys
 subprocess.run(sys.argv[1:], check=True, capture_output=True)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10))
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3))
 """
 
 
-def write_table(path, rows):
+def write_table(folder, rows):
     rng = np.random.default_rng(0)
     y = rng.integers(CLASSES, size=rows)
     columns = {f"x{j}": rng.normal(y / 10).round(6) for j in range(COLUMNS)}
-    pyarrow.csv.write_csv(pa.table(columns | {"y": y}), path)
+    pyarrow.csv.write_csv(pa.table(columns | {"y": y}), path := str(folder / f"{rows}.csv"))
     return path
 
 
-def best_time(job, repeats=3):
-    times = []
-    for _ in range(repeats):
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return min(times)
+def in_this_process(*arguments):
+    with contextlib.redirect_stderr(io.StringIO()):
+        app(arguments, standalone_mode=False)
 
 
-def fit_with_bayesnb(path, model):
-    with contextlib.redirect_stderr(io.StringIO()) as messages:
-        try:
-            main(["fit", str(path), "--target", "y", "-o", str(model)])
-        except SystemExit as stop:
-            if stop.code:
-                raise RuntimeError(messages.getvalue()) from None
+def in_a_new_process(*arguments):
+    subprocess.run([*BAYESNB, *arguments], check=True, capture_output=True)
 
 
 def fit_with_peers(path):
@@ -61,35 +53,33 @@ def fit_with_peers(path):
     GaussianNB().fit(table.drop(columns="y"), table["y"])
 
 
-def cold_time(*arguments):
-    return best_time(lambda: subprocess.run([*BAYESNB, *arguments], check=True, capture_output=True))
-
-
 def peak_megabytes(*arguments):
     return float(subprocess.check_output([sys.executable, "-c", PEAK, *BAYESNB, *arguments]))
 
 
 def run(folder, rows):
-    tiny, small, large = (write_table(folder / f"{n}.csv", n) for n in (200, rows // 10, rows))
-    model = folder / "model.bnb"
+    tiny, small, large = (write_table(folder, n) for n in (200, rows // 10, rows))
+    model = str(folder / "model.bnb")
+    fit = ("fit", "--target", "y", "-o", model)
+    predict = ("predict", "-o", str(folder / "out.csv"), model)
 
-    ours, theirs = best_time(lambda: fit_with_bayesnb(large, model)), best_time(lambda: fit_with_peers(large))
-    print(
-        f"fit, {rows:,} x {COLUMNS} CSV: {ours:.2f} s; read_csv and GaussianNB: {theirs:.2f} s; "
-        f"{theirs / ours:.2f} times as fast (target: 1)"
-    )
-    jobs = {
-        "fit": lambda path: ("fit", path, "--target", "y", "-o", model),
-        "predict": lambda path: ("predict", model, path, "-o", folder / "out.csv"),
-    }
-    for name, job in jobs.items():
-        few, many = peak_megabytes(*job(small)), peak_megabytes(*job(large))
-        print(
-            f"{name}, peak memory: {few:.0f} MB at {rows // 10:,} rows, {many:.0f} MB at {rows:,}; "
-            f"ratio {many / few:.2f} (target: flat)"
-        )
-    print(f"compare, 200 rows, cold: {cold_time('compare', tiny, '--target', 'y'):.2f} s (target: under 5)")
-    print(f"--help, cold: {cold_time('--help'):.2f} s (target: under 0.5)")
+    ours, theirs = race(partial(in_this_process, *fit, large), partial(fit_with_peers, large))
+    line("Against read_csv and GaussianNB, start-up aside", "bayesnb", "peers", "times", "target")
+    name, ratio = f"fit, {rows:,} x {COLUMNS} CSV", theirs / ours
+    line(name, spell(ours), spell(theirs), f"{ratio:.2f}", verdict(ratio, at_least=1))
+
+    line("Peak memory of the process, MB", f"{rows // 10:,}", f"{rows:,}", "ratio", "target")
+    for command in (fit, predict):
+        few, many = peak_megabytes(*command, small), peak_megabytes(*command, large)
+        line(command[0], f"{few:.0f}", f"{many:.0f}", f"{many / few:.2f}", verdict(many / few, at_most=1.1))
+
+    line("In a new process", "time", "target, s")
+    for name, command, limit in [
+        (f"compare, 200 x {COLUMNS}", ("compare", tiny, "--target", "y"), 5),
+        ("--help", ("--help",), 0.5),
+    ]:
+        (seconds,) = race(partial(in_a_new_process, *command))
+        line(name, spell(seconds), verdict(seconds, at_most=limit))
 
 
 if __name__ == "__main__":

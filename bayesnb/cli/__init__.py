@@ -20,8 +20,11 @@ app = typer.Typer(
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
 
-File = Annotated[Path, Argument(help="CSV or TSV (also .gz), Excel, Parquet or ARFF; - for standard input.")]
-ModelFile = Annotated[Path, Argument(help="A file that `bayesnb fit` or Model.save wrote.")]
+File = Annotated[
+    Path,
+    Argument(metavar="FILE", help="CSV or TSV (also .gz), Excel, Parquet or ARFF; - for standard input."),
+]
+ModelFile = Annotated[Path, Argument(metavar="MODEL", help="A file that `bayesnb fit` or Model.save wrote.")]
 Ties = Annotated[Literal["first", "last"], Option(help="Which label wins a tie: the least or the greatest.")]
 Raw = Annotated[bool, Option("--raw", help="Put no apostrophe before text that looks like a formula.")]
 
@@ -69,9 +72,11 @@ def compare(
     methods: Annotated[
         str | None, Option(metavar="A,B", help="Any of zero_r, point, posterior, calibrated, nuts, svi.")
     ] = None,
-    folds: Annotated[int, Option(min=1, help="Cross-validation folds; 1 tests on the training rows.")] = 5,
+    folds: Annotated[
+        int, Option(min=1, metavar="N", help="Cross-validation folds; 1 tests on the training rows.")
+    ] = 5,
     shuffle: Annotated[bool, Option(help="Stratified random folds, or contiguous blocks.")] = True,
-    seed: Annotated[int, Option(min=0, help="Seed of the shuffle.")] = 0,
+    seed: Annotated[int, Option(min=0, metavar="N", help="Seed of the shuffle.")] = 0,
     ties: Ties = "first",
     json: Annotated[bool, Option("--json", help="Print {method: {metric: value}}.")] = False,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Also write a page with plots.")] = None,
@@ -125,20 +130,25 @@ def predict(
     ] = None,
     keep: Annotated[list[str] | None, Option(metavar="COL", help="Copy this column to the output.")] = None,
     uncertainty: Annotated[bool, Option("--uncertainty", help="Add intervals and entropies.")] = False,
-    level: Annotated[float, Option(help="Probability inside the intervals.")] = 0.9,
-    seed: Annotated[int, Option(min=0, help="Seed of the draws behind the intervals.")] = 0,
+    level: Annotated[float, Option(metavar="SHARE", help="Probability inside the intervals.")] = 0.9,
+    seed: Annotated[int, Option(min=0, metavar="N", help="Seed of the draws behind the intervals.")] = 0,
     cost: Annotated[
         Path | None, Option(metavar="FILE", help="Costs, true class by action: add the least-risk decision.")
     ] = None,
-    coverage: Annotated[float | None, Option(help="Add sets that hold the true class this often.")] = None,
+    coverage: Annotated[
+        float | None, Option(metavar="SHARE", help="Add sets that hold the true class this often.")
+    ] = None,
     calibration: Annotated[
         Path | None, Option(metavar="FILE", help="Held-out labelled rows for --coverage.")
     ] = None,
     ties: Ties = "first",
     raw: Raw = False,
+    spec: Annotated[
+        Path | None, Option(metavar="FILE.toml", help="Read the table by this spec's [file] section.")
+    ] = None,
     **flags: Any,
 ) -> None:
-    """Write each row's class and probabilities as CSV, in the file's order.
+    """Write each row's class and probabilities as CSV.
 
     \b
     Examples:
@@ -157,7 +167,7 @@ def predict(
         ties=ties,
         raw=raw,
     )
-    run(model, file, flags, request, output)
+    run(model, file, {**flags, "spec": spec}, request, output)
 
 
 @app.command()

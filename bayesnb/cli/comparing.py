@@ -23,6 +23,7 @@ from bayesnb.storage.atomic import replacing
 _METRICS = {
     "accuracy": ("accuracy", ".1%"),
     "log_loss": ("log loss", ".3f"),
+    "log_loss_diff": ("vs best", "+.3f"),
     "brier": ("Brier", ".3f"),
     "ece": ("ECE", ".3f"),
 }
@@ -49,7 +50,7 @@ def run(
     )
 
     arguments = {"methods": chosen, **folding, **roles.arguments(frame)}
-    with collected_warnings() as notes:
+    with collected_warnings() as notes, progress_bar("Comparing"):
         if report is None:
             scores = bnb.compare(frame, roles.target, **arguments)
         else:
@@ -59,6 +60,8 @@ def run(
         print(_as_json(scores))
     else:
         _print_scores(scores, folding["folds"])
+    if report is not None:
+        say(f"Wrote the report to {report}.")
 
 
 def _methods(typed: str | None, from_spec: Method | None) -> dict[str, Any] | None:
@@ -89,7 +92,6 @@ def _write_report(
     scores, page = render_report(frame, target, title=title, **arguments)
     with replacing(path) as file:
         file.write(page.encode())
-    say(f"Wrote the report to {path}.")
     return scores
 
 
@@ -102,18 +104,23 @@ def _as_json(scores: pd.DataFrame) -> str:
 
 
 def _print_scores(scores: pd.DataFrame, folds: int) -> None:
-    def cell(row: pd.Series, metric: str, form: str) -> str:
-        error = row[f"{metric}_se"]
-        return f"{row[metric]:{form}}" + (f" ± {error:{form}}" if math.isfinite(error) else "")
+    best = scores.log_loss.idxmin()
+
+    def cell(method: str, metric: str, form: str) -> str:
+        if (method, metric) == (best, "log_loss_diff"):
+            return "best"
+        value, error = scores.loc[method, [metric, f"{metric}_se"]]
+        return f"{value:{form}}" + (f" ± {error:{form.lstrip('+')}}" if math.isfinite(error) else "")
 
     rows = [
-        [method, *(cell(row, metric, form) for metric, (_, form) in _METRICS.items())]
-        for method, row in scores.iterrows()
+        [method, *(cell(method, metric, form) for metric, (_, form) in _METRICS.items())]
+        for method in scores.index
     ]
     print_table(["method", *(title for title, _ in _METRICS.values())], rows, num_labels=1)
-    scored = (
-        f"Means over {folds} folds, with standard errors"
-        if folds > 1
-        else "Scored on the training rows, which flatters"
-    )
-    say(f"{scored}. For log loss, Brier and ECE, lower is better.")
+    if folds > 1:
+        say(
+            f"Means over {folds} folds, with standard errors. 'vs best' is the gap in log loss, fold by fold."
+        )
+    else:
+        say("Scored on the training rows, which flatters.")
+    say("For log loss, Brier and ECE, lower is better.")

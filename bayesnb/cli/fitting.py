@@ -10,12 +10,16 @@ import pandas as pd
 
 from bayesnb.cli.inputs import describe_target, opened, say_what_was_read, spec_from
 from bayesnb.cli.terminal import collected_warnings, progress_bar, say, say_notes
+from bayesnb.data.labels import check_classes, read_training, warn_of_unlabelled
+from bayesnb.data.tally import Tally
 from bayesnb.families import Binned
 from bayesnb.families.conjugate import Conjugate
+from bayesnb.files.options import ReadOptions
 from bayesnb.files.output import check_output
-from bayesnb.files.wording import counted, find_name
+from bayesnb.files.wording import find_name, flag
 from bayesnb.methods import METHODS, Point, Posterior, name_of
 from bayesnb.model import Model
+from bayesnb.model.fitting import complete
 from bayesnb.spec import Roles
 
 
@@ -30,36 +34,47 @@ def run(file: Path, flags: Mapping[str, Any], method: str | None, output: Path) 
         table = roles.table(source, on_progress)
         model, notes = table.scan(partial(_fit, roles))
     say_what_was_read(file, table, model.schema, describe_target(roles.target, len(model.classes)))
-    say_notes(notes)
+    say_notes(notes + _flags_to_repeat(spec.file))
     model.save(output)
     say(f"Saved the {name_of(model.method)} fit to {output}.")
 
 
 def _fit(roles: Roles, frames: Iterator[pd.DataFrame]) -> tuple[Model, list[str]]:
     """The model of all the chunks, and what there is to say about it."""
-    if not _adds_up(roles):
-        with collected_warnings() as notes:
-            return roles.fit(pd.concat(frames)), notes
-    model, notes, num_unlabelled = None, [], 0
-    for frame in frames:
-        counts = frame[roles.target].notna()
-        num_unlabelled += int((~counts).sum())
-        if roles.weight:
-            counts &= frame[roles.weight] != 0
-        if not counts.any():
-            continue
-        rows = frame if counts.all() else frame[counts]
-        # A warning is about the model so far, such as a class with one row: only the last ones still hold.
-        with collected_warnings() as notes:
-            model = roles.fit(rows) if model is None else model.update(rows, roles.target, roles.weight)
-    if model is None:
-        raise ValueError("No row has both a label and a weight above 0.")
-    return model, notes + [f"Left out {counted(num_unlabelled, 'row')} with no label."] * bool(num_unlabelled)
+    with collected_warnings() as notes:
+        model = _fit_by_chunk(roles, frames) if _adds_up(roles) else roles.fit(pd.concat(frames))
+    return model, notes
 
 
 def _adds_up(roles: Roles) -> bool:
-    """Whether fits of the chunks merge into exactly the fit of the whole."""
+    """Whether the chunks' statistics sum to exactly those of the whole."""
     return isinstance(roles.spec.method, Point | Posterior | None) and all(
         isinstance(family, Conjugate) and not (isinstance(family, Binned) and family.edges is None)
         for family in roles.families.values()
     )
+
+
+def _fit_by_chunk(roles: Roles, frames: Iterator[pd.DataFrame]) -> Model:
+    """Sum the chunks' statistics. Only the sum is checked, since a chunk may hold one class or one row."""
+    total, num_rows, num_labelled = None, 0, 0
+    for frame in frames:
+        given = roles.arguments(frame)
+        rows = read_training(frame, roles.target, given["sample_weight"], given["classes"])
+        labelled = rows.keep(rows.y >= 0)
+        num_rows, num_labelled = num_rows + len(rows.y), num_labelled + len(labelled.y)
+        if len(labelled.y):
+            tally, _ = Tally.first(labelled, roles.spec.method or Point(), given["families"])
+            total = tally if total is None else total + tally
+    if total is None:
+        raise ValueError("No row has both a label and a weight above 0.")
+    check_classes(total.schema.classes, num_labelled, declared=given["classes"] is not None)
+    warn_of_unlabelled(num_rows - num_labelled, num_rows)
+    return Model._checked(complete(total, given["class_prior"], num_labelled))
+
+
+def _flags_to_repeat(options: ReadOptions) -> list[str]:
+    """Without its --missing, `predict` would take -999 for a number."""
+    if not options.missing:
+        return []
+    flags = " ".join(flag("--missing", mark) for mark in options.missing)
+    return [f"The model does not keep marks for missing. Give `bayesnb predict` {flags}, or the same --spec."]

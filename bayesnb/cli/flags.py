@@ -37,7 +37,9 @@ FILE_FLAGS = {
     "not_missing": _value(list[str], "MARK", "A usual mark for missing, such as NA, that is a real level."),
     "merge_spellings": Annotated[
         bool | None,
-        Option("--merge-spellings", help="Read levels that differ only by case or a final dot as one."),
+        Option(
+            "--merge-spellings", help="Read levels that differ only by case, quotes or a final dot as one."
+        ),
     ],
     "decimal": _value(str, ".|,", "The decimal mark."),
     "delimiter": _value(str, "CHAR", "Between cells: a character, tab, space or none."),

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 import bayesnb as bnb
+from bayesnb.analysis.decisions import read_cost
 from bayesnb.cli.flags import read_options
 from bayesnb.cli.inputs import opened, say_what_was_read
 from bayesnb.cli.outputs import csv_output
@@ -22,7 +23,8 @@ from bayesnb.files.table import Table
 from bayesnb.files.wording import find_name, listed, quoted
 from bayesnb.methods import Calibrated, Point
 from bayesnb.model import Model
-from bayesnb.spec import kind_of, levels_of, split_names
+from bayesnb.options import check_share
+from bayesnb.spec import kind_of, levels_of, load_spec, split_names
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,10 +43,10 @@ class Request:
 def run(
     model_path: Path, file: Path, flags: Mapping[str, Any], request: Request, output: Path | None
 ) -> None:
-    options = read_options(flags)
+    options = read_options(flags, load_spec(flags["spec"]).file if flags["spec"] else None)
     output = None if str(output) == "-" else output
     if output is not None:
-        check_output(output, [model_path, file, request.cost, request.calibration])
+        check_output(output, [model_path, file, request.cost, request.calibration, flags["spec"]])
     model = bnb.load(model_path)
     answer = _answerer(model, request, options)
     on_screen = output is None and sys.stdout.isatty()
@@ -98,15 +100,19 @@ def _answerer(model: Model, request: Request, options: ReadOptions) -> Callable[
 def _check(model: Model, request: Request) -> None:
     if request.coverage is None and request.calibration:
         raise ValueError("--calibration is for sets of classes. Add their --coverage, such as 0.9.")
-    if request.coverage is not None and not 0 < request.coverage < 1:
-        raise ValueError(f"--coverage takes a share between 0 and 1, such as 0.9, not {request.coverage:g}.")
+    if request.coverage is not None:
+        check_share("--coverage", request.coverage)
+    if request.uncertainty is not None:
+        check_share("--level", request.uncertainty["level"])
     if request.coverage and not request.calibration and not isinstance(model.method, Calibrated):
         raise ValueError(
             "--coverage needs labelled rows that the model has not seen: pass them with --calibration FILE, "
             "or fit with --method calibrated."
         )
     if request.uncertainty is not None and isinstance(model.method, Point):
-        raise ValueError("--uncertainty needs a posterior, and this is a point fit. Fit with --method posterior.")
+        raise ValueError(
+            "--uncertainty needs a posterior, and this is a point fit. Fit with --method posterior."
+        )
 
 
 def _by_schema(
@@ -136,8 +142,8 @@ def _needed(column: str, names: Mapping[str, None]) -> str:
     try:
         return find_name(column, names)
     except ValueError as error:
-        remedy = "--no-header or --names A,B,..." if column.isdigit() else "an empty column if it is unknown"
-        raise ValueError(f"{error} The model needs it: use {remedy}.") from None
+        remedy = "pass --no-header or --names" if column.isdigit() else "if it is unknown, add it empty"
+        raise ValueError(f"{error} The model needs that column: {remedy}.") from None
 
 
 def _shift_notes(source: Source, options: ReadOptions, model: Model) -> list[str]:
@@ -179,6 +185,7 @@ def _read_costs(path: Path, model: Model) -> pd.DataFrame:
         costs = table.read().set_index(first)
         if absent := [label for label in model.classes if label not in costs.index]:
             raise ValueError(f"Column {quoted(first)} must list every class, but lacks {listed(absent)}.")
+        read_cost(costs, tuple(model.classes))  # so that a fault is blamed on this file
     say_notes(table.notes)
     # Ties between actions that are classes go by the order of the labels, so these keep their type.
     return costs.rename(columns={str(label): label for label in model.classes})

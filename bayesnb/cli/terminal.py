@@ -59,15 +59,15 @@ def collected_warnings() -> Iterator[list[str]]:
 
 @contextmanager
 def progress_bar(label: str, shown: bool = True) -> Iterator[Callable[[float], None]]:
-    """A function that moves a bar to a share. The bar shows only on a terminal, and leaves no trace."""
+    """A function that moves a bar, pulsing until then, to a share. It shows only on a terminal."""
     console = Console(stderr=True)
     columns = (label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
     hidden = not (shown and console.is_terminal)
     with Progress(
         *columns, console=console, transient=True, redirect_stdout=False, disable=hidden
     ) as progress:
-        task = progress.add_task(label, total=1)
-        yield lambda share: progress.update(task, completed=share)
+        task = progress.add_task(label, total=None)
+        yield lambda share: progress.update(task, completed=share, total=1)
 
 
 def describe_families(families: Mapping[object, object]) -> str:
@@ -83,10 +83,11 @@ def describe_families(families: Mapping[object, object]) -> str:
 def print_table(header: Sequence[object], rows: Iterable[Sequence[object]], num_labels: int) -> None:
     """Print a table whose first `num_labels` columns are words and whose others are numbers."""
     columns = [
-        Column(Text(printable(name)), justify="left" if i < num_labels else "right", overflow="fold")
+        Column(Text(printable(name)), justify="left" if i < num_labels else "right")
         for i, name in enumerate(header)
     ]
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
-    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+    # A terminal that wraps long lines keeps every digit; a table squeezed to fit it would not be readable.
+    Console(width=10_000).print(table)

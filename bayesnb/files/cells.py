@@ -33,7 +33,11 @@ _WORD_MARKS = frozenset(
     {"NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "<NA>", "\\N"}
     | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 )
-_NUMBER_MARKS = frozenset({"na", "n.a.", "None", "-nan", "-", "--", "\u2013", "\u2014", ".", ".."})
+_NUMBER_MARKS = frozenset(
+    spell(word)
+    for word in ("na", "n/a", "n.a.", "nan", "-nan", "null", "none", "missing")
+    for spell in (str.lower, str.upper, str.capitalize)
+) | {"-", "--", "\u2013", "\u2014", ".", ".."}
 
 
 @dataclass(frozen=True)

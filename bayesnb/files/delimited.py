@@ -24,6 +24,9 @@ _SAMPLE_CHARACTERS = 32_000
 _MULTILINE_NOTE = (
     "Some quoted cells span several lines. If quote marks in this file are just text, pass --quote none."
 )
+_ESCAPE_NOTE = (
+    "Read each backslash as an escape. If backslashes are just text, name the quote mark with --quote."
+)
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ def open_delimited(path: Path, options: ReadOptions, expected: Collection[str]) 
         reader = dialect.reader(text)
         head = [(row, reader.line_num) for row in islice(reader, (options.skip or 0) + HEAD_ROWS)]
     layout = find_layout([row for row, _ in head], options, expected)
-    notes += layout.notes
+    notes += layout.notes + [_ESCAPE_NOTE] * bool(dialect.escape)
     lines_above = head[layout.first_data_row - 1][1] if layout.first_data_row else 0
     body = _Body(file, dialect, layout.names, lines_above, notes)
 
@@ -91,7 +94,8 @@ def _dialect(sample: str, delimiter: str | None, quote: str | None) -> _Dialect:
     import clevercsv  # Slow to import, and of no use for the other formats.
 
     given = DELIMITER_NAMES.get(delimiter or "", delimiter)
-    found = clevercsv.Detector().detect(sample, delimiters=given or ",;\t| ")
+    # CleverCSV stops at a NUL, which fixed-width exports pad their cells with.
+    found = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=given or ",;\t| ")
     if found is None and given is None:
         raise ValueError("The separator between cells is unclear. Name it, such as --delimiter ';'.")
     delimiter = given or found.delimiter or DELIMITER_NAMES["none"]
@@ -127,6 +131,8 @@ class _Body:
             quote_char=self.dialect.quote or False,
             escape_char=self.dialect.escape or False,
             newlines_in_values=bool(self.dialect.quote),
+            # With one column, an empty line may be a row with a gap, and has to be counted.
+            ignore_empty_lines=len(self.names) > 1,
             invalid_row_handler=lambda row: "skip" if self.dialect.is_blank(row.text) else "error",
         )
         converting = pyarrow.csv.ConvertOptions(

@@ -30,6 +30,7 @@ _FORMAT_BY_SUFFIX = {
     **dict.fromkeys((".parquet", ".pq"), "parquet"),
     ".arff": "arff",
 }
+_OPAQUE = re.compile(r"(large_|fixed_size_)?(list|binary)|struct|map|extension")
 
 
 @contextmanager
@@ -105,8 +106,8 @@ def _open_parquet(path: Path, options: ReadOptions, expected: Collection[str]) -
         schema = pyarrow.parquet.read_schema(path)
     except pa.ArrowInvalid as error:
         raise ValueError(f"The file is not readable Parquet ({error}). For text pass --format csv.") from None
-    nested = [column.name for column in schema if pa.types.is_nested(column.type)]
-    stored = [name for name in schema.names if name not in nested]
+    opaque = [column.name for column in schema if _OPAQUE.match(str(column.type))]
+    stored = [name for name in schema.names if name not in opaque]
     # pandas stores an index that has no name as a column called __index_level_0__.
     names, unnamed = name_columns([re.sub(r"^__index_level_\d+__$", "", name) for name in stored], options)
 
@@ -118,7 +119,7 @@ def _open_parquet(path: Path, options: ReadOptions, expected: Collection[str]) -
                 columns = [_numbers_or_text(column) for column in batch.columns]
                 yield pa.record_batch(columns, names=names), done / file.metadata.num_rows
 
-    notes = [f"Left out {listed(nested)}: cells that hold lists or records."] if nested else []
+    notes = [f"Left out {listed(opaque)}: cells that hold lists, records or bytes."] if opaque else []
     return Source(names=names, batches=batches, notes=notes, unnamed=unnamed, typed=True)
 
 

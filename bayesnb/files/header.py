@@ -82,7 +82,7 @@ def _top_row(rows: dict[int, list[str]], wanted: set[str], has_header: bool) -> 
     if not has_header:
         return next(i for i in rows if filled[i] > 1 or typical <= 2)
     full = [i for i in rows if filled[i] > typical / 2]
-    named = [i for i in full[:10] if wanted & set(map(folded, rows[i]))]
+    named = [i for i in rows if i <= full[:10][-1] and wanted & set(map(folded, rows[i]))]
     # A name that turns up in several rows is a value, or a header that repeats.
     return named[0] if len(named) == 1 else full[0]
 
@@ -121,6 +121,8 @@ def _looks_like_data(cell: str, column: list[str]) -> bool:
 
 def _refuse_data_as_header(first: Row, below: Sequence[Row], wanted: set[str]) -> None:
     cells = {i: cell for i, cell in enumerate(first[:1000]) if cell}
+    if wanted:  # Files joined end to end repeat their header.
+        below = [row for row in below if row != first]
     data = [cell for i, cell in cells.items() if _looks_like_data(cell, _column(below, i))]
     if wanted & {folded(cell) for cell in cells.values() if cell not in data}:
         return

@@ -17,6 +17,7 @@ from bayesnb.files.reading import Kind, Reading
 from bayesnb.files.wording import flag, folded, listed, quoted
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_TYPEWRITER = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 _FRACTION = re.compile(r"[-+]?[0-9]*[.,][0-9]*[1-9][0-9]*([eE][-+]?[0-9]+)?")
 
 
@@ -30,7 +31,7 @@ class LevelRules:
         """Read a column whose levels are whatever it holds."""
         refuse_too_many(name, profile, Kind.LEVEL)
         missing = self._missing(name, profile, declared)
-        return Reading(Kind.LEVEL, missing=missing, replace=self._spellings(name, profile))
+        return Reading(Kind.LEVEL, missing=missing, replace=self._spellings(name, profile, missing))
 
     def labels(self, name: str, profile: Profile, declared: Sequence[str]) -> Reading:
         """Read the target. Labels that are all plain integers stay integers, so that 10 sorts after 9."""
@@ -87,11 +88,12 @@ class LevelRules:
             )
         return missing
 
-    def _spellings(self, name: str, profile: Profile) -> dict[str, str]:
+    def _spellings(self, name: str, profile: Profile, missing: frozenset[str]) -> dict[str, str]:
         """From each rarer spelling of a level to its commonest, if the user wants them merged."""
         groups = defaultdict(list)
-        for word, _ in profile.words.most_common():
-            groups[_spelling(word)].append(word)
+        for word, _ in (profile.words + profile.marks).most_common():
+            if word not in missing:
+                groups[_spelling(word)].append(word)
         variants = [group for group in groups.values() if len(group) > 1]
         if self.merge_spellings:
             return {word: group[0] for group in variants for word in group[1:]}
@@ -128,8 +130,9 @@ def _refuse_measurements(name: str, profile: Profile) -> None:
 
 
 def _spelling(word: str) -> str:
-    """What 'Red', 'red.' and 'RED' have in common, and '1' and '1.0'."""
-    return re.sub(r"(?<=[0-9])\.0+$|(?<=\w)\.$", "", folded(word))
+    """What 'Red', 'red.' and '"RED"' have in common, and '1' and '1.0'."""
+    bare = re.sub(r"""^(['"])(.+)\1$""", r"\2", folded(word).translate(_TYPEWRITER))
+    return re.sub(r"(?<=[0-9])\.0+$|(?<=\w)\.$", "", bare)
 
 
 def _as_number(word: str) -> float | None:

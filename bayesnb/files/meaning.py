@@ -12,21 +12,24 @@ from bayesnb.files.profile import Profile
 from bayesnb.files.reading import Kind
 from bayesnb.files.wording import flag, listed, quoted
 
-# With fewer values than this, a column that never repeats may still be a short list of levels.
-_ENOUGH = 20
+# With fewer values than these, a column that never repeats, or one that seldom does, may do so by chance.
+_SOME, _ENOUGH = 10, 20
 # Zero-padded numbers with more distinct values than this are more often amounts than codes.
 _FEW_CODES = 50
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m|z|utc|[-+]\d\d:?\d\d)?"
 _DAY = (
     r"\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/])\d\d?\2\d\d(?:\d\d)?|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
+    r"|(?:19|20)\d\d-(?:0[1-9]|1[0-2])"
     rf"|\d\d?\.?[- ]{_MONTH}[-, ]+\d\d(?:\d\d)?|{_MONTH} \d\d?,? \d{{4}}"
 )
 _DATE = re.compile(rf"(?:{_DAY})(?:[t ]{_TIME})?|{_TIME}", re.IGNORECASE)
+_PACKED_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])")
 _AMOUNT = re.compile(
     r"[-(]?[$€£¥] ?-?[\d.,]+\)?|\([\d.,]+\)|[\d.,]+-|-?\d[\d.,]*(?: ?[%$€£¥°]| [^\W\d]{1,4})"
 )
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$|^(?i:id)[\W_]")
+_CODE_NAME = re.compile(rf"{_IDENTIFIER_NAME.pattern}|(?i:(^|[\W_])(zip|(zip|post)?code))$")
 
 
 def infer_kind(name: str, profile: Profile, unnamed: bool, notes: list[str]) -> Kind | None:
@@ -57,16 +60,20 @@ def infer_kind(name: str, profile: Profile, unnamed: bool, notes: list[str]) -> 
         notes.append(
             f"Read {column} as numbers despite {zero}. For codes, pass {flag('--categorical', name)}."
         )
-    elif profile.whole and profile.low >= 10_000 and _rarely_repeats(profile.first_numbers):
+    elif profile.whole and profile.low >= 10_000 and _rarely_repeats(profile.first_numbers, _ENOUGH):
         notes.append(
             f"Read {column} as numbers. If values like {listed(profile.first_numbers, limit=2)} are "
             f"identifiers or dates, pass {flag('--ignore', name)}."
         )
+    elif profile.whole and _CODE_NAME.search(name):
+        notes.append(f"Read {column} as numbers. If they are codes, pass {flag('--categorical', name)}.")
     return Kind.NUMBER
 
 
 def _reason_to_leave_out(name: str, profile: Profile) -> str | None:
     if not profile.words:
+        if profile.whole and _mostly(_PACKED_DATE, profile.first_numbers):
+            return f"it looks like dates ({listed(profile.first_numbers, limit=2)})"
         return _numbered_rows(name, profile)
     if _has_stray_words(profile):
         raise stray_word_error(name, profile)
@@ -74,7 +81,7 @@ def _reason_to_leave_out(name: str, profile: Profile) -> str | None:
     if _mostly(_DATE, profile.words):
         return f"it holds dates or times ({examples})"
     distinct = len(profile.words)
-    never_repeats = distinct == profile.num_words >= _ENOUGH / 2
+    never_repeats = distinct == profile.num_words >= _SOME
     if distinct > MAX_LEVELS or never_repeats or distinct > max(_ENOUGH, profile.num_words / 2):
         if _mostly(_AMOUNT, profile.words):
             return f"its numbers carry units or signs ({examples}), which have to be removed in the file"
@@ -84,13 +91,14 @@ def _reason_to_leave_out(name: str, profile: Profile) -> str | None:
 
 def _numbered_rows(name: str, profile: Profile) -> str | None:
     count = profile.num_numbers
-    if not profile.whole or not _rarely_repeats(profile.first_numbers):
+    named = bool(_IDENTIFIER_NAME.search(name))
+    if not profile.whole or not _rarely_repeats(profile.first_numbers, 2 if named else _SOME):
         return None
     # n distinct whole numbers that span a range of n sum to n (low + high) / 2, in any order.
     spans = profile.high - profile.low + 1 == count and 2 * profile.total == count * (
         profile.low + profile.high
     )
-    if spans or _IDENTIFIER_NAME.search(name) or profile.leading_zero:
+    if spans or named or profile.leading_zero:
         return f"it looks like row numbers or identifiers ({listed(profile.first_numbers, limit=2)})"
     return None
 
@@ -112,5 +120,5 @@ def _mostly(pattern: re.Pattern[str], words: Iterable[str]) -> bool:
     return sum(matches) >= 0.8 * len(matches)
 
 
-def _rarely_repeats(values: list[str]) -> bool:
-    return len(values) >= _ENOUGH and len(set(values)) >= 0.85 * len(values)
+def _rarely_repeats(values: list[str], enough: int) -> bool:
+    return len(values) >= enough and len(set(values)) >= 0.85 * len(values)

@@ -10,6 +10,7 @@ from bayesnb.files.reading import Kind, Reading
 from bayesnb.files.wording import flag, listed, quoted
 
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
+_SENTINELS = (-999, -9999, -99999)
 
 
 def read_numbers(
@@ -30,10 +31,19 @@ def read_numbers(
             raise ValueError(
                 f"Column {quoted(name)} must hold numbers, but has {_stray_word(name, profile)}."
             )
+    if odd := [name for name, profile in profiles.items() if _has_sentinel(profile, marks)]:
+        mark = f"{profiles[odd[0]].low:.0f}"
+        notes.append(
+            f"Read {mark} in {listed(odd)} as a number. If it means no value, pass --missing {mark}."
+        )
     unusual = {mark for profile in profiles.values() for mark in profile.marks} - PLAIN_MARKS - marks.given
     if unusual:
         notes.append(f"Read {listed(sorted(unusual))} among numbers as missing.")
     return readings
+
+
+def _has_sentinel(profile: Profile, marks: Marks) -> bool:
+    return profile.low in _SENTINELS and f"{profile.low:.0f}" not in marks.given
 
 
 def stray_word_error(name: str, profile: Profile) -> ValueError:
@@ -48,7 +58,9 @@ def _stray_word(name: str, profile: Profile) -> str:
     assert word is not None
     others = f" (also {listed(list(profile.words)[1:5], limit=3)})" if len(profile.words) > 1 else ""
     remedy = "Correct it"
-    if profile.num_words == 1 and word.row in (1, profile.num_rows):
+    if word.text == name:
+        remedy = "If the header repeats there, delete the copy. Otherwise correct the cell"
+    elif profile.num_words == 1 and word.row in (1, profile.num_rows):
         top = "names, drop --no-header" if name.isdigit() else "units, delete it"
         cause = top if word.row == 1 else "totals, delete it"
         remedy = f"If that row holds {cause}. Otherwise correct the cell"

@@ -54,6 +54,8 @@ class CsvWriter:
 
 def check_output(path: Path, inputs: Iterable[Path | None]) -> None:
     """Refuse, before any work is done, a path that cannot be written or that is an input by any name."""
+    if str(path) == "-":
+        raise ValueError("Only predictions go to standard output. Give the name of a file to write.")
     if path.is_dir():
         raise ValueError(f"{path} is a folder. Give the name of a file to write.")
     if not path.parent.is_dir():

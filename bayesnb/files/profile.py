@@ -41,9 +41,9 @@ class Profile:
 
     num_numbers: int = 0
     first_numbers: list[str] = field(default_factory=list)
-    # While every number is a plain whole one: the least, the greatest and their sum.
+    low: float = np.inf  # of the numbers that are written without a comma
+    # While every number is a plain whole one: the greatest, and their sum.
     whole: bool = True
-    low: float = np.inf
     high: float = -np.inf
     total: float = 0.0
     leading_zero: Example | None = None
@@ -76,6 +76,8 @@ class Profile:
         if numbers.null_count < len(numbers):
             self.num_numbers += len(numbers) - numbers.null_count
             self.whole = False
+            integers = encoded.dictionary.filter(pc.match_substring_regex(encoded.dictionary, "^-?[0-9]+$"))
+            self.low = integers.cast(pa.float64()).to_numpy().min(initial=self.low)
             self._sample(numbers)
             self._add_notation(numbers)
 
@@ -88,8 +90,9 @@ class Profile:
         if len(self.first_numbers) < _SAMPLE_SIZE:
             self._sample(cells.values)
         self.whole = self.whole and bool((present == np.rint(present)).all())
+        self.low = min(self.low, present.min())
         if self.whole:
-            self.low, self.high = min(self.low, present.min()), max(self.high, present.max())
+            self.high = max(self.high, present.max())
             self.total += present.sum()
         if cells.is_numeric:
             return

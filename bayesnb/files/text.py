@@ -13,8 +13,9 @@ import chardet
 import pyarrow as pa
 
 _SAMPLE_BYTES = 8_000_000
-# Given every code page, detectors take short Western files for Central European, Cyrillic or Chinese.
-_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+# One code page to a script: given them all, chardet takes 'España' for Baltic and 'Größe' for Icelandic.
+_ENCODINGS = (*_UNICODE, "cp1252", "cp1251", "cp932", "cp949", "gb18030")
 
 
 @dataclass(frozen=True)
@@ -52,8 +53,8 @@ def detect_encoding(path: Path, encoding: str | None) -> tuple[TextFile, list[st
                 "The file holds bytes that are not text. For a workbook or Parquet pass --format; end a "
                 "gzipped file's name in .gz; for text with control characters pass --encoding utf-8."
             )
-        if codecs.lookup(encoding).name == "cp1252":
-            notes.append("Not UTF-8, so read as Windows-1252. If letters look wrong, pass --encoding.")
+        if codecs.lookup(encoding).name not in _UNICODE:
+            notes.append(f"Not UTF-8, so read as {encoding}. If letters look wrong, pass --encoding.")
     name = codecs.lookup(encoding).name
     # Plain ASCII so far says nothing against UTF-8 further down.
     return TextFile(path, "utf-8-sig" if name in ("ascii", "utf-8") else name), notes

@@ -40,3 +40,20 @@ def test_a_report_comes_with_the_same_table(bayesnb, plants):
     line = "compare plants.csv --target kind --methods zero_r,point"
     assert bayesnb(line, "--report r.html")[:2] == bayesnb(line)[:2]
     assert "plants.csv" in Path("r.html").read_text("utf-8")
+
+
+def test_the_table_has_the_paired_gap_to_the_best(bayesnb, plants):
+    out = bayesnb("compare plants.csv --target kind --methods zero_r,point").out
+    losses = bnb.compare(plants, "kind", methods=["zero_r", "point"], by_fold=True).log_loss
+    gaps = losses["zero_r"] - losses["point"]
+    zero_r, point = out.splitlines()[2:]
+    assert f"+{gaps.mean():.3f} ± {gaps.sem():.3f}" in zero_r
+    assert "best" in point
+
+
+def test_a_specs_classes_reach_every_fold(bayesnb, plants):
+    Path("s.toml").write_text('target = "kind"\nclass_prior = { fern = 0.25, rose = 0.25, yew = 0.5 }')
+    result = bayesnb("compare plants.csv --spec s.toml --methods posterior --json")
+    prior = {"fern": 0.25, "rose": 0.25, "yew": 0.5}
+    expected = bnb.compare(plants, "kind", methods=["posterior"], class_prior=prior, classes=list(prior))
+    assert json.loads(result.out)["posterior"]["log_loss"] == pytest.approx(expected.log_loss["posterior"])

@@ -1,10 +1,12 @@
 from pathlib import Path
 
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 
 import bayesnb as bnb
+from bayesnb.data.tally import Tally
 
 
 @pytest.fixture
@@ -30,17 +32,15 @@ def test_chunks_give_the_model_of_one_read(bayesnb, plants, small_chunks, method
     plants.loc[:19, "kind"] = None
     plants.to_csv("plants.csv", index=False)
     result = bayesnb(f"fit plants.csv --target kind --method {method} -o m.bnb")
-    assert "Left out 20 rows with no label" in result.err
+    assert "20 of 60 rows have no label" in result.err
     assert_same_model("m.bnb", bnb.fit(plants[20:], "kind", method=method), plants)
 
 
 def test_a_closed_form_fit_never_holds_more_than_a_chunk(bayesnb, plants, small_chunks, monkeypatch):
-    sizes, update = [], bnb.Model.update
-    monkeypatch.setattr(
-        bnb.Model, "update", lambda model, rows, *rest: sizes.append(len(rows)) or update(model, rows, *rest)
-    )
+    sizes, count = [], Tally.first
+    monkeypatch.setattr(Tally, "first", lambda rows, *rest: sizes.append(len(rows.y)) or count(rows, *rest))
     assert bayesnb("fit plants.csv --target kind -o m.bnb").status == 0
-    assert sizes == [20, 20]
+    assert sizes == [20, 20, 20]
 
 
 def test_bin_edges_come_from_all_rows(bayesnb, plants, small_chunks):
@@ -49,19 +49,46 @@ def test_bin_edges_come_from_all_rows(bayesnb, plants, small_chunks):
     assert_same_model("m.bnb", bnb.fit(plants, "kind", families={"height": bnb.Binned()}), plants)
 
 
-def test_a_prior_may_name_a_class_that_shows_late(bayesnb, plants, small_chunks):
-    Path("s.toml").write_text('target = "kind"\nclass_prior = { fern = 0.9, rose = 0.1 }')
+@pytest.mark.parametrize(
+    ("spelled", "prior"),
+    [
+        ("{ fern = 0.9, rose = 0.1 }", {"fern": 0.9, "rose": 0.1}),
+        ('"uniform"', "uniform"),
+        ("{ dirichlet = [20, 1] }", np.array([20.0, 1.0])),
+    ],
+)
+def test_a_prior_may_cover_a_class_that_shows_late(bayesnb, plants, small_chunks, spelled, prior):
+    Path("s.toml").write_text(f'target = "kind"\nclass_prior = {spelled}')
     bayesnb("fit plants.csv --spec s.toml -o m.bnb")
-    assert_same_model("m.bnb", bnb.fit(plants, "kind", class_prior={"fern": 0.9, "rose": 0.1}), plants)
+    prior = dist.Dirichlet(prior) if isinstance(prior, np.ndarray) else prior
+    assert_same_model("m.bnb", bnb.fit(plants, "kind", class_prior=prior), plants)
+
+
+def test_a_first_chunk_may_be_too_light_or_too_empty_for_a_model(bayesnb, plants, small_chunks):
+    plants["w"] = [0.01] * 20 + [0] * 20 + [2] * 20
+    plants["kind"] = ["fern", "rose"] * 30
+    plants["note"] = [None] * 20 + ["tall and thin", "thin thorns"] * 20
+    plants.to_csv("plants.csv", index=False)
+    result = bayesnb("fit plants.csv --target kind --weight w --text note -o m.bnb")
+    assert (result.status, "note:" in result.err) == (0, False), result.err
+    expected = bnb.fit(plants, "kind", families={"note": bnb.Text()}, sample_weight="w")
+    assert_same_model("m.bnb", expected, plants[40:])
+
+
+def test_a_terminal_gets_a_progress_bar(bayesnb, plants, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    result = bayesnb("fit plants.csv --target kind -o m.bnb")
+    assert "100%" in result.err
+    assert result.out == ""
 
 
 def test_flags_override_a_spec(bayesnb, plants):
     Path("s.toml").write_text(
         'target = "other"\nmethod = "nuts"\nfamilies.height = "poisson"\nignore = ["colour"]'
     )
-    bayesnb(
-        "fit plants.csv --spec s.toml --target kind --method point --ignore height --categorical colour -o m.bnb"
-    )
+    flags = "--target kind --method point --ignore height --categorical colour"
+    bayesnb("fit plants.csv --spec s.toml -o m.bnb", flags)
     assert_same_model("m.bnb", bnb.fit(plants[["colour", "kind"]], "kind"), plants)
 
 

@@ -36,6 +36,7 @@ def test_version(bayesnb):
         ("compare plants.csv --target kind --report plants.csv", "overwrite an input"),
         ("fit plants.csv --target kind -o ./plants.csv", "overwrite an input"),
         ("fit plants.csv --target kind -o absent/m.bnb", "no folder absent"),
+        ("fit plants.csv --target kind -o -", "Give the name of a file"),
         ("fit plants.csv --target height -o m.bnb", "not classes"),
         ("fit plants.csv --spec plants.csv -o m.bnb", "plants.csv: "),
         ("predict plants.csv plants.csv", "plants.csv"),

@@ -85,6 +85,7 @@ def test_an_unseen_level_is_a_note(bayesnb, model):
         ("", "height,color\n1,red\n", "Did you mean 'color'?"),
         ("", "height,colour\n1,red\ntall,red\n", "'tall' in data row 2"),
         ("--coverage 0.9", "height,colour\n1,red\n", "--calibration FILE"),
+        ("--uncertainty --level 90", "height,colour\n1,red\n", "--level must lie between 0 and 1"),
         ("--cost plants.csv", "height,colour\n1,red\n", "plants.csv: "),
         ("-o m.bnb", "height,colour\n1,red\n", "overwrite an input"),
     ],
@@ -93,3 +94,22 @@ def test_mistakes_stop_before_any_output(bayesnb, model, flags, rows, message):
     status, out, err = bayesnb("predict m.bnb -", flags, stdin=rows)
     assert (status, out) == (1, "")
     assert message in err
+
+
+def test_a_fault_in_the_costs_names_their_file(bayesnb, model):
+    Path("cost.csv").write_text("true,fern,rose\nfern,0,\nrose,1,0\n")
+    assert "error: cost.csv: The cost of 'rose'" in bayesnb("predict m.bnb plants.csv --cost cost.csv").err
+
+
+def test_a_specs_file_flags_serve_predict_too(bayesnb, plants):
+    Path("s.toml").write_text('target = "kind"\nfile.missing = ["-1"]')
+    assert "predict` --missing -1" in bayesnb("fit plants.csv --spec s.toml -o m.bnb").err
+    table = bayesnb("predict m.bnb - --spec s.toml", stdin="height,colour\n-1,red\n,red\n").table()
+    assert table.p_rose[0] == table.p_rose[1]
+
+
+def test_a_gap_in_a_file_of_one_column_is_counted(bayesnb):
+    bayesnb("fit - --target y -o m.bnb", stdin="x,y\np,a\nq,b\n")
+    result = bayesnb("predict m.bnb -", stdin="x\np\n\nq\n")
+    assert result.table().prediction.tolist() == ["a", "b"]
+    assert "Skipped 1 row" in result.err

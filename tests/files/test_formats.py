@@ -39,6 +39,7 @@ FORMS = {
     "empty rows": "\n" + CLEAN.replace("a\n", "a\n\n  \n,,\n"),
     "trailing empty columns": CLEAN.replace("\n", ",,\n"),
     "trailing separator on rows only": CLEAN.replace("a\n", "a,\n").replace("b\n", "b,\n"),
+    "padding with NUL": CLEAN.replace("TX", "TX\0"),
     "marks for missing": CLEAN.replace("\n,", "\nn/a,").replace(",,", ",?,"),
 }
 
@@ -60,6 +61,15 @@ def test_a_truncated_gzip_is_refused(read):
 @pytest.mark.parametrize("word", ["café", "£5", "España", "Größe", "naïve", "“€”"])
 def test_short_western_files_keep_their_letters(read, word):
     frame, notes = read(f"word,kind\n{word},a\nplain,b\n".encode("cp1252"))
+    assert frame.word[0] == word
+    assert "--encoding" in notes
+
+
+@pytest.mark.parametrize(
+    ("word", "encoding"), [("красный", "cp1251"), ("青绿乌黑", "gbk"), ("서울 부산", "cp949")]
+)
+def test_other_scripts_keep_their_letters(read, word, encoding):
+    frame, notes = read(("word,kind\n" + f"{word},a\nplain,b\n" * 5).encode(encoding))
     assert frame.word[0] == word
     assert "--encoding" in notes
 
@@ -95,6 +105,23 @@ def test_a_stray_quote_does_not_swallow_rows(read):
     content = 'kind,note\na,"x, y"\nb,"5 inch\na,z\nb,z\n'
     with pytest.raises(ValueError, match=r"Line 3 opens a quote.*--quote none"):
         read(content)
+
+
+def test_backslash_escapes_get_a_note(read):
+    content = 'kind,note\na,"say \\"hi\\""\nb,C:\\new\n'
+    frame, notes = read(content)
+    assert (frame.note[0], "--quote" in notes) == ('say "hi"', True)
+    assert read(content, quote='"')[0].note[1] == "C:\\new"
+
+
+def test_a_header_that_repeats_is_named(read):
+    with pytest.raises(ValueError, match="If the header repeats"):
+        read("x,kind\n1.5,a\n2.5,b\n" * 2)
+    assert "If the header repeats" in read("x,kind\np,a\nq,b\n" * 2)[1]
+
+
+def test_a_header_may_name_few_of_the_columns(read):
+    assert read(",,,x,kind\n" + "1,2,3,4,a\n5,6,7,8,b\n")[0].x.tolist() == [4, 8]
 
 
 def test_ditto_marks_get_a_note(read):
@@ -162,10 +189,11 @@ def test_a_workbook_with_a_title_dates_and_two_sheets(read, tmp_path):
 
 def test_parquet_keeps_its_types(read, tmp_path):
     table = TABLE.assign(code=["1", "2", "1", "2"], count=[3, 4, 5, 9])
-    table.assign(tags=[[1], [], [2], []]).set_axis([5, 3, 9, 1]).to_parquet(tmp_path / "t.parquet")
+    opaque = {"tags": [[1], [], [2], []], "photo": b"\xff\xd8"}
+    table.assign(**opaque).set_axis([5, 3, 9, 1]).to_parquet(tmp_path / "t.parquet")
     frame, notes = read(tmp_path / "t.parquet")
     pd.testing.assert_frame_equal(frame, table.astype({"count": float}))
-    assert "'tags'" in notes
+    assert "'tags', 'photo'" in notes
 
 
 def test_arff_keeps_declared_levels_and_fractions(read):

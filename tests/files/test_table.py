@@ -24,7 +24,7 @@ def test_na_among_levels_is_missing_with_a_note_that_keeps_it(read):
 
 
 def test_marks_among_numbers(read):
-    frame, _ = read(column(["1", "nan", "-", "None", "#DIV/0!", " ? ", "-999.0", "2"]), missing=("-999",))
+    frame, _ = read(column(["1", "Null", "-", "NONE", "#DIV/0!", " ? ", "-999.0", "2"]), missing=("-999",))
     np.testing.assert_array_equal(frame.x, [1, *[np.nan] * 6, 2])
 
 
@@ -60,6 +60,9 @@ def test_leading_zeros_mark_codes(read):
         ([f"${i}.50" for i in range(30)], "units"),
         (["2024-01-31", "2024-02-01T10:00:00"], "dates"),
         (["31/01/2024", "1/2/24", "31 Jan 2024", "31.01.2024"], "dates"),
+        (["2024-01", "2024-02"], "dates"),
+        (["20240131", "20240131", "20240201"], "dates"),
+        (range(1, 11), "row numbers"),
         (["", "?"], "no values"),
     ],
 )
@@ -72,6 +75,27 @@ def test_columns_with_nothing_to_learn_are_left_out_with_a_note(read, cells, cau
 def test_a_table_with_no_usable_column_is_refused_with_the_remedy(read):
     with pytest.raises(ValueError, match=r"No column is left.*--text x"):
         read("x,kind\n" + "".join(f"see you at {i},a\n" for i in range(30)))
+
+
+def test_a_column_named_as_identifiers_or_codes(read):
+    frame, notes = read("id,store_id,zip,grid,kind\n4,1,10115,1,a\n9,1,10115,2,b\n2,2,80331,1,a\n")
+    assert frame.columns.tolist() == ["store_id", "zip", "grid", "kind"]
+    assert all(flag in notes for flag in ("--numeric id", "--categorical store_id", "--categorical zip"))
+    assert "grid" not in notes
+
+
+@pytest.mark.parametrize(("cells", "separator"), [(["1.5", "-999.0"], ","), (["1,5", "-999"], ";")])
+def test_a_number_that_often_means_missing_gets_a_note(read, cells, separator):
+    frame, notes = read(column(cells, separator))
+    assert (frame.x.tolist(), "--missing -999" in notes) == ([1.5, -999], True)
+    assert read(column(cells, separator), missing=("-999",))[1] == ""
+
+
+@pytest.mark.parametrize("pair", [("O'Hara", "O\u2019Hara"), ("red", '"red"'), ("none", "NONE")])
+def test_levels_that_differ_only_in_how_they_are_typed_get_a_note(read, pair):
+    content = column([pair[0], *pair, "blue"])
+    assert "--merge-spellings" in read(content, quote="none")[1]
+    assert read(content, quote="none", merge_spellings=True)[0].x.tolist() == [pair[0]] * 3 + ["blue"]
 
 
 def test_spellings_stay_apart_unless_merged(read):
