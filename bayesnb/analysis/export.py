@@ -1,6 +1,6 @@
 """A fit in the form that ArviZ reads."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -11,15 +11,20 @@ from jaxtyping import Float
 
 from bayesnb.analysis.explanations import token_names
 from bayesnb.analysis.simulation import replicate
+from bayesnb.blocks import Group
+from bayesnb.densities.draws import Draws
 from bayesnb.families import Binned, Categorical
+from bayesnb.families.base import Parameters
+from bayesnb.families.tokens import TokenFamily
 from bayesnb.inference.draws import Sites, draw_posterior, draw_prior
-from bayesnb.inference.fit import Fit, over_draws, parameters_at
+from bayesnb.inference.fit import Fit, over_draws, parameters_at, site_shapes
 from bayesnb.inference.rows import Rows
 from bayesnb.numerics.cells import plain
 from bayesnb.numerics.chunks import each_chunk, row_chunks
-from bayesnb.numerics.functions import log
+from bayesnb.numerics.functions import Array, log
 
-CHAINS = 4  # exact draws are independent; they are cut into chains only because ArviZ's diagnostics want some
+CHAINS = 4  # independent draws, exact or from SVI, are cut into chains because ArviZ's diagnostics want some
+SAMPLER_DTYPES = {"diverging": bool, "n_steps": int}  # a model file holds floats alone
 
 
 def to_arviz(
@@ -36,11 +41,13 @@ def to_arviz(
 
     rng = np.random.default_rng(seed)
     shape = (CHAINS, draws) if fit.samples is None else fit.samples.shape
+    if fit.samples is not None and not fit.samples.sampler and shape[1] % CHAINS == 0:
+        shape = (CHAINS, shape[1] // CHAINS)
     sites = {
         "posterior": draw_posterior(fit, rng, shape[0] * shape[1]),
         "prior": draw_prior(fit, rng, shape[1]),
     }
-    axes, labeller = _second_axes(fit, names), _Labeller(classes)
+    axes, labeller = _second_axes(fit, names), _Labeller(classes, _public_sites(fit))
     groups = {}
     for kind, drawn in sites.items():
         constant = ["class_probs"] if fit.prior_on_classes.fixed and fit.user_program is None else []
@@ -48,7 +55,9 @@ def to_arviz(
         groups[kind] = labeller.parameters(by_name, shape if kind == "posterior" else (1, shape[1]), axes)
     if fit.samples is not None:
         groups["sample_stats"] = labeller.parameters(
-            {k: a.ravel() for k, a in fit.samples.sampler.items()}, shape, {}
+            {k: a.ravel().astype(SAMPLER_DTYPES.get(k, float)) for k, a in fit.samples.sampler.items()},
+            shape,
+            {},
         )
     if rows is not None and index is not None:
         row = index if index.is_unique and index.nlevels == 1 else pd.RangeIndex(len(index))
@@ -71,17 +80,12 @@ def log_proba_of_labels(fit: Fit, rows: Rows, sites: Sites) -> Float[np.ndarray,
     """log p(y given x, parameters) in the generative model."""
     groups, log_prior = fit.generative_groups, log(sites["class_probs"])
     readers = [rows.source.reader(group) for group in groups]
-    densities = [over_draws(group, parameters_at(group, sites, fit.num_classes)) for group in groups]
-    evidence = jax.jit(
-        lambda density, x: jax.lax.map(lambda draw: density.at(draw, x).sum(1), density.parameters)
-    )
+    scorers = [_by_draw(group, parameters_at(group, sites, fit.num_classes)) for group in groups]
     result = np.empty((len(log_prior), len(rows.y)))
 
     def run(chunk: slice) -> None:
-        terms = (
-            evidence(d, plain(read(chunk)).astype(float)) for d, read in zip(densities, readers, strict=True)
-        )
-        joint, y = sum(map(np.asarray, terms), log_prior[:, None]), rows.y[chunk]
+        terms = (scorer(read(chunk)) for scorer, read in zip(scorers, readers, strict=True))
+        joint, y = sum(terms, log_prior[:, None]), rows.y[chunk]
         odds = joint - joint[:, np.arange(len(y)), y, None]
         result[:, chunk] = -np.logaddexp.reduce(odds, axis=2)
 
@@ -90,14 +94,38 @@ def log_proba_of_labels(fit: Fit, rows: Rows, sites: Sites) -> Float[np.ndarray,
     return result
 
 
+def _by_draw(
+    group: Group, parameters: Parameters
+) -> Callable[[Array], Float[np.ndarray, "draws rows classes"]]:
+    """The group's log likelihood of some rows. Tokens cost only as much as their stored entries."""
+    if isinstance(group.family, TokenFamily):
+        probs = parameters["probs"]
+        table = log(probs).reshape(-1, group.width).T.copy()
+        return lambda x: (x @ table).reshape(-1, *probs.shape[:2]).swapaxes(0, 1)
+    density = over_draws(group, parameters)
+    return lambda x: np.asarray(_evidence(density, plain(x).astype(float)))
+
+
+@jax.jit
+def _evidence(density: Draws, x: Array) -> Array:
+    return jax.lax.map(lambda draw: density.at(draw, x).sum(1), density.parameters)
+
+
 def _replicas(
     fit: Fit, rows: Rows, names: Sequence[Any], sites: Sites, rng: np.random.Generator
 ) -> tuple[Sites, Sites]:
     cells, replicas = {}, {}
-    for group, observed, drawn in replicate(fit, rows, sites, rng):
+    for group, observed, batches in replicate(fit, rows, sites, rng):
+        drawn = np.concatenate(list(batches))
         for j, column in enumerate(group.columns):
             cells[f"{names[column]}.x"], replicas[f"{names[column]}.x"] = observed[:, j], drawn[..., j]
     return cells, replicas
+
+
+def _public_sites(fit: Fit) -> set[str]:
+    """Those whose axes are known: what any other site of a user's program means, only the user knows."""
+    sites = ((g, name) for g in fit.generative_groups for name in site_shapes(g, fit.num_classes))
+    return {"class_probs"} | {f"{block.name}.{name}" for group, name in sites for block in group.blocks}
 
 
 def _second_axes(fit: Fit, names: Sequence[Any]) -> dict[str, tuple[str, Sequence[Any]]]:
@@ -117,8 +145,8 @@ def _second_axes(fit: Fit, names: Sequence[Any]) -> dict[str, tuple[str, Sequenc
 class _Labeller:
     """Gives arrays named dimensions, and names that xarray accepts."""
 
-    def __init__(self, classes: pd.Index) -> None:
-        self.classes = _coordinate(classes)
+    def __init__(self, classes: pd.Index, public: set[str]) -> None:
+        self.classes, self.public = _coordinate(classes), public
         self.names: dict[str, str] = {}
 
     def _name(self, name: str, others: Any) -> str:
@@ -135,10 +163,10 @@ class _Labeller:
         for name, values in sites.items():
             safe = self._name(name, sites)
             dims = [f"{safe}_dim_{k}" for k in range(values.ndim - 1)]
-            if values.shape[1:2] == (len(self.classes),):
+            if name in self.public and values.shape[1:2] == (len(self.classes),):
                 dims[0], coords["class"] = "class", self.classes
             axis, labels = axes.get(name.rpartition(".")[0], ("", ()))
-            if axis and values.shape[2:3] == (len(labels),):
+            if axis and name in self.public and values.shape[2:3] == (len(labels),):
                 dims[1] = self._name(axis, dims_taken)
                 coords[dims[1]] = _coordinate(labels)
             variables[safe] = (["chain", "draw", *dims], values.reshape(shape + values.shape[1:]))

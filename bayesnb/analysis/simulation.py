@@ -1,6 +1,9 @@
 """Synthetic rows, and checks of the real ones against them."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import chain, product
 from typing import Any
 
 import jax
@@ -10,15 +13,20 @@ from jaxtyping import Float
 
 from bayesnb.blocks import Block, Group
 from bayesnb.families import Binned, Categorical, Text
+from bayesnb.families.base import Parameters
 from bayesnb.families.discrete import Discrete
-from bayesnb.families.statistics import Moments
-from bayesnb.families.tokens import TokenFamily
+from bayesnb.families.statistics import Moments, Totals
 from bayesnb.inference.draws import Sites, draw_posterior, draw_prior
 from bayesnb.inference.fit import Fit, parameters_at
 from bayesnb.inference.rows import Rows
 from bayesnb.messages import quote
 from bayesnb.numerics.cells import plain
 from bayesnb.numerics.chunks import row_chunks
+from bayesnb.numerics.compiling import quick_jit
+from bayesnb.numerics.functions import Array
+
+Replicas = Float[np.ndarray, "draws rows columns"]
+KEYS, FIGURES = ["column", "class", "statistic", "level"], ["observed", "lower", "upper", "p_value"]
 
 
 def draw_sites(fit: Fit, rng: np.random.Generator, draws: int, prior: bool) -> Sites:
@@ -30,17 +38,20 @@ def draw_sites(fit: Fit, rng: np.random.Generator, draws: int, prior: bool) -> S
     return sites
 
 
+@partial(quick_jit, static_argnums=0)
+def _sample(likelihood: Callable[[Parameters], Any], parameters: Parameters, seed: Array) -> Array:
+    return likelihood(parameters).sample(jax.random.key(seed))
+
+
 def draw_cells(
-    group: Group, sites: Sites, draw: np.ndarray, y: np.ndarray, num_classes: int, rng: np.random.Generator
+    group: Group, parameters: Parameters, draw: np.ndarray, y: np.ndarray, rng: np.random.Generator
 ) -> Float[np.ndarray, "rows columns"]:
     """A row for each pair of a draw and a class, as the likelihood gives it: codes for levels and bins."""
-    parameters = parameters_at(group, sites, num_classes)
-    sample = jax.jit(lambda key, own: group.prior.likelihood(own).sample(key))
     parts = []
     with jax.enable_x64(True):
         for rows in row_chunks(len(y), max(a[0, 0].size for a in parameters.values()), 2**22):
             own = {name: a[draw[rows] % len(a), y[rows]] for name, a in parameters.items()}
-            parts.append(np.asarray(sample(jax.random.key(rng.integers(2**31)), own), float))
+            parts.append(np.asarray(_sample(group.prior.likelihood, own, rng.integers(2**63)), float))
     return np.concatenate(parts)
 
 
@@ -52,9 +63,8 @@ def sample(fit: Fit, num_rows: int, seed: int, prior: bool) -> tuple[dict[int, A
     y = (sites["class_probs"][draw].cumsum(1)[:, :-1] <= rng.random((num_rows, 1))).sum(1)
     columns: dict[int, Any] = {}
     for group in fit.generative_groups:
-        cells = np.where(
-            group.informative, draw_cells(group, sites, draw, y, fit.num_classes, rng), _constants(group)
-        )
+        cells = draw_cells(group, parameters_at(group, sites, fit.num_classes), draw, y, rng)
+        cells = np.where(group.informative, cells, _constants(group))
         if isinstance(group.family, Text):
             columns[group.columns[0]] = _texts(group.first, cells)
             continue
@@ -65,6 +75,8 @@ def sample(fit: Fit, num_rows: int, seed: int, prior: bool) -> tuple[dict[int, A
 
 def _constants(group: Group) -> Any:
     """What the masked columns held, where the statistics tell."""
+    if isinstance(group.statistics, Totals):
+        return np.where(group.statistics.count.sum(0) > 0, 0, np.nan)
     if not isinstance(group.statistics, Moments):
         return np.nan
     pooled = group.statistics.pooled()
@@ -95,40 +107,42 @@ def _texts(block: Block, counts: np.ndarray) -> list[str]:
 
 def replicate(
     fit: Fit, rows: Rows, sites: Sites, rng: np.random.Generator
-) -> Iterator[tuple[Group, Float[np.ndarray, "rows columns"], Float[np.ndarray, "draws rows columns"]]]:
-    """For each group but token blocks: its cells, and replicas of them with the same classes and gaps."""
-    draws = len(sites["class_probs"])
-    draw, y = np.repeat(np.arange(draws), len(rows.y)), np.tile(rows.y, draws)
+) -> Iterator[tuple[Group, Float[np.ndarray, "rows columns"], Iterator[Replicas]]]:
+    """For each dense group: its cells, and batches of replicas with the same classes and gaps."""
+
+    def batches(group: Group, observed: np.ndarray) -> Iterator[Replicas]:
+        parameters, draws = parameters_at(group, sites, fit.num_classes), np.arange(len(sites["class_probs"]))
+        for batch in row_chunks(len(draws), observed.size, 2**22):
+            draw, y = np.repeat(draws[batch], len(rows.y)), np.tile(rows.y, len(draws[batch]))
+            replicas = draw_cells(group, parameters, draw, y, rng).reshape(-1, *observed.shape)
+            yield np.where(np.isnan(observed), np.nan, replicas)
+
     for group in fit.generative_groups:
-        if not group.first.sparse and not isinstance(group.family, TokenFamily):
-            observed = group.prior._cells(plain(rows.source.reader(group)(slice(None))))
-            observed = np.where(group.informative, observed, np.nan)
-            replicas = draw_cells(group, sites, draw, y, fit.num_classes, rng).reshape(draws, *observed.shape)
-            yield group, observed, np.where(np.isnan(observed), np.nan, replicas)
+        if not group.first.sparse:
+            cells = group.prior._cells(plain(rows.source.reader(group)(slice(None))))
+            observed = np.where(group.informative, cells, np.nan)
+            yield group, observed, batches(group, observed)
 
 
 def predictive_check(
     fit: Fit, rows: Rows, names: Sequence[Any], classes: Sequence[Any], sites: Sites, level: float, seed: int
 ) -> pd.DataFrame:
+    found = defaultdict(list)  # each statistic of the real table, and then of its replicas
+    for group, observed, batches in replicate(fit, rows, sites, np.random.default_rng([seed, 1])):
+        for tables in chain([observed[None]], batches):
+            for (j, column), c in product(enumerate(group.columns), range(len(classes))):
+                family = group.blocks[0 if group.first.wide else j].family
+                if (used := (rows.y == c) & ~np.isnan(observed[:, j])).any():
+                    for statistic, of_level, values in _statistics(family, tables[:, used, j]):
+                        found[column, c, statistic, of_level].append(values)
     records = []
-    for group, observed, replicas in replicate(fit, rows, sites, np.random.default_rng([seed, 1])):
-        for j, column in enumerate(group.columns):
-            family = group.blocks[0 if group.first.wide else j].family
-            for c, label in enumerate(classes):
-                if not (used := (rows.y == c) & ~np.isnan(observed[:, j])).any():
-                    continue
-                for statistic, of_level, values in _statistics(
-                    family, np.vstack([observed[used, j], replicas[:, used, j]])
-                ):
-                    real, others = values[0], values[1:]
-                    lower, upper = np.quantile(others, [(1 - level) / 2, (1 + level) / 2])
-                    above = (others > real).mean() + (others == real).mean() / 2
-                    records.append(
-                        (column, names[column], label, statistic, of_level, real, lower, upper, above)
-                    )
-    columns = ["place", "column", "class", "statistic", "level", "observed", "lower", "upper", "p_value"]
-    table = pd.DataFrame(records, columns=columns).sort_values("place", kind="stable")
-    return table.drop(columns="place").reset_index(drop=True)
+    for (column, c, *what), (real, *replicas) in sorted(found.items(), key=lambda item: item[0][0]):
+        others = np.concatenate(replicas)
+        lower, upper = np.quantile(others, [(1 - level) / 2, (1 + level) / 2])
+        above = (others > real).mean() + (others == real).mean() / 2
+        records.append((names[column], classes[c], *what, real[0], lower, upper, above))
+    table = pd.DataFrame(records, columns=KEYS + FIGURES, dtype=object)
+    return table.astype(dict.fromkeys(FIGURES, float))
 
 
 def _statistics(family: Any, cells: Float[np.ndarray, "sets rows"]) -> list[tuple[str, Any, np.ndarray]]:

@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy import special
 
-from bayesnb.inference.conditioned import Probabilities, map_conditioned
+from bayesnb.inference.conditioned import Scores, map_conditioned
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.rows import Source
 
@@ -14,8 +14,8 @@ def sample_proba(
 ) -> Float[np.ndarray, "draws rows classes"]:
     result = np.empty((draws, *proba.shape))
 
-    def keep(rows: slice, drawn: Probabilities) -> None:
-        result[:, rows] = drawn.T
+    def keep(rows: slice, scores: Scores) -> None:
+        result[:, rows] = special.softmax(scores, axis=0).T
 
     map_conditioned(keep, fit, source, proba, draws, seed)
     return result
@@ -26,13 +26,16 @@ def spread(
 ) -> dict[str, Float[np.ndarray, " rows"]]:
     """The predicted class's interval, and the entropy split in two."""
 
-    def summarise(rows: slice, drawn: Probabilities) -> np.ndarray:
-        own = np.sort(drawn[predicted[rows], np.arange(drawn.shape[1])], axis=1)
+    def summarise(rows: slice, scores: Scores) -> np.ndarray:
+        odds = np.exp(np.maximum(scores, -600, out=scores))  # so that 0 log 0 is no special case
+        total = odds.sum(0)
+        own = np.sort(odds[predicted[rows], np.arange(len(total))] / total, axis=1)
         # With these plotting positions the interval holds `level` of further draws, however few it is from.
         bounds = np.quantile(own, [(1 - level) / 2, (1 + level) / 2], axis=1, method="weibull")
-        mean_entropy = -np.einsum("crd,crd->r", drawn, np.log(np.maximum(drawn, 1e-300))) / draws
+        mean_entropy = (np.log(total) - np.einsum("crd,crd->rd", odds, scores) / total).mean(1)
+        mean = np.einsum("crd,rd->cr", odds, 1 / total) / draws
         # Measured against the draws' own mean, this mutual information is never negative.
-        return np.vstack([bounds, special.entr(drawn.mean(2)).sum(0) - mean_entropy])
+        return np.vstack([bounds, special.entr(mean).sum(0) - mean_entropy])
 
     lower, upper, information = np.hstack(map_conditioned(summarise, fit, source, proba, draws, seed))
     entropy = special.entr(proba).sum(1)

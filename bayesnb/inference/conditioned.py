@@ -14,35 +14,40 @@ from jaxtyping import Float
 from scipy import special
 
 from bayesnb.blocks import Group
+from bayesnb.densities.sparse import damper
 from bayesnb.families import dirichlet
-from bayesnb.families.conjugate import Scorer, joins
+from bayesnb.families.conjugate import Scorer
 from bayesnb.families.tokens import TokenFamily
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.rows import Source
 from bayesnb.inference.scoring import FEW_DRAWS, warn_of_few_draws
-from bayesnb.numerics.cells import plain
+from bayesnb.numerics.cells import padded_width, plain
 from bayesnb.numerics.chunks import map_chunks, row_chunks
 from bayesnb.numerics.functions import Array, log, weigh
 
 Result = TypeVar("Result")
-Probabilities = Float[np.ndarray, "classes rows draws"]
+Scores = Float[np.ndarray, "classes rows draws"]
 
 
 def map_conditioned(
-    reduce: Callable[[slice, Probabilities], Result],
+    reduce: Callable[[slice, Scores], Result],
     fit: Fit,
     source: Source,
     proba: Float[np.ndarray, "rows classes"],
     draws: int,
     seed: int,
 ) -> list[Result]:
-    """`reduce(rows, probabilities)` for each chunk of rows. `proba` is the predictive."""
+    """`reduce(rows, scores)` for each chunk of rows. `proba` is the predictive.
+
+    The scores are log probabilities less those of each draw's best class, and `reduce` may overwrite them.
+    """
     rng = np.random.default_rng(seed)
     strata = (rng.permutation(draws) + rng.random(draws)) / draws
     readers = [source.reader(group) for group in fit.groups]
     scorers = [None if fit.is_drawn(group) else _exact(group, rng, draws) for group in fit.groups]
     class_term = _class_term(fit, rng, draws)
     chunks = _chunks(fit, source, draws)
+    size = padded_width(chunks[0].stop) if chunks[0].stop > 8 else chunks[0].stop  # each size compiles
 
     def run(rows: slice) -> tuple[Result, int]:
         rng, cells = np.random.default_rng([seed, rows.start]), [read(rows) for read in readers]
@@ -51,11 +56,11 @@ def map_conditioned(
         for scorer, x in zip(scorers, cells, strict=True):
             if scorer is not None:
                 score += scorer(x, chosen, rng)
-        for weight, table in _stored(fit, cells, chunks[0].stop):
+        for weight, table in _stored(fit, cells, size):
             picked, counting = _resample(table, chosen, rng)
             score += weigh(weight, picked)
             effective = np.minimum(effective, counting[np.arange(len(chosen)), proba[rows].argmax(1)])
-        return reduce(rows, _normalised(score, proba[rows])), int((effective < FEW_DRAWS).sum())
+        return reduce(rows, _below_best(score, proba[rows])), int((effective < FEW_DRAWS).sum())
 
     results = list(map_chunks(run, chunks))
     warn_of_few_draws(sum(starved for _, starved in results))
@@ -64,7 +69,8 @@ def map_conditioned(
 
 def _exact(group: Group, rng: np.random.Generator, draws: int) -> Scorer:
     if isinstance(group.family, TokenFamily):
-        return group.posterior._conditioned(rng, draws, group.weights)
+        tokens, damping = group.posterior._conditioned(rng, draws, group.weights), group.first.damping
+        return lambda x, chosen, rng: tokens(x, chosen, rng) * damper(x, damping)
     scorer = group.posterior._conditioned(rng, draws, group.weights * group.informative)
     return lambda x, chosen, rng: scorer(plain(x), chosen, rng)
 
@@ -72,13 +78,19 @@ def _exact(group: Group, rng: np.random.Generator, draws: int) -> Scorer:
 def _class_term(fit: Fit, rng: np.random.Generator, draws: int) -> Callable[[np.ndarray], np.ndarray]:
     classes, offsets = fit.posterior_on_classes, np.reshape(fit.offsets, (-1, 1))
     if fit.class_draws is not None:  # `_stored` has them
-        without = with_row = np.zeros((fit.num_classes, 1))
+        without = with_row = np.zeros((fit.num_classes, draws))
     elif classes.fixed:
-        without = with_row = log(classes.values)[:, None] + offsets
+        without = with_row = np.tile(log(classes.values)[:, None] + offsets, draws)
     else:
         gammas, extra = dirichlet.gamma_draws(rng, classes.values, draws)
         without, with_row = gammas + offsets, np.logaddexp(gammas, extra) + offsets
-    return lambda chosen: np.where(joins(chosen, fit.num_classes), with_row[:, None], without[:, None])
+
+    def term(chosen: np.ndarray) -> np.ndarray:
+        score = np.repeat(without[:, None], len(chosen), 1)
+        np.put_along_axis(score, chosen[None], with_row[chosen, np.arange(draws)][None], 0)
+        return score
+
+    return term
 
 
 @jax.jit
@@ -105,7 +117,7 @@ def _stored(
 def _resample(
     table: np.ndarray, chosen: np.ndarray, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Pick stored draws in proportion to their likelihood in the chosen class; also count the effective ones."""
+    """Pick stored draws in proportion to their likelihood in the chosen class, and count effective ones."""
     num_rows, num_classes, stored = table.shape
     shares = special.softmax(np.maximum(table, -1e300), axis=2)
     # All rows' and classes' distribution functions, end to end, for one search.
@@ -118,19 +130,17 @@ def _resample(
     return np.take_along_axis(table, picks[:, None], 2).swapaxes(0, 1), effective
 
 
-def _normalised(score: np.ndarray, otherwise: np.ndarray) -> Probabilities:
+def _below_best(score: np.ndarray, otherwise: np.ndarray) -> Scores:
     best = score.max(0)
     if (impossible := ~np.isfinite(best)).any():
         score = np.where(impossible, log(otherwise.T)[..., None], score)
         best = score.max(0)
     score -= best
-    np.exp(score, out=score)
-    score /= score.sum(0)
     return score
 
 
 def _chunks(fit: Fit, source: Source, draws: int) -> list[slice]:
-    """Chunks whose largest temporaries hold about 2^19 numbers, or 16 times that for tokens and stored draws."""
+    """Chunks whose temporaries hold about 2^19 numbers, or 16 times that for tokens and stored draws."""
     per_row = float(fit.num_classes * draws)
     for group, density in zip(fit.groups, fit.densities, strict=True):
         if fit.is_drawn(group):

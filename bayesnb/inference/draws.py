@@ -15,7 +15,7 @@ Sites = dict[str, Float[np.ndarray, "draws ..."]]
 
 
 def draw_posterior(fit: Fit, rng: np.random.Generator, draws: int) -> Sites:
-    """Exact blocks are drawn afresh. Stored draws are thinned or repeated evenly, so all of them come in order."""
+    """Exact blocks are drawn afresh. Stored draws keep their order, and are thinned or repeated evenly."""
     sites = {} if fit.samples is None else _evenly(fit.samples.flat, draws)
     exact = [group for group in fit.generative_groups if not fit.is_drawn(group)]
     if isinstance(fit.method, Point):

@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Float
 from numpyro import diagnostics, infer, optim
 from numpyro.infer.autoguide import AutoNormal
+from numpyro.infer.util import ParamInfo
 
 from bayesnb.inference.standardised import Standardised
 from bayesnb.messages import quote, warn
@@ -43,16 +44,19 @@ def run_nuts(model: Standardised, method: NUTS) -> tuple[Chains, dict[str, np.nd
         statistics = {ours: attrgetter(theirs)(state) for ours, theirs in SAMPLER_STATISTICS.items()}
         return state, statistics | {"z": state.z}
 
-    begin = quick_jit(lambda seed, z: kernel.init(jax.random.key(seed), method.num_warmup, z))
+    begin = quick_jit(lambda seed, at: kernel.init(jax.random.key(seed), method.num_warmup, at))
     rng, steps = np.random.default_rng(method.seed), method.num_warmup + method.num_samples
-    states = [begin(rng.integers(2**63), model.scatter(rng)) for _ in range(method.num_chains)]
-    stride = jax.jit(partial(jax.lax.scan, step, length=STRIDE)).lower(states[0]).compile()
+    starts = [model.scatter(rng) for _ in range(method.num_chains)]
+    states = [begin(rng.integers(2**63), ParamInfo(z, *model.objective(z))) for z in starts]
+    stride = model.jit(partial(jax.lax.scan, step, length=STRIDE)).lower(states[0]).compile()
     strides = []
     for _ in _progress("NUTS", steps):
         results = list(map_chunks(lambda state: jax.block_until_ready(stride(state)), states))
         states = [state for state, _ in results]
         strides.append(jax.device_get([kept for _, kept in results]))
-    chains = {name: np.hstack([[chain[name] for chain in kept] for kept in strides]) for name in strides[0][0]}
+    chains = {
+        name: np.hstack([[chain[name] for chain in kept] for kept in strides]) for name in strides[0][0]
+    }
     sampler = {name: values[:, method.num_warmup : steps] for name, values in chains.items()}
     z = sampler.pop("z")
     _check_chains(z, int(sampler["diverging"].sum()), model.sites)
@@ -103,7 +107,7 @@ def run_svi(model: Standardised, method: SVI) -> tuple[Chains, dict[str, np.ndar
     optimiser = optim.Adam(lambda step: 0.1 * 0.01 ** (step / method.num_steps))
     svi = infer.SVI(model, guide, optimiser, infer.Trace_ELBO(num_particles=4))
     state = svi.init(jax.random.key(method.seed))
-    stride = jax.jit(partial(jax.lax.scan, lambda state, _: svi.stable_update(state), length=STRIDE))
+    stride = model.jit(partial(jax.lax.scan, lambda state, _: svi.stable_update(state), length=STRIDE))
     losses = []
     for _ in _progress("SVI", method.num_steps):
         state, loss = stride(state)

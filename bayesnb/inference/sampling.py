@@ -49,9 +49,9 @@ def _no_start(groups: Sequence[Group], faults: dict[str, np.ndarray]) -> ValueEr
     by_block = wrong.shape[-1:] == (len(group.blocks),)
     blocks = [b for j, b in enumerate(group.blocks) if not by_block or wrong[..., j].any()]
     return ValueError(
-        f"Column {listing(block.name for block in blocks)} has no finite density, or no finite gradient, under "
-        f"{type(group.family).__name__} at the middle of its priors, where inference starts. Choose priors "
-        "under which every value is possible, or correct the values."
+        f"Column {listing(block.name for block in blocks)} has no finite density, or no finite gradient, "
+        f"under {type(group.family).__name__} at the middle of its priors, where inference starts. "
+        "Choose priors under which every value is possible, or correct the values."
     )
 
 
@@ -125,8 +125,9 @@ def _run(program: Callable[[], Any], start: dict[str, Array], fit: Fit) -> Sampl
         method = NUTS(seed=method.seed)
     # The mode of a user's program may be the neck of a funnel, which is no place to start a chain.
     climb = fit.user_program is None or isinstance(method, SVI)
+    reads_rows = fit.user_program is not None or not all(group.conjugate for group in fit.groups)
     with jax.enable_x64(True), numpyro.validation_enabled(False):
-        model = Standardised(program, start, climb)
+        model = Standardised(program, start, climb, reads_rows)
         if isinstance(method, Point) or not model.shapes:
             z, sampler = np.zeros((1, 1, len(model.centre))), dict[str, np.ndarray]()
         elif isinstance(method, NUTS):

@@ -27,6 +27,7 @@ from bayesnb.numerics.functions import Array
 # Scales are probed in this many passes at most. Coordinates that share a pass lie this far apart,
 # and so in different columns, which naive Bayes makes independent.
 MAX_PROBES = 101
+FEW_COORDINATES = 500
 
 
 class NotFinite(ValueError):
@@ -35,16 +36,18 @@ class NotFinite(ValueError):
     def __init__(self, sites: dict[str, np.ndarray]) -> None:
         self.sites = sites  # for each site at fault, which of its entries are
         super().__init__(
-            f"The program's density or its gradient is not finite where inference starts, at {listing(sites)}. "
-            "Check that the likelihood allows every value in the data, and that missing cells (NaN) and "
-            "labels (-1) are replaced before it is computed, as well as masked."
+            "The program's density or its gradient is not finite where inference starts, at "
+            f"{listing(sites)}. Check that the likelihood allows every value in the data, and that missing "
+            "cells (NaN) and labels (-1) are replaced before it is computed, as well as masked."
         )
 
 
 class Standardised:
     """Use it with JAX in float64."""
 
-    def __init__(self, program: Callable[[], Any], start: dict[str, Array], climb: bool) -> None:
+    def __init__(
+        self, program: Callable[[], Any], start: dict[str, Array], climb: bool, reads_rows: bool
+    ) -> None:
         self.program = program
         values = jax.device_get(quick_jit(partial(_unconstrained_start, program, start))())
         self.shapes = {name: value.shape for name, value in values.items()}
@@ -52,9 +55,11 @@ class Standardised:
         self.centre = np.concatenate([np.zeros(0), *(value.ravel() for value in values.values())])
         self.scale = np.ones(len(self.centre))
         # Under `jit` the program is traced once, and its sites stay hidden from the handlers outside.
-        self._energy = jax.jit(handlers.block(lambda at: potential_energy(program, (), {}, self._split(at))))
-        self._value_and_grad = jax.jit(jax.value_and_grad(self._energy))
-        if not np.isfinite(self._objective(0 * self.centre)[0]):
+        energy = handlers.block(lambda at: potential_energy(program, (), {}, self._split(at)))
+        self._value_and_grad = jax.jit(jax.value_and_grad(energy))
+        # On statistics alone, a small model's run takes far less time than optimising its machine code.
+        self.jit = jax.jit if reads_rows or len(self.centre) > FEW_COORDINATES else quick_jit
+        if not np.isfinite(self.objective(0 * self.centre)[0]):
             raise NotFinite(self._culprits())
         self._rescale()
         for _ in range(2 if climb and len(self.centre) else 0):
@@ -77,7 +82,8 @@ class Standardised:
         )
         return next(found) or next(found)
 
-    def _objective(self, z: np.ndarray) -> tuple[float, np.ndarray]:
+    def objective(self, z: np.ndarray) -> tuple[float, np.ndarray]:
+        """The energy and its gradient on the host; an infinite energy if either is not finite."""
         energy, gradient = jax.device_get(self._value_and_grad(self.centre + self.scale * z))
         finite = np.isfinite(energy) and np.isfinite(gradient).all()
         return (float(energy), gradient * self.scale) if finite else (np.inf, np.zeros_like(z))
@@ -94,10 +100,13 @@ class Standardised:
         """
         too_small, too_large = np.zeros(used.sum()), np.full(used.sum(), np.inf)
         for _ in range(12):
-            (high, ahead), (low, behind) = (self._objective(sign * used) for sign in (1.0, -1.0))
+            (high, ahead), (low, behind) = (self.objective(sign * used) for sign in (1.0, -1.0))
             change = np.abs(ahead - behind)[used] / 2 if high + low < np.inf else np.full(used.sum(), 100.0)
             scale, settled = self.scale[used], (change > 0.5) & (change < 2)
-            too_small, too_large = np.where(change < 0.5, scale, too_small), np.where(change > 2, scale, too_large)
+            too_small, too_large = (
+                np.where(change < 0.5, scale, too_small),
+                np.where(change > 2, scale, too_large),
+            )
             guess = scale / change.clip(1e-6, 1e6) ** 0.5
             outside = (guess <= too_small) | (guess >= too_large)
             guess[outside] = (too_small[outside] * too_large[outside]) ** 0.5
@@ -110,10 +119,10 @@ class Standardised:
         from scipy.optimize import minimize
 
         origin = np.zeros_like(self.centre)
-        wall = self._objective(origin)[0] + 1e3  # a line search backs away from this, but stops at infinity
+        wall = self.objective(origin)[0] + 1e3  # a line search backs away from this, but stops at infinity
 
         def objective(z: np.ndarray) -> tuple[float, np.ndarray]:
-            energy, gradient = self._objective(z)
+            energy, gradient = self.objective(z)
             return (wall if energy == np.inf else energy), gradient
 
         options = {"maxiter": 500, "ftol": 1e-15, "gtol": 1e-7}
@@ -123,13 +132,21 @@ class Standardised:
     def scatter(self, rng: np.random.Generator) -> Float[np.ndarray, " coordinates"]:
         """A start for one chain: away from the centre, so that R-hat means something, but not impossible."""
         z = rng.uniform(-2, 2, len(self.centre))
-        while self._objective(z)[0] == np.inf:
+        while self.objective(z)[0] == np.inf:
             z /= 2
         return z
 
     def energy(self, z: Array) -> Array:
         """Minus the log posterior, up to a constant."""
-        return self._energy(self.centre + self.scale * z)
+        # Going through the one gradient spares each caller from differentiating the program anew.
+        energy = jax.custom_jvp(lambda at: self._value_and_grad(at)[0])
+
+        @energy.defjvp
+        def _(primals: tuple[Array], tangents: tuple[Array]) -> tuple[Array, Array]:
+            value, gradient = self._value_and_grad(*primals)
+            return value, (gradient * tangents[0]).sum()
+
+        return energy(self.centre + self.scale * z)
 
     def __call__(self) -> None:
         """The same posterior, as a NumPyro model of the one site `z`."""

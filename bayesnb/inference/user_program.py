@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro
 from numpyro import handlers
+from numpyro.distributions import MaskedDistribution as Masked
 
 from bayesnb.inference.fit import Fit, Samples, site_shapes
 from bayesnb.inference.programs import by_site
@@ -29,7 +30,9 @@ def bind_program(fit: Fit, rows: Rows) -> Callable[[], Any]:
     if fit.class_prior is not None:
         raise ValueError("Your own program sets the prior of `class_probs` itself. Drop class_prior.")
     if None in fit.layout.columns:
-        raise ValueError("Your own program gets a plain array, which holds no Text. Pass counts with Multinomial().")
+        raise ValueError(
+            "Your own program gets a plain array, which holds no Text. Pass counts with Multinomial()."
+        )
     x = np.empty((len(rows.y), fit.num_columns))
     for group in fit.groups:
         cells = plain(rows.source.reader(group)(slice(None)))
@@ -54,7 +57,10 @@ def _parameter_shapes(program: Callable[[], Any]) -> dict[str, tuple[int, ...]]:
         return jnp.zeros(site["fn"].shape(), int if site["fn"].support.is_discrete else float)
 
     def sites() -> dict[str, Array]:
-        trace = handlers.trace(handlers.substitute(handlers.seed(program, 0), substitute_fn=feasible)).get_trace()
+        trace = handlers.trace(
+            handlers.substitute(handlers.seed(program, 0), substitute_fn=feasible)
+        ).get_trace()
+        _check_labels(trace.get("y", {}))
         kept = {name: s for name, s in trace.items() if s["type"] in ("sample", "deterministic")}
         return {name: jnp.asarray(s["value"]) for name, s in kept.items() if not s.get("is_observed")}
 
@@ -62,11 +68,22 @@ def _parameter_shapes(program: Callable[[], Any]) -> dict[str, tuple[int, ...]]:
         return {name: value.shape for name, value in jax.eval_shape(sites).items()}
 
 
+def _check_labels(site: dict[str, Any]) -> None:
+    """As an index, -1 is the last class, so a program that took it for a label would fail silently."""
+    if isinstance(y := site.get("value"), np.ndarray) and (y < 0).any() and type(site["fn"]) is not Masked:
+        raise ValueError(
+            f"{(y < 0).sum():,} of the rows have no label, and the program's site 'y' observes their -1 as a "
+            "class. Leave those rows out of the data, mask them, or sum their class out."
+        )
+
+
 def _check_shapes(found: dict[str, tuple[int, ...]], fit: Fit) -> None:
     """Refuse a program that lacks a site from which predictions are made."""
     needed: dict[str, tuple[int, ...]] = {"class_probs": (fit.num_classes,)}
     for group in fit.groups:
-        blank = {name: np.broadcast_to(0, shape) for name, shape in site_shapes(group, fit.num_classes).items()}
+        blank = {
+            name: np.broadcast_to(0, shape) for name, shape in site_shapes(group, fit.num_classes).items()
+        }
         needed |= {name: value.shape for name, value in by_site(group, blank, axis=1).items()}
     if lacking := [name for name in needed if name not in found]:
         raise ValueError(
@@ -75,7 +92,9 @@ def _check_shapes(found: dict[str, tuple[int, ...]], fit: Fit) -> None:
         )
     for name, shape in needed.items():
         if [n for n in found[name] if n != 1] != [n for n in shape if n != 1]:
-            raise ValueError(f"The site {quote(name)} must have shape {shape}, classes first, not {found[name]}.")
+            raise ValueError(
+                f"The site {quote(name)} must have shape {shape}, classes first, not {found[name]}."
+            )
 
 
 def with_prior_draws(samples: Samples, program: Callable[[], Any]) -> Samples:

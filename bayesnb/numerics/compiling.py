@@ -6,6 +6,6 @@ from typing import Any
 import jax
 
 
-def quick_jit(function: Callable[..., Any]) -> Any:
+def quick_jit(function: Callable[..., Any], **options: Any) -> Any:
     """`jax.jit` with the machine code left unoptimised, which compiles two to five times sooner."""
-    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0})
+    return jax.jit(function, compiler_options={"xla_backend_optimization_level": 0}, **options)
