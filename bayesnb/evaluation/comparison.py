@@ -1,6 +1,6 @@
 """Methods side by side, on the same folds."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesnb.data.labels import as_index
 from bayesnb.evaluation.experiment import ZERO_R, EachWarningOnce, Experiment, read_methods
-from bayesnb.evaluation.metrics import METRICS, over_folds
+from bayesnb.evaluation.metrics import METRICS, Predictions, over_folds
 from bayesnb.messages import listing, quote
 
 DEFAULT_METHODS = (ZERO_R, "point", "posterior", "calibrated")
@@ -57,12 +57,14 @@ def compare(
         data, target, folds, shuffle, seed, ties, families, class_prior, classes, sample_weight
     )
     with EachWarningOnce():
-        scores = [
-            {(name,): trial.predict(method).scores() for name, method in chosen.items()}
-            for trial in map(run.trial, run.folds)
-        ]
-    table = fold_table(scores, ["method"])
+        table = score_folds(run.predictions(chosen))
     return table if by_fold else summarise(table)
+
+
+def score_folds(predictions: Iterable[Mapping[Any, Predictions]]) -> pd.DataFrame:
+    """The scores of each (method, fold)."""
+    scores = [{(name,): own.scores() for name, own in fold.items()} for fold in predictions]
+    return fold_table(scores, ["method"])
 
 
 def fold_table(

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -86,6 +86,11 @@ class Experiment:
 
     def trial(self, fold: Fold) -> "Trial":
         return Trial(self, self.rows(fold.train), self.rows(fold.test))
+
+    def predictions(self, methods: Methods) -> Iterator[dict[Any, Predictions]]:
+        """Fold by fold, each method's predictions of the test rows."""
+        for trial in map(self.trial, self.folds):
+            yield {name: trial.predict(method) for name, method in methods.items()}
 
 
 @dataclass(frozen=True, eq=False)

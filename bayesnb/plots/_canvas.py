@@ -46,10 +46,12 @@ def label_rows(ax: Axes, labels: Sequence[str]) -> None:
     ax.tick_params(axis="y", length=0)
 
 
-def legend(ax: Axes, entries: Iterable[tuple[Any, Any]], title: str | None = None) -> None:
+def legend(ax: Axes, entries: Iterable[tuple[Any, Any]], title: str | None = None, loc: Any = "best") -> None:
     """A legend of (label, artist). Matplotlib would drop some labels, so they are filled in afterwards."""
     labels, artists = zip(*entries, strict=True)
-    box = ax.legend(artists, ["label"] * len(labels), title=title, fontsize="small", title_fontsize="small")
+    box = ax.legend(
+        artists, ["label"] * len(labels), loc=loc, title=title, fontsize="small", title_fontsize="small"
+    )
     box.get_frame().set(linewidth=0)
     box.get_title().set(**as_typed())
     for text, label in zip(box.get_texts(), labels, strict=True):

@@ -11,6 +11,7 @@ from matplotlib.ticker import MaxNLocator
 from bayesnb.analysis.summary import summarise
 from bayesnb.families import Binned
 from bayesnb.families.discrete import Discrete
+from bayesnb.messages import quote
 from bayesnb.model import Model, requirements
 from bayesnb.options import check_share, check_whole
 from bayesnb.plots._canvas import as_typed, axes, label_rows, legend, one_of, spell
@@ -52,7 +53,7 @@ def density(
     cells, y = cells[present], rows.y[present]
     if not len(cells):
         raise ValueError(
-            f"Column {column!r} has no values in these rows and classes. Give rows that have some."
+            f"Column {quote(column)} has no values in these rows and classes. Give rows that have some."
         )
     share = weight / np.bincount(y, weight)[y]
     shares = {c: np.where(y == c, share, 0) for c in shown}

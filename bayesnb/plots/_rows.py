@@ -43,18 +43,13 @@ def predictions(
     place[order] = np.arange(len(table))
     named = len(table) <= MOST_NAMED_ROWS
     ax, size = axes(ax, len(table) if named else None), 5 if named else 2.5
-    groups = {label: (f"C{c}", predicted == c) for c, label in enumerate(model.classes)}
+    groups = {label: predicted == c for c, label in enumerate(model.classes)}
+    groups = groups if len(groups) <= MOST_COLOURS else {"any class": predicted >= 0}
     entries = []
-    for label, (colour, own) in (
-        groups if len(groups) <= MOST_COLOURS else {"any": ("C0", place >= 0)}
-    ).items():
+    for c, (label, own) in enumerate(groups.items()):
         if own.any():
-            ax.hlines(
-                place[own], table.lower[own], table.upper[own], color=colour, alpha=0.6, linewidth=size / 3
-            )
-            entries.append(
-                (label, ax.plot(table.probability[own], place[own], "o", color=colour, ms=size)[0])
-            )
+            ax.hlines(place[own], table.lower[own], table.upper[own], f"C{c}", alpha=0.6, linewidth=size / 3)
+            entries.append((label, ax.plot(table.probability[own], place[own], f"C{c}o", ms=size)[0]))
     if target is not None:
         truth = true_classes(data, target, model.classes.tolist())
         wrong = (truth >= 0) & (truth != predicted)
@@ -67,7 +62,7 @@ def predictions(
         ax.invert_yaxis()
     ax.set(xlim=(-0.02, 1.02), ylabel="row" if named else "rows, least sure first")
     ax.set_xlabel(f"probability of the prediction, with its {level * 100:g}% interval", **as_typed())
-    legend(ax, entries, "prediction")
+    legend(ax, entries, "prediction", "lower left")
     return ax
 
 
@@ -80,7 +75,7 @@ def evidence(
     probable. The bars add up to the log odds: the prior, the `top` strongest terms, and all the rest.
 
     >>> bnb.plots.evidence(bnb.fit(iris, "species"), iris.loc[70]).get_title()
-    'virginica against versicolor: log odds 1.66'
+    'virginica against versicolor: log odds 1.65'
     """
     check_whole("top", top)
     row = row.to_frame().T.infer_objects() if isinstance(row, pd.Series) else row

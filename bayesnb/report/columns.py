@@ -73,6 +73,6 @@ def _article(model: Model, views: list[Block], rows: Training) -> Markup:
 
 def _telling_words(model: Model, name: Any) -> Markup:
     summary = model.summary()
-    by_class = summary[summary.column == name].groupby("class", sort=False).level
+    by_class = summary[summary.column == name].groupby("class", sort=False)["level"]
     rows = [[label, ", ".join(map(str, words))] for label, words in by_class]
     return table(["class", "most telling"], rows, class_="words")

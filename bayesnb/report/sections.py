@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnb import __version__, plots
-from bayesnb.evaluation.comparison import DEFAULT_METHODS, fold_table, summarise
+from bayesnb.evaluation.comparison import DEFAULT_METHODS, score_folds, summarise
 from bayesnb.evaluation.experiment import EachWarningOnce, Experiment, read_methods
 from bayesnb.evaluation.folds import Fold
 from bayesnb.evaluation.metrics import Predictions
@@ -19,7 +19,7 @@ from bayesnb.plots._confidence import draw_referral, draw_reliability
 from bayesnb.report.columns import columns_section
 from bayesnb.report.markup import Markup, page, plot, table, tag
 
-MOST_CLASSES, MOST_ROWS, MOST_CELLS = 30, 10, 8
+MOST_CLASSES, MOST_ROWS, MOST_CELLS = 30, 10, 6
 _SCORES = {
     "accuracy": ("accuracy", ".1%"),
     "log_loss": ("log loss", ".3f"),
@@ -35,12 +35,8 @@ def render_report(
     """What `compare` gives for these arguments, and one page of HTML that needs no other file."""
     chosen, run = read_methods(methods, DEFAULT_METHODS), Experiment.of(data, target, **options)
     with EachWarningOnce():
-        folds = [
-            {name: t.predict(method) for name, method in chosen.items()} for t in map(run.trial, run.folds)
-        ]
-        scores = summarise(
-            fold_table([{(k,): v.scores() for k, v in fold.items()} for fold in folds], ["method"])
-        )
+        folds = list(run.predictions(chosen))
+        scores = summarise(score_folds(folds))
         ranked = scores.log_loss.sort_values(kind="stable").index.tolist()
         fitted = [name for name in ranked if chosen[name] is not None]
         # Only the calibrated method has weights to show.

@@ -1,5 +1,7 @@
+import runpy
 import subprocess
 import sys
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -172,3 +174,12 @@ def test_paired_differences_give_the_paired_t_test(birds):
 def test_refusals(birds, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         bnb.compare(birds, "kind", **options)
+
+
+def test_the_example_gives_the_glass_figures(shared, monkeypatch, capsys):
+    script = Path(__file__).parents[2] / "examples" / "compare_glass.py"
+    monkeypatch.setattr("sys.argv", [str(script), str(shared / "raw" / "glass-200.csv")])
+    runpy.run_path(str(script))
+    lines = [line.split()[:3] for line in capsys.readouterr().out.splitlines()]
+    assert ["zero_r", "74.5%", "74.5%"] in lines
+    assert ["point", "90.0%", "90.0%"] in lines
