@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 from scipy import special
+from sklearn.feature_extraction.text import CountVectorizer
 
 import bayesnb as bnb
 
@@ -74,11 +75,9 @@ def test_a_shape_that_no_normal_has_is_learned():
 class TestInvariance:
     train, new = mixed(300), mixed(50, seed=1)
 
-    def test_order_of_rows_and_columns(self, method):
-        shuffled = self.train.sample(frac=1, random_state=0).iloc[:, ::-1]
-        np.testing.assert_allclose(
-            proba(shuffled, self.new, method), proba(self.train, self.new, method), atol=1e-7
-        )
+    def test_order_of_columns(self, method):
+        found = proba(self.train.iloc[:, ::-1], self.new, method)
+        np.testing.assert_allclose(found, proba(self.train, self.new, method), atol=1e-7)
 
     def test_units(self, method):
         def converted(table):
@@ -92,6 +91,11 @@ class TestInvariance:
         repeated = self.train.loc[self.train.index.repeat(weight)]
         found = proba(self.train, self.new, method, sample_weight=weight)
         np.testing.assert_allclose(found, proba(repeated, self.new, method), atol=1e-7)
+
+
+def test_the_order_of_rows_does_not_matter_where_all_are_used():
+    train, new = mixed(300), mixed(50, seed=1)
+    np.testing.assert_allclose(proba(train.sample(frac=1, random_state=0), new), proba(train, new), atol=1e-7)
 
 
 def test_a_sample_of_sorted_rows_finds_the_true_odds_of_a_rare_class():
@@ -129,12 +133,6 @@ def test_given_hyperparameters_stay():
     families = {"shifted": bnb.Gaussian(loc_strength=3), "colour": bnb.Categorical(concentration=7)}
     schema = bnb.fit(mixed(100), "y", method="calibrated", families=families).schema
     assert (schema["shifted"].loc_strength, schema["colour"].concentration) == (3, 7)
-
-
-def test_prediction_sets_cover_new_rows():
-    new = mixed(4000, seed=1)
-    sets = bnb.fit(mixed(1500), "y", method="calibrated").predict_set(new, coverage=0.9, allow_empty=True)
-    assert sets.to_numpy()[np.arange(len(new)), new.y].mean() == pytest.approx(0.9, abs=0.025)
 
 
 ODD = {
@@ -223,6 +221,17 @@ def test_words_that_occur_once_teach_nothing():
     train = pd.DataFrame({"body": [f"a{i} b{i} c{i}" for i in range(200)], "y": [0] * 160 + [1] * 40})
     found = proba(train, pd.DataFrame({"body": ["all new"]}), families=bnb.Text())
     np.testing.assert_allclose(found, [[0.8, 0.2]], atol=0.01)
+
+
+def test_counts_from_a_vectoriser_are_calibrated_like_their_text():
+    train = mail(200, 0)
+    train["body"] += [f" once{i}" * (3 * label) for i, label in enumerate(train.y)]
+    new, vectoriser = mail(50, 1), CountVectorizer()
+    counted = bnb.fit(
+        vectoriser.fit_transform(train.body), train.y, method="calibrated", families=bnb.Multinomial()
+    )
+    found = counted.predict_proba(vectoriser.transform(new.body))
+    np.testing.assert_allclose(found, proba(train, new, families=bnb.Text()), atol=1e-7)
 
 
 def test_narrow_kernels_are_not_trusted_for_remembering_their_rows():

@@ -75,18 +75,25 @@ def temperature(pooled: Pooled, labels: Labels) -> tuple[float, float]:
 def posterior_mode(scores: Scores, labels: Labels, prior: NormalPrior) -> Float[np.ndarray, " views+classes"]:
     """The weights, none below 0, and the offsets. The problem is convex, and Newton's method solves it."""
 
-    def objective(parameters: np.ndarray) -> float:
-        return (
-            labels.loss(pool(scores, parameters)) + (((parameters - prior.loc) / prior.scale) ** 2).sum() / 2
-        )
+    def evaluate(parameters: np.ndarray) -> tuple[float, Pooled]:
+        log_proba = labels.log_proba(pool(scores, parameters))
+        penalty = (((parameters - prior.loc) / prior.scale) ** 2).sum() / 2
+        return penalty - np.vdot(labels.targets, log_proba), np.exp(log_proba)
 
     lower = np.repeat([0, LEAST_OFFSET], scores.shape[:2])
-    parameters, value = prior.loc, objective(prior.loc)
+    parameters = np.maximum(prior.loc, lower)
+    value, proba = evaluate(parameters)
     for _ in range(MAX_STEPS):
-        gradient, hessian = _derivatives(scores, labels, parameters)
+        residual = proba * labels.weight - labels.targets
+        gradient = np.append(np.tensordot(scores, residual, 2), residual.sum(1))
         gradient += (parameters - prior.loc) / prior.scale**2
-        step = _bounded_step(gradient, hessian + np.diag(prior.scale**-2), lower - parameters)
-        while (after := objective(parameters + step)) > value + 1e-6:
+        free, step = (parameters > lower) | (gradient < 0), np.zeros_like(parameters)
+        hessian = _hessian(scores, labels, prior, proba, free)
+        step[free] = _bounded_step(gradient[free], hessian, (lower - parameters)[free])
+        for _ in range(MAX_STEPS):
+            after, proba = evaluate(parameters + step)
+            if after <= value + 1e-6:
+                break
             step /= 2
         parameters, gain, value = parameters + step, value - after, after
         if gain < TOLERANCE:
@@ -102,30 +109,41 @@ def optimism(
     To first order it is g' H⁻¹ g, for the row's gradient g in the parameters that are not held at 0.
     """
     free = np.append(mode[: len(scores)] > 0, np.ones(scores.shape[1], bool))
-    scores, mode = scores[free[: len(scores)]], mode[free]
-    residual = np.exp(labels.log_proba(pool(scores, mode))) - labels.observed / labels.weight
-    gradients = np.vstack([np.einsum("vcr,cr->vr", scores, residual), residual])
-    root, scale = _factor(_derivatives(scores, labels, mode)[1] + np.diag(prior.scale[free] ** -2))
-    return (linalg.solve_triangular(root, gradients / scale[:, None], trans="T") ** 2).sum(0)
+    proba = np.exp(labels.log_proba(pool(scores, mode)))
+    residual = proba - labels.observed / labels.weight
+    gradients = np.vstack([np.einsum("vcr,cr->vr", scores, residual), residual])[free]
+    root, scale = _factor(_hessian(scores, labels, prior, proba, free))
+    whitened = linalg.solve_triangular(root, np.diag(1 / scale), trans="T") @ gradients
+    return np.einsum("vr,vr->r", whitened, whitened)
 
 
-def _derivatives(scores: Scores, labels: Labels, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The loss's gradient, and its Hessian: the covariance of the scores under each row's probabilities."""
-    num_views, num_classes, num_rows = scores.shape
-    proba = np.exp(labels.log_proba(pool(scores, parameters)))
-    expected = proba * labels.weight
-    residual = expected - labels.targets
-    views, mixed = np.zeros((num_views, num_views)), np.zeros((num_views, num_classes))
-    for rows in row_chunks(num_rows, (num_views + 1) * num_classes):
-        root = np.sqrt(expected[:, rows])
-        centred = scores[..., rows] - np.einsum("vcr,cr->vr", scores[..., rows], proba[:, rows])[:, None]
-        centred *= root
-        flat = centred.reshape(num_views, root.size)
-        views += flat @ flat.T
-        mixed += np.einsum("vcr,cr->vc", centred, root)
+def contrasts(scores: Scores, proba: Pooled, weight: np.ndarray) -> Float[np.ndarray, "views classes-1 rows"]:
+    """A square root of the views' covariance under each row's probabilities, times the row's weight.
+
+    Reflecting √proba onto the first axis leaves one class fewer, which halves the work for two classes.
+    """
+    first = np.sqrt(proba[0])
+    centre = np.vstack([proba[0] + first, proba[1:]]) / (1 + first)
+    centred = scores[:, 1:] - np.einsum("vcr,cr->vr", scores, centre)[:, None]
+    centred *= np.sqrt(proba[1:] * weight)
+    return centred
+
+
+def _hessian(
+    scores: Scores, labels: Labels, prior: NormalPrior, proba: Pooled, free: np.ndarray
+) -> Float[np.ndarray, "free free"]:
+    """The prior's precision, plus the covariance of the scores under each row's probabilities."""
+    _, num_classes, num_rows = scores.shape
+    views, expected = np.flatnonzero(free[: len(scores)]), proba * labels.weight
+    among, mixed = np.zeros((len(views), len(views))), np.zeros((len(views), num_classes))
+    for rows in row_chunks(num_rows, (len(views) + 1) * num_classes):
+        own, p = scores[views, :, rows], proba[:, rows]
+        flat = contrasts(own, p, labels.weight[rows]).reshape(len(views), p[1:].size)
+        among += flat @ flat.T
+        own -= np.einsum("vcr,cr->vr", own, p)[:, None]
+        mixed += np.einsum("vcr,cr->vc", own, expected[:, rows])
     classes = np.diag(expected.sum(1)) - expected @ proba.T
-    gradient = np.append(np.tensordot(scores, residual, 2), residual.sum(1))
-    return gradient, np.block([[views, mixed], [mixed.T, classes]])
+    return np.block([[among, mixed], [mixed.T, classes]]) + np.diag(prior.scale[free] ** -2)
 
 
 def _bounded_step(gradient: np.ndarray, hessian: np.ndarray, least: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import jax
 import numpy as np
 import scipy.sparse
 from jaxtyping import Float
+from scipy import special
 
 from bayesnb.blocks import Group
 from bayesnb.densities.base import Density
@@ -48,9 +49,11 @@ def as_if_new(group: Group, sample: Subsample) -> Array:
         elsewhere = group.statistics.counts.sum(0)[np.arange(group.width), x.clip(0)] - sample.taken
         return np.where(elsewhere > 1e-9, x, np.nan)
     if isinstance(group.family, TokenFamily):
-        elsewhere = group.statistics.counts.sum(0)[x.indices] - sample.taken[entry_rows(x), 0] * x.data
-        known = (elsewhere > 1e-9) | (not group.first.learns_vocabulary)
-        return scipy.sparse.csr_array((x.data * known, x.indices, x.indptr), x.shape)
+        # Counts with no empty column, as from a vectoriser fitted to these rows, cannot hold a new word either.
+        totals = group.statistics.counts.sum(0)
+        if group.first.learns_vocabulary or totals.all():
+            elsewhere = totals[x.indices] - sample.taken[entry_rows(x), 0] * x.data
+            return scipy.sparse.csr_array((x.data * (elsewhere > 1e-9), x.indices, x.indptr), x.shape)
     return x
 
 
@@ -64,6 +67,8 @@ def score_group(group: Group, density: Density, x: Array, sample: Subsample, out
     num_classes = out.shape[1]
     if isinstance(group.family, TokenFamily):
         width = num_classes * x.nnz / len(y)
+    elif isinstance(group.family, KernelDensity):
+        width = group.statistics.points.shape[-1]
     else:
         width = group.width * (1 if group.first.sparse and group.conjugate else num_classes)
     each_chunk(run, row_chunks(len(y), width))
@@ -75,7 +80,7 @@ def _left_out(group: Group, density: Density, x: Array, y: np.ndarray, taken: np
     if group.first.damping:
         scores *= damper(x, group.first.damping)[..., None]
     if isinstance(group.family, KernelDensity):
-        scores[own] = _without_own_kernel(group, scores[own], y, taken) * (~np.isnan(x) & group.informative)
+        scores[own] = np.where(~np.isnan(x) & group.informative, _without_own_kernel(group, x, y, taken), 0)
     elif isinstance(density, Draws):
         scores[own] = _by_importance(density, x, y, taken)
     else:
@@ -83,12 +88,17 @@ def _left_out(group: Group, density: Density, x: Array, y: np.ndarray, taken: np
     return scores
 
 
-def _without_own_kernel(
-    group: Group, log_density: np.ndarray, y: np.ndarray, taken: np.ndarray
-) -> np.ndarray:
-    total = group.statistics.weights.sum(-1)[y]
-    mass, own = total * np.exp(log_density), taken / (group.prior._scale[y] * np.sqrt(2 * np.pi))
-    return log(divide(np.maximum(mass - own, 1e-6 * own), total - taken))
+def _without_own_kernel(group: Group, x: np.ndarray, y: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """The mixture is summed again, since subtracting the row's kernel leaves no digits of an isolated row."""
+    points, weights, scale = (
+        group.statistics.points[y, 0],
+        group.statistics.weights[y, 0],
+        group.prior._scale[y],
+    )
+    squared = ((np.nan_to_num(x) - points) / scale).clip(-1e100, 1e100) ** 2
+    weights[np.arange(len(y)), squared.argmin(1)] -= taken[:, 0]
+    log_shares = log(divide(weights.clip(0), weights.clip(0).sum(1, keepdims=True)))
+    return special.logsumexp(log_shares - squared / 2, 1, keepdims=True) - np.log(scale * np.sqrt(2 * np.pi))
 
 
 def _by_importance(density: Draws, x: Array, y: np.ndarray, taken: np.ndarray) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import special
 
-from bayesnb.inference.calibration.pool import Labels, NormalPrior, Scores, temperature
+from bayesnb.inference.calibration.pool import Labels, NormalPrior, Scores, contrasts, temperature
 from bayesnb.numerics.chunks import map_chunks, row_chunks
 from bayesnb.numerics.functions import divide
 
@@ -71,7 +71,7 @@ def _relevance(gain: Float[np.ndarray, " columns"]) -> Float[np.ndarray, " colum
 
 def _redundancy(scores: Scores, labels: Labels, relevance: np.ndarray) -> Float[np.ndarray, " views"]:
     """How many relevant views say what each one says: the sum of its squared positive correlations."""
-    centred = scores - scores.mean(1, keepdims=True)
+    centred = contrasts(scores, np.full(scores.shape[1:], 1 / scores.shape[1]), np.ones(1))
     centred -= (centred @ labels.weight / labels.weight.sum())[..., None]
     centred *= np.sqrt(labels.weight)
     flat = centred.reshape(len(scores), -1)
