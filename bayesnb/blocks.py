@@ -1,6 +1,6 @@
 """Blocks, the model's units of evidence, and groups, in which alike blocks are computed together."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -128,7 +128,7 @@ def selector(columns: Sequence[int]) -> slice | np.ndarray:
 
 def group_blocks(blocks: Iterable[Block]) -> list[Group]:
     """Gather alike blocks, in order of first appearance."""
-    alike: dict[Hashable, list[Block]] = {}
+    alike: dict[Any, list[Block]] = {}
     for block in blocks:
         family: Any = block.family
         key = id(block) if block.wide else (type(family), family._likeness(), block.generative)

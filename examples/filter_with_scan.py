@@ -1,4 +1,4 @@
-"""Does it help to know that items arrive in runs? Naive Bayes as the observation model of a hidden Markov filter.
+"""Does it help to know that items arrive in runs? Naive Bayes inside a hidden Markov filter.
 
 The images of digits are real. Their order is simulated: a digit usually repeats the one before.
 """

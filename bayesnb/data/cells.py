@@ -28,9 +28,7 @@ class Cells:
 
     def __init__(self, table: Table) -> None:
         self.table = table
-        self.unseen: dict[
-            int, np.ndarray
-        ] = {}  # for each column that has any, which rows hold an unseen level
+        self.unseen: dict[int, np.ndarray] = {}  # by column: which rows hold an unseen level, if any do
         self.factors = lru_cache(None)(lambda j: _factors(table, j))
         self.largest_code = lru_cache(None)(lambda columns: _largest_code(table, columns))
         self.tokens = lru_cache(None)(lambda j, *options: count_tokens(table.column(j), *options))
@@ -68,14 +66,13 @@ class Cells:
 
     def warn_of_unseen(self) -> None:
         if self.unseen:
-            values = {
-                j: listing(self.table.column(j)[rows].unique().tolist(), 3) for j, rows in self.unseen.items()
-            }
-            places = [
-                f"{seen} in column {quote(self.table.names[j])}" for j, seen in list(values.items())[:5]
-            ]
+            places = []
+            for j, rows in list(self.unseen.items())[:5]:
+                levels = self.table.column(j)[rows].unique().tolist()
+                places.append(f"{listing(levels, 3)} in column {quote(self.table.names[j])}")
+            more = "; ..." if len(self.unseen) > len(places) else ""
             warn(
-                f"Levels unseen in training count as missing: {'; '.join(places)}{'; ...' * (len(values) > 5)}. "
+                f"Levels unseen in training count as missing: {'; '.join(places)}{more}. "
                 "To give them a probability, declare them with Categorical(levels=...)."
             )
 
@@ -93,18 +90,16 @@ class Cells:
 
     def _codes(self, group: Group) -> Reader:
         levels = [block.family.levels for block in group.blocks]  # type: ignore[attr-defined]
-        if self.largest_code(group.columns) < len(levels[0]) and all(
-            own == tuple(range(len(own))) for own in levels
-        ):
+        counting = tuple(range(len(levels[0])))
+        if self.largest_code(group.columns) < len(counting) and all(own == counting for own in levels):
             columns = selector(compact([self.table.positions[j] for j in group.columns]))
             return lambda rows: self.table.data[rows][:, columns]  # the cells are their own codes
         codes = np.empty((group.width, self.num_rows), np.min_scalar_type(-len(levels[0]) - 1))
         for out, j, own in zip(codes, group.columns, levels, strict=True):
             seen_codes, seen = self.factors(j)
             place = positions_of(seen, own)
-            np.append(np.where(place < 0, UNSEEN, place), MISSING).astype(out.dtype).take(
-                seen_codes, out=out, mode="wrap"
-            )
+            recoded = np.append(np.where(place < 0, UNSEEN, place), MISSING).astype(out.dtype)
+            recoded.take(seen_codes, out=out, mode="wrap")
             if (place < 0).any() and (unseen := out == UNSEEN).any():
                 self.unseen[j] = unseen
         return codes.T.__getitem__
@@ -126,9 +121,8 @@ class Cells:
             return lambda rows: (data[rows] if whole else data[rows][:, chosen]).astype(float, copy=False)
         if all(dtype.kind in "biuf" for dtype in data.dtypes.to_numpy()[chosen]):
             return lambda rows: data.iloc[rows].iloc[:, chosen].to_numpy(float, na_value=np.nan)
-        return np.stack(
-            [_as_numbers(self.table.column(j), self.table.names[j]) for j in columns], 1
-        ).__getitem__
+        converted = [_as_numbers(self.table.column(j), self.table.names[j]) for j in columns]
+        return np.stack(converted, 1).__getitem__
 
     def _checked(self, x: Any, rows: slice | np.ndarray, group: Group, support: Support | None) -> Any:
         sparse = scipy.sparse.issparse(x)
@@ -144,9 +138,9 @@ class Cells:
             where += f" in row {quote(self.table.index[rows][row])}"
             if support is None or np.isinf(values[first]):
                 raise ValueError(f"{where}, and infinity has no density. Use NaN for a missing cell.")
-            family = type(group.family).__name__
             raise ValueError(
-                f"{where}, but {family} takes only {support.description}. Correct it, or choose another family."
+                f"{where}, but {type(group.family).__name__} takes only {support.description}. "
+                "Correct it, or choose another family."
             )
         if isinstance(group.family, TokenFamily):
             return scipy.sparse.csr_array((np.nan_to_num(x.data), x.indices, x.indptr), x.shape)
@@ -161,21 +155,13 @@ def _factors(table: Table, j: int) -> tuple[np.ndarray, tuple[Any, ...]]:
 def _largest_code(table: Table, columns: Sequence[int]) -> float:
     """The largest value in these columns, if they are an array's and could be level codes; else infinity."""
     data = table.data
-    if (
-        not isinstance(data, np.ndarray)
-        or data.dtype.kind not in "iu"
-        or not data.dtype.isnative
-        or not len(data)
-    ):
+    if not (isinstance(data, np.ndarray) and data.dtype.kind in "iu" and data.dtype.isnative and len(data)):
         return np.inf
     # Seen as unsigned, a negative value is a huge one, so a single pass finds both.
-    unsigned, chosen = (
-        data.view(f"u{data.itemsize}"),
-        selector(compact([table.positions[j] for j in columns])),
-    )
-    high = int(
-        max(map_chunks(lambda rows: unsigned[rows, chosen].max(), row_chunks(len(data), len(columns), 2**21)))
-    )
+    unsigned = data.view(f"u{data.itemsize}")
+    chosen = selector(compact([table.positions[j] for j in columns]))
+    chunks = row_chunks(len(data), len(columns), 2**21)
+    high = int(max(map_chunks(lambda rows: unsigned[rows, chosen].max(), chunks)))
     return high if high <= np.iinfo(data.dtype).max else np.inf
 
 
@@ -188,6 +174,7 @@ def _as_numbers(values: pd.Series, name: Any) -> np.ndarray:
     if (bad := np.isnan(numbers) & values.notna().to_numpy()).any():
         raise ValueError(
             f"Column {quote(name)} must hold numbers, but row {quote(values.index[bad.argmax()])} has "
-            f"{quote(values.iloc[bad.argmax()])}. Correct it, use NaN for missing, or fit the column as Categorical()."
+            f"{quote(values.iloc[bad.argmax()])}. "
+            "Correct it, use NaN for missing, or fit the column as Categorical()."
         )
     return numbers

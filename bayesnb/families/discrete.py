@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import scipy.sparse
@@ -24,7 +24,7 @@ class Discrete(Conjugate):
 
     concentration: Any = None
 
-    _hyperparameters = ("concentration",)
+    _hyperparameters: ClassVar[tuple[str, ...]] = ("concentration",)
 
     @property
     @abstractmethod

@@ -16,7 +16,8 @@ class Gaussian(NormalFamily):
 
     Strengths count as rows. `None` is the column's mean or standard deviation over all classes.
 
-    >>> bnb.fit(iris, "species", method="posterior", families=bnb.Gaussian(loc_strength=0.1)).schema["petal_width"]
+    >>> model = bnb.fit(iris, "species", method="posterior", families=bnb.Gaussian(loc_strength=0.1))
+    >>> model.schema["petal_width"]
     Gaussian(loc_strength=0.1)
     """
 

@@ -175,17 +175,12 @@ class NormalFamily(Conjugate):
         # not the row has been added. So all rows share χ and ε, and each class takes a matrix product.
         def coefficients(added: int) -> np.ndarray:
             size = (*self.loc.shape, draws)
-            log_chi = (
-                log_gamma_draws(rng, (self.scale_strength[..., None] + added) / 2, size) + np.log(2)
-            ) / 2
-            chi, noise = (
-                np.exp(log_chi),
-                rng.standard_normal(size) / (self.loc_strength[..., None] + added) ** 0.5,
-            )
+            df, strength = self.scale_strength[..., None] + added, self.loc_strength[..., None] + added
+            log_chi = (log_gamma_draws(rng, df / 2, size) + np.log(2)) / 2
+            chi, noise = np.exp(log_chi), rng.standard_normal(size) / strength**0.5
             constant = log_chi - noise**2 / 2 - np.log(self._squares[..., None]) / 2
-            return np.concatenate(
-                [term * weight[:, None] for term in (-(chi**2) / 2, chi * noise, constant)], 1
-            )
+            terms = -(chi**2) / 2, chi * noise, constant
+            return np.concatenate([term * weight[:, None] for term in terms], 1)
 
         without, with_row = coefficients(0), coefficients(1)
         kept = (self.loc_strength / (self.loc_strength + 1))[:, None]
@@ -193,9 +188,8 @@ class NormalFamily(Conjugate):
         def score(x: Array, chosen: np.ndarray, _: np.random.Generator) -> np.ndarray:
             x = self._transform(x)
             present = np.broadcast_to(~np.isnan(x), (len(self.loc), *x.shape))
-            r = np.where(present, (x - self.loc[:, None]) / self._squares[:, None] ** 0.5, 0).clip(
-                -1e100, 1e100
-            )
+            r = (x - self.loc[:, None]) / self._squares[:, None] ** 0.5
+            r = np.where(present, r, 0).clip(-1e100, 1e100)
             growth = 1 + kept * r**2
             r_after = kept * r / growth**0.5
             joined = np.concatenate([r_after**2, r_after, present], 2) @ with_row

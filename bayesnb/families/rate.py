@@ -123,9 +123,8 @@ class RateFamily(Conjugate):
 
     def _conditioned(self, rng: np.random.Generator, draws: int, weight: np.ndarray) -> Scorer:
         shape, inverse_scale = self._gamma
-        log_rate = log_gamma_draws(rng, shape[..., None], (*shape.shape, draws)) - np.log(
-            inverse_scale[..., None]
-        )
+        log_rate = log_gamma_draws(rng, shape[..., None], (*shape.shape, draws))
+        log_rate -= np.log(inverse_scale[..., None])
 
         def score(x: Array, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
             events, exposure = self._events_and_exposure((x >= 0) * 1.0, np.where(x >= 0, x, 0))

@@ -26,7 +26,8 @@ def check_concentration(block: Block, method: Method) -> None:
         )
     if not isinstance(method, Point) and np.min(family.concentration) == 0:
         raise ValueError(
-            f"Column {quote(block.name)} has concentration 0, which is no prior. Raise it, or use method='point'."
+            f"Column {quote(block.name)} has concentration 0, which is no prior. "
+            "Raise it, or use method='point'."
         )
 
 
@@ -37,7 +38,7 @@ def check_fit(fit: Fit, names: Sequence[Any], classes: Sequence[Any]) -> None:
         for block in group.blocks:
             check_concentration(block, fit.method)
         finite = [np.isfinite(a).all(axis=(0, *range(2, a.ndim))) for a in vars(group.statistics).values()]
-        if bad := [j for columns in finite for j in np.flatnonzero(~columns)]:
+        if bad := [int(j) for columns in finite for j in np.flatnonzero(~columns)]:
             name = names[group.columns[min(bad[0], len(group.columns) - 1)]]
             raise ValueError(
                 f"Column {quote(name)} has values so large that their sums overflow. Rescale it."
@@ -48,10 +49,10 @@ def check_fit(fit: Fit, names: Sequence[Any], classes: Sequence[Any]) -> None:
             fractional |= is_fractional
     if borrowed:
         remedy = "Weights count as rows; for weights that are shares, use Point(ddof=0)."
+        columns, labels = (listing(dict.fromkeys(each)) for each in zip(*borrowed, strict=True))
         warn(
-            f"Some classes have too few values for a variance of their own, and borrow the column's (with no "
-            f"values, its mean too): classes {listing(dict.fromkeys(label for _, label in borrowed))}, in columns "
-            f"{listing(dict.fromkeys(name for name, _ in borrowed))}. "
+            "Some classes have too few values for a variance of their own, and borrow the column's (with no "
+            f"values, its mean too): classes {labels}, in columns {columns}. "
             + (remedy if fractional else "Add rows, or use method='posterior'.")
         )
 
@@ -63,11 +64,11 @@ def _light_classes(group: Group, method: Point, names: Sequence[Any]) -> tuple[n
     if (whole := (NormalFamily._too_light(pooled.count, method) & varies)[0]).any():
         j = int(whole.argmax())
         raise ValueError(
-            f"Column {quote(names[group.columns[j]])} weighs {pooled.count[0, j]:g} rows in all, too little for a "
-            f"variance with ddof={method.ddof:g}. Weights count as rows: scale them up, or use Point(ddof=0)."
+            f"Column {quote(names[group.columns[j]])} weighs {pooled.count[0, j]:g} rows in all, "
+            f"too little for a variance with ddof={method.ddof:g}. "
+            "Weights count as rows: scale them up, or use Point(ddof=0)."
         )
     light = NormalFamily._too_light(moments.count, method) & varies
-    fractional = (moments.count % 1 > 1e-9) | (
-        (moments.count < 1.5) & (moments.squares > 1e-20 * pooled.squares)
-    )
+    several_rows = (moments.count < 1.5) & (moments.squares > 1e-20 * pooled.squares)
+    fractional = (moments.count % 1 > 1e-9) | several_rows
     return np.argwhere(light), bool((light & fractional).any())

@@ -43,18 +43,19 @@ class Program:
         self, x: Any = None, y: Any = None, *, sample_weight: Any = None, num_rows: int | None = None
     ) -> None:
         fit = self.fit
-        alpha = fit.method.alpha or 1.0 if isinstance(fit.method, Point) else 1.0
-        parts = [None] * len(fit.groups) if x is None else [plain(part) for part in fit.layout.split(x).parts]
+        alpha = (fit.method.alpha or 1.0) if isinstance(fit.method, Point) else 1.0
+        parts: list[Any] = [None] * len(fit.groups)
+        if x is not None:
+            parts = [plain(part) for part in fit.layout.split(x).parts]
         features, cells = [], []
         for group, part in zip(fit.groups, parts, strict=True):
             if group.first.generative:
                 features += features_of(group, group.family._prior(group.statistics, alpha))
-                cells += [
-                    part if part is None or group.first.wide else part[:, j] for j in range(len(group.blocks))
-                ]
-        sizes = {len(given) for given in (parts[0], y, sample_weight) if given is not None} | {num_rows} - {
-            None
-        }
+                whole = part is None or group.first.wide
+                cells += [part] * len(group.blocks) if whole else list(jnp.unstack(part, axis=1))
+        sizes = {len(given) for given in (parts[0], y, sample_weight) if given is not None}
+        if num_rows is not None:
+            sizes.add(num_rows)
         if len(sizes) > 1:
             raise ValueError(f"x, y, sample_weight and num_rows disagree on the number of rows: {sizes}.")
         weight = jnp.ones(next(iter(sizes), 1)) if sample_weight is None else jnp.asarray(sample_weight)

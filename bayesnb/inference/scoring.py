@@ -1,4 +1,4 @@
-"""Run a fit's predictor over a table: in padded chunks through compiled code, or block by block on the host."""
+"""Run a fit's predictor over a table: in padded chunks through compiled code, or on the host."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -8,7 +8,9 @@ import jax
 import numpy as np
 import scipy.sparse
 from jaxtyping import Float
+from scipy import special
 
+from bayesnb.blocks import Group
 from bayesnb.densities.base import MANY_ROWS
 from bayesnb.densities.sparse import DirichletTokens
 from bayesnb.inference.fit import Fit
@@ -20,6 +22,7 @@ from bayesnb.numerics.functions import Array
 from bayesnb.predictor import Encoded, Predictor
 
 FEW_DRAWS = 20
+FEW_TERMS = 10**7  # NumPy adds up this many in less time than a compile takes
 Chunk = tuple[slice | np.ndarray, int]  # some rows, and the size to which they are padded
 
 
@@ -45,6 +48,21 @@ def _compiled(function: Callable[..., Any], tiles: int, predictor: Predictor, pa
 
 def score(fit: Fit, source: Source, what: str) -> np.ndarray:
     """`what` is "joint", "log_proba" or "log_density", for every row."""
+    # Each calibrated fit has a shape of its own, so the compiled code would seldom be used again.
+    one_off = fit.calibration is not None and not any(map(fit.is_drawn, fit.groups))
+    if one_off and source.num_rows * _cells_in_a_row(fit, source) * fit.num_classes < FEW_TERMS:
+        return _score_on_host(fit, source, what)
+    return _score_compiled(fit, source, what)
+
+
+def _score_on_host(fit: Fit, source: Source, what: str) -> np.ndarray:
+    if what == "log_density":
+        return special.logsumexp(joint_on_host(fit, source, fit.predictor._generative()), axis=1)
+    joint = joint_on_host(fit, source)
+    return joint if what == "joint" else special.log_softmax(joint, axis=1)
+
+
+def _score_compiled(fit: Fit, source: Source, what: str) -> np.ndarray:
     predictor, on_cpu = fit.device_predictor, jax.default_backend() == "cpu"
     readers = [source.reader(group) for group in fit.groups]
     result = np.empty((source.num_rows,) if what == "log_density" else (source.num_rows, fit.num_classes))
@@ -60,7 +78,8 @@ def score(fit: Fit, source: Source, what: str) -> np.ndarray:
         scores = _compiled(_log_density if what == "log_density" else _scores, tiles, predictor, parts)
         result[rows] = np.asarray(scores[what])[:count]
         impossible = np.isneginf(np.asarray(scores.get("best", [0.0]))[:count]).sum()
-        return impossible, (np.asarray(scores.get("draws", [np.inf]))[:count] < FEW_DRAWS).sum()
+        starved = (np.asarray(scores.get("draws", [np.inf]))[:count] < FEW_DRAWS).sum()
+        return int(impossible), int(starved)
 
     impossible, starved = np.sum(list(map_chunks(run, _chunks(fit, source, on_cpu))), axis=0)
     if impossible and what == "log_proba":
@@ -75,8 +94,8 @@ def score(fit: Fit, source: Source, what: str) -> np.ndarray:
 def warn_of_few_draws(num_rows: int) -> None:
     if num_rows:
         warn(
-            f"For {num_rows:,} of the rows, fewer than {FEW_DRAWS} posterior draws count, so their results are "
-            "rough. Such rows are unlike the training data. Raise num_samples, or use an exact posterior."
+            f"For {num_rows:,} of the rows, fewer than {FEW_DRAWS} posterior draws count, so their results "
+            "are rough. Such rows are unlike the training data. Raise num_samples, or use an exact posterior."
         )
 
 
@@ -114,7 +133,7 @@ def _padded(x: Array, size: int, repeats_first: bool) -> Any:
 
 def encode(fit: Fit, source: Source) -> Encoded:
     """All rows at once, in the form that loses least if it is cast to float32."""
-    parts = []
+    parts: list[Any] = []
     for group in fit.groups:
         x = source.reader(group)(slice(None))
         if scipy.sparse.issparse(x):
@@ -122,28 +141,33 @@ def encode(fit: Fit, source: Source) -> Encoded:
         elif x.dtype.kind != "f":
             parts.append(np.where(x >= 0, x, np.nan))
         else:
-            parts.append(TwoFloats.of(x) if group.family._located else np.array(x))  # type: ignore[arg-type]
+            parts.append(TwoFloats.of(x) if group.family._located else np.array(x))
     return Encoded(parts=tuple(parts))
 
 
 def host_chunks(fit: Fit, source: Source, per_cell: int) -> list[slice]:
     """Chunks for work on the host that holds `per_cell` numbers for each cell."""
-    widths = (
-        source.row_lengths(g).mean()
-        if g.first.sparse and source.num_rows and not fit.is_drawn(g)
-        else g.width
-        for g in fit.groups
-    )
-    return row_chunks(source.num_rows, sum(widths) * per_cell, 2**20)
+    return row_chunks(source.num_rows, _cells_in_a_row(fit, source) * per_cell, 2**20)
 
 
-def joint_on_host(fit: Fit, source: Source) -> Float[np.ndarray, "rows classes"]:
+def _cells_in_a_row(fit: Fit, source: Source) -> float:
+    def width(group: Group) -> float:
+        stored = group.first.sparse and source.num_rows and not fit.is_drawn(group)
+        return source.row_lengths(group).mean() if stored else group.width
+
+    return sum(map(width, fit.groups))
+
+
+def joint_on_host(
+    fit: Fit, source: Source, predictor: Predictor | None = None
+) -> Float[np.ndarray, "rows classes"]:
     """The joint with nothing compiled, for the many small closed-form fits of a comparison."""
     readers = [source.reader(group) for group in fit.groups]
-    result = np.tile(fit.predictor._log_prior, (source.num_rows, 1))
+    predictor = predictor or fit.predictor
+    result = np.tile(predictor._log_prior, (source.num_rows, 1))
 
     def run(rows: slice) -> None:
-        for density, read in zip(fit.predictor._densities, readers, strict=True):
+        for density, read in zip(predictor._densities, readers, strict=True):
             result[rows] += density.on_host(read(rows))
 
     each_chunk(run, host_chunks(fit, source, fit.num_classes))

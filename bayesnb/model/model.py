@@ -80,7 +80,7 @@ class Model:
 
     @property
     def schema(self) -> dict[Any, Family]:
-        """Each column's family, with its levels, edges or vocabulary, in the order of a plain array's columns."""
+        """Each column's family, with its levels, edges or vocabulary, in a plain array's column order."""
         families = {j: b.family for b, _ in blocks_of(self._fit.generative_groups) for j in b.columns}
         return {name: families[j] for j, name in enumerate(self._schema.names)}
 
@@ -163,9 +163,10 @@ class Model:
     # How sure they are
 
     def sample_proba(self, data: Any, draws: int = 200, seed: int = 0) -> "xarray.DataArray":
-        """Class probabilities as (draw, row, class), under parameters drawn given the training data and that row.
+        """Class probabilities as (draw, row, class).
 
-        Their mean is `predict_proba`, or in a calibrated model near it.
+        Parameters are drawn given the training data and that row, so the mean is `predict_proba`,
+        or in a calibrated model near it.
         """
         import xarray
 
@@ -182,9 +183,9 @@ class Model:
     def uncertainty(self, data: Any, level: float = 0.9, draws: int = 200, seed: int = 0) -> pd.DataFrame:
         """How sure each prediction is.
 
-        `lower` and `upper` bound the `probability` of the `prediction`. Its `entropy`, in nats, is `aleatoric`
-        doubt plus the `epistemic` doubt that more rows would remove. `log_density` is low for a row unlike
-        the training data; it covers the cells that are neither among `num_missing` nor `num_unseen`.
+        `lower` and `upper` bound the `probability` of the `prediction`. Its `entropy`, in nats, is
+        `aleatoric` doubt plus the `epistemic` doubt that more rows would remove. `log_density` is low for a
+        row unlike the training data; it covers the cells that are not among `num_missing` or `num_unseen`.
         """
         requirements.draws(self._fit, "uncertainty", draws, seed)
         check_share("level", level)
@@ -277,7 +278,8 @@ class Model:
         batch = self._tally.of_rows(read_training(data, target, sample_weight).labelled())
         if self._fit.calibration is not None:
             warn(
-                "A calibrated model updates its statistics, but keeps its families, priors and weights. Refit to renew those."
+                "A calibrated model updates its statistics, but keeps its families, priors and weights. "
+                "Refit to renew those."
             )
         return self._checked(self._tally + batch)
 

@@ -61,13 +61,12 @@ def training_rows(tally: Tally, data: Any, target: Any, sample_weight: Any) -> t
         for ours, theirs in zip(fit.groups, rows.count(fit.groups), strict=True):
             if not ours.statistics.matches(theirs.statistics):
                 pairs = zip(ours.by_block(), theirs.by_block(), strict=True)
-                cause = (
-                    f"column {quote(next(b.name for (b, s), (_, t) in pairs if not s.matches(t)))} differs"
-                )
+                name = next(block.name for (block, own), (_, other) in pairs if not own.matches(other))
+                cause = f"column {quote(name)} differs"
     if cause:
         raise ValueError(
-            f"These rows do not reproduce the model's statistics: {cause}. Pass the training rows, with the same "
-            "sample_weight. To score new rows, use predict_log_proba."
+            f"These rows do not reproduce the model's statistics: {cause}. Pass the training rows, "
+            "with the same sample_weight. To score new rows, use predict_log_proba."
         )
     return rows, index
 
@@ -78,7 +77,8 @@ def conformal_scores(tally: Tally, calibration: Any) -> tuple[np.ndarray, np.nda
         return tally.fit.calibration.scores, tally.fit.calibration.score_weights
     if not isinstance(calibration, tuple | list) or len(calibration) != 2:
         raise ValueError(
-            'predict_set needs calibration=(rows, labels) that the fit has not seen, or a fit with method="calibrated".'
+            "predict_set needs calibration=(rows, labels) that the fit has not seen, "
+            'or a fit with method="calibrated".'
         )
     rows, _ = labelled_rows(tally, *calibration)
     return score(tally.fit, rows.source, "log_proba")[np.arange(len(rows.y)), rows.y], np.ones(len(rows.y))

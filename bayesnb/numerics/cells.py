@@ -42,8 +42,8 @@ class SparseRows:
     def of(cls, x: Array) -> Self:
         """From a CSR array, or from a dense one with every cell stored."""
         if not scipy.sparse.issparse(x):
-            columns = jnp.broadcast_to(jnp.arange(x.shape[1]), x.shape)
-            return cls(columns=columns, values=x, num_columns=x.shape[1])
+            every = jnp.broadcast_to(jnp.arange(x.shape[1]), x.shape)
+            return cls(columns=every, values=x, num_columns=x.shape[1])
         lengths = np.diff(x.indptr)
         stored = np.arange(padded_width(lengths.max(initial=0))) < lengths[:, None]
         columns, values = np.zeros(stored.shape, np.int32), np.zeros(stored.shape)
@@ -69,9 +69,8 @@ def plain(x: Array) -> Array:
         return x.high + x.low
     if isinstance(x, SparseRows):
         rows = jnp.arange(len(x.values))[:, None]
-        return (
-            jnp.zeros((len(rows), x.num_columns), jnp.result_type(x.values)).at[rows, x.columns].add(x.values)
-        )
+        zeros = jnp.zeros((len(rows), x.num_columns), jnp.result_type(x.values))
+        return zeros.at[rows, x.columns].add(x.values)
     return x.toarray() if scipy.sparse.issparse(x) else x
 
 
