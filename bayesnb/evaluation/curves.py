@@ -60,7 +60,8 @@ def learning_curve(
     rng, scores = np.random.default_rng(seed), []
     with EachWarningOnce():
         for train, test in run.folds:
-            order, own = rng.permutation(train) if shuffle else train, {}
+            order = rng.permutation(train) if shuffle else train
+            own: dict[tuple[Any, int], dict[str, float]] = {}
             for size in counts:
                 trial = run.trial(Fold(order[:size], test))
                 own |= {(name, size): trial.predict(method).scores() for name, method in chosen.items()}

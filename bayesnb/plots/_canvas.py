@@ -6,10 +6,11 @@ from typing import Any
 import matplotlib as mpl
 from matplotlib import font_manager
 from matplotlib.axes import Axes
+from rich.cells import cell_len, set_cell_size
 
 from bayesnb.messages import listing, quote
 
-LONGEST_LABEL = 40
+LONGEST_LABEL = 40  # a Chinese, Japanese or Korean letter counts twice
 GREY = "0.45"
 # Matplotlib's own font has no Chinese, Japanese or Korean. Linux, macOS and Windows each have some of these.
 _CJK_FONTS = ("Noto Sans CJK JP", "Arial Unicode MS", "Hiragino Sans", "Microsoft YaHei", "Malgun Gothic")
@@ -29,7 +30,7 @@ def axes(ax: Axes | None, rows: float | None = None) -> Axes:
 def spell(value: Any) -> str:
     """A label on one line, and short enough to leave room for the plot."""
     text = "".join(letter if letter >= " " else " " for letter in str(value))
-    return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 1] + "…"
+    return text if cell_len(text) <= LONGEST_LABEL else set_cell_size(text, LONGEST_LABEL - 1).rstrip() + "…"
 
 
 def as_typed() -> dict[str, Any]:
@@ -52,6 +53,8 @@ def legend(ax: Axes, entries: Iterable[tuple[Any, Any]], title: str | None = Non
     box = ax.legend(
         artists, ["label"] * len(labels), loc=loc, title=title, fontsize="small", title_fontsize="small"
     )
+    if len(labels) > 5 and max(cell_len(spell(label)) for label in labels) <= 25:
+        box.set(loc="upper left", bbox_to_anchor=(1, 1))  # inside, it would cover the plot
     box.get_frame().set(linewidth=0)
     box.get_title().set(**as_typed())
     for text, label in zip(box.get_texts(), labels, strict=True):

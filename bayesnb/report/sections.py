@@ -1,6 +1,6 @@
 """A comparison, told from its verdict down to single rows."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -119,25 +119,20 @@ def _comparison(scores: pd.DataFrame, folds: int) -> Markup:
 
 
 def _trust(held_out: Mapping[Any, Predictions]) -> Markup:
-    parts = {
-        "Reliability": (
-            "A method below the diagonal is too sure. Larger dots hold more rows.",
-            draw_reliability,
-        ),
-        "Referral": ("The accuracy that is left if a person takes the least sure rows.", draw_referral),
-    }
+    def article(name: str, draw: Callable[..., Any], note: str) -> Markup:
+        figure = plot(partial(draw, held_out), name, 3.4)
+        return tag("article", tag("h3", name), tag("p", note, class_="note"), figure)
+
     articles = [
-        tag(
-            "article",
-            tag("h3", name),
-            tag("p", note, class_="note"),
-            plot(partial(draw, held_out), name, 3.4),
-        )  # type: ignore[arg-type]
-        for name, (note, draw) in parts.items()
+        article(
+            "Reliability", draw_reliability, "Below the diagonal is too sure. Larger dots hold more rows."
+        ),
+        article(
+            "Referral", draw_referral, "The accuracy that is left if a person takes the least sure rows."
+        ),
     ]
-    return tag(
-        "section", tag("h2", "How far the probabilities can be trusted"), tag("div", articles, class_="plots")
-    )
+    heading = tag("h2", "How far the probabilities can be trusted")
+    return tag("section", heading, tag("div", articles, class_="plots"))
 
 
 def _confusion(method: Any, own: Predictions, classes: tuple[Any, ...]) -> Markup:
@@ -155,12 +150,14 @@ def _confusion(method: Any, own: Predictions, classes: tuple[Any, ...]) -> Marku
         return tag("td", f"{round(count, 2):,.12g}", **shade)
 
     rows = [[classes[t], *(cell(t, p) for p in shown), f"{round(totals[t], 2):,.12g}"] for t in shown]
+    names = [str(classes[p]) for p in shown]
+    crowded = sum(len(name) + 3 for name in names) > 100
     some = f" These are the {len(shown)} largest of {len(classes):,} classes." * (len(shown) < len(classes))
     return tag(
         "section",
         tag("h2", "Confusion matrix"),
         tag("p", f"True classes run down, and the predictions of “{method}” across.{some}"),
-        table(["true class", *(classes[p] for p in shown), "all"], rows, id="confusion"),
+        table(["true class", *names, "all"], rows, id="confusion", class_="upright" * crowded),
     )
 
 

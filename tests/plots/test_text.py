@@ -59,4 +59,4 @@ def test_a_long_label_is_cut_and_japanese_finds_a_font(birds, ax):
     table = birds.replace({"kite": "とび\n" * 50})
     plots.density(bnb.fit(table, "kind"), table, "kind", "wing", ax=ax)
     ax.figure.savefig(io.BytesIO())  # a missing glyph would warn
-    assert ax.get_legend().get_texts()[1].get_text() == "とび " * 13 + "…"
+    assert ax.get_legend().get_texts()[1].get_text() == "とび " * 7 + "とび…"

@@ -150,3 +150,12 @@ def test_chromium_draws_the_plots_and_reads_users_text_as_text(report, tmp_path)
     pixels = (imread(tmp_path / "page.png")[..., :3] * 255).round()
     for colour in [(255, 127, 14), (44, 160, 44), (214, 39, 40)]:  # of the methods, and only in plots
         assert (pixels == colour).all(-1).sum() > 100
+
+
+def test_long_labels_leave_room_for_the_plots():
+    rows = np.arange(48)
+    levels = [f"{'長い' * 30}{k % 2}" for k in rows // 6]
+    table = pd.DataFrame({"level": levels, "y": [f"a rather long class, no {k % 6}" for k in rows]})
+    # Matplotlib warns if the labels squeeze the axes to nothing.
+    root = parse(render_report(table, "y", title="", methods=["point"], folds=2)[1])
+    assert "長い" * 9 + "長…" in {node.text for node in root.iterfind(".//svg//text")}
