@@ -1,5 +1,6 @@
 """`bayesnb.fit` as a scikit-learn estimator."""
 
+from collections.abc import Hashable
 from typing import Any, Self
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 from jaxtyping import Float
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import (
+    assert_all_finite,
     check_array,
     check_consistent_length,
     check_is_fitted,
@@ -15,6 +17,7 @@ from sklearn.utils.validation import (
 )
 
 from bayesnb.data.table import Table
+from bayesnb.messages import quote
 from bayesnb.methods import Method
 from bayesnb.model import fit
 from bayesnb.sklearn.protocol import classes_of_batch, read_labels, read_weights
@@ -82,6 +85,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
     def _add(self, X: Any, y: Any, sample_weight: Any, classes: np.ndarray | None, first: bool) -> Self:
         rows = self._rows(X, y, first)
         labels = column_or_1d(y, warn=True)
+        assert_all_finite(labels, input_name="y")
         check_consistent_length(rows, labels)
         classes, weight = read_labels(labels, classes)[1], read_weights(sample_weight, rows)
         target = pd.Series(labels, getattr(rows, "index", None), name=getattr(y, "name", None))
@@ -101,8 +105,19 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         if not hasattr(X, "columns"):
             X = np.array(X, object) if isinstance(X, list | tuple) else X  # or mixed cells would become text
             X = check_array(X, accept_sparse="csr", dtype=None, ensure_all_finite=False, estimator=self)
+            _refuse_containers(X)
         rows = Table.of(X).data
         validate_data(self, rows, y, reset=first, skip_check_array=True)
         if first or set(getattr(rows, "columns", range(rows.shape[1]))) == set(self._columns):
             return rows
         return pd.DataFrame(rows).set_axis(self._columns, axis=1)  # scikit-learn then goes by position
+
+
+def _refuse_containers(X: Any) -> None:
+    """In the words that scikit-learn expects of an estimator."""
+    for (_, column), cell in np.ndenumerate(X) if X.dtype == object else ():
+        if not isinstance(cell, Hashable):
+            raise TypeError(
+                f"Column {column} holds {quote(cell)}, but each cell of the X argument must be a string, a "
+                "number or missing."
+            )

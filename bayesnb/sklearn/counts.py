@@ -131,14 +131,20 @@ class BernoulliNB(DiscreteDropIn):
     def _features(self, rows: Labelled, class_count: np.ndarray, first: bool) -> dict[str, Any]:
         counts = _counts(self, rows, first, self._presence)
         alpha = self._alpha(counts.shape[1])
-        probs = divide(counts + alpha, class_count[:, None] + 2 * alpha, otherwise=0.5)
+        probs, absent = (
+            divide(n + alpha, class_count[:, None] + 2 * alpha, otherwise=0.5)
+            for n in (counts, class_count[:, None] - counts)
+        )
         if self.binarize is None and (wrong := ((probs < 0) | (probs > 1 + 1e-9)).any(0)).any():
             raise ValueError(
                 f"Column {self._column(wrong.argmax())} has a mean outside 0 to 1 in some class, which is no "
                 "probability. Set `binarize` to a threshold, or use MultinomialNB for counts."
             )
         with np.errstate(divide="ignore"):
-            return {"feature_count_": counts, "feature_log_prob_": np.log(probs.clip(0, 1), order="F")}
+            log_probs = np.log(probs.clip(0, 1), order="F")
+        # The probability of absence is read back from this, so near 1 it must keep its digits.
+        np.log1p(-absent.clip(0), out=log_probs, where=absent < 0.5)
+        return {"feature_count_": counts, "feature_log_prob_": log_probs}
 
     def _evidence(self, relative: bool) -> Evidence:
         present = np.asarray(self.feature_log_prob_, float)

@@ -43,27 +43,15 @@ class GaussianNB(DropIn):
         self.var_smoothing = var_smoothing
 
     def _learn(self, rows: Labelled, first: bool) -> dict[str, Any]:
-        # scikit-learn measures the widest column without the weights, so those moments are kept apart.
-        moments = _moments(rows)
-        if rows.weight is None:
-            unweighted = moments.pooled()
-        else:
-            unweighted = _moments(Labelled(rows.x, np.zeros_like(rows.y), 1.0 * (rows.weight > 0), 1))
-        if not first:
-            earlier = self._earlier_moments()
-            moments, unweighted = (
-                earlier + moments,
-                (vars(self).get("_pooled") or earlier.pooled()) + unweighted,
-            )
+        with np.errstate(over="ignore", invalid="ignore"):
+            moments, unweighted = self._all_moments(rows, first)
         if not (finite := np.isfinite(unweighted.squares[0])).all():
             raise ValueError(
                 f"Column {self._column(finite.argmin())} has values so large that their squares overflow. "
                 "Rescale it."
             )
-        counts, epsilon = (
-            moments.count[:, 0],
-            self.var_smoothing * (unweighted.squares / unweighted.count).max(),
-        )
+        counts = moments.count[:, 0]
+        epsilon = self.var_smoothing * (unweighted.squares / unweighted.count).max()
         return {
             "class_count_": counts.copy(),
             "class_prior_": counts / counts.sum() if self.priors is None else self._priors(len(counts)),
@@ -72,6 +60,18 @@ class GaussianNB(DropIn):
             "epsilon_": epsilon,
             "_pooled": unweighted,
         }
+
+    def _all_moments(self, rows: Labelled, first: bool) -> tuple[Moments, Moments]:
+        """By class, and pooled without the weights, which is how scikit-learn measures the widest column."""
+        moments = _moments(rows)
+        if rows.weight is None:
+            unweighted = moments.pooled()
+        else:
+            unweighted = _moments(Labelled(rows.x, np.zeros_like(rows.y), 1.0 * (rows.weight > 0), 1))
+        if first:
+            return moments, unweighted
+        earlier = self._earlier_moments()
+        return earlier + moments, (vars(self).get("_pooled") or earlier.pooled()) + unweighted
 
     def _earlier_moments(self) -> Moments:
         mean = np.asarray(self.theta_, float)

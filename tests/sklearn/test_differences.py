@@ -82,6 +82,12 @@ def test_an_empty_class_without_smoothing(estimator):
     np.testing.assert_allclose(fitted.predict_proba([[1, 0]]), [[1, 0, 0]])
 
 
+@pytest.mark.parametrize("alpha", [1e-10, 1e-20])
+def test_a_nearly_impossible_absence_keeps_its_digits(alpha):
+    joint = BernoulliNB(alpha=alpha).fit([[1], [1], [0], [1]], LABELS).predict_joint_log_proba([[0]])
+    assert joint[0, 0] == pytest.approx(np.log(1 / 2 * alpha / (2 + 2 * alpha)), abs=1e-12)
+
+
 def test_bernoulli_takes_an_alpha_for_each_column():
     fitted = BernoulliNB(alpha=[1, 2, 3]).fit([[1, 1, 0], [0, 0, 1]], ["a", "b"])
     np.testing.assert_allclose(np.exp(fitted.feature_log_prob_[0]), [2 / 3, 3 / 5, 3 / 7])

@@ -150,7 +150,8 @@ def test_a_tiny_alpha_is_raised_unless_forced(name):
     for estimator in (mine, theirs):
         with pytest.warns(UserWarning, match="alpha too small will result in numeric errors"):
             estimator.fit(X, y)
-    assert_same(mine, theirs, X)
+    np.testing.assert_allclose(mine.predict_proba(X), theirs.predict_proba(X), rtol=0, atol=1e-8)
+    np.testing.assert_allclose(*(np.hstack(e.feature_log_prob_) for e in (mine, theirs)), rtol=0, atol=1e-8)
 
 
 @pytest.mark.parametrize("name", NAMES)

@@ -15,6 +15,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
+from bayesnb import Multinomial
 from bayesnb import sklearn as ours
 
 DROP_INS = naive_bayes.__all__
@@ -60,18 +61,18 @@ def test_cross_validation_cloning_and_pickling(name, digits):
 
 
 def test_a_parallel_grid_search_over_all_estimators(digits):
-    def search(module, extra, jobs):
+    def search(module, jobs):
         grid = [
             {"nb": [make(module, name)], "nb__alpha": [0.1, 2]} for name in DROP_INS if name != "GaussianNB"
         ]
-        grid += [{"nb": [module.GaussianNB()], "nb__var_smoothing": [1e-3, 0.1]}, *extra]
+        grid += [{"nb": [module.GaussianNB()], "nb__var_smoothing": [1e-3, 0.1]}]
+        raw = ours.NaiveBayesClassifier(families=Multinomial()) if module is ours else module.MultinomialNB()
+        grid += [{"nb": [raw]}]
         pipeline = Pipeline([("scale", MinMaxScaler((0, 4), clip=True)), ("nb", None)])
         found = GridSearchCV(pipeline, grid, cv=2, n_jobs=jobs, scoring="neg_log_loss", error_score="raise")
         return found.fit(*digits).cv_results_["mean_test_score"]
 
-    mine = search(ours, [{"nb": [ours.NaiveBayesClassifier()], "nb__method": ["posterior"]}], 2)
-    np.testing.assert_allclose(mine[:-1], search(naive_bayes, [], 1), atol=1e-8)
-    assert mine[-1] > np.log(1 / 3)
+    np.testing.assert_allclose(search(ours, 2), search(naive_bayes, 1), atol=1e-8)
 
 
 @pytest.mark.parametrize(
@@ -84,8 +85,9 @@ def test_a_parallel_grid_search_over_all_estimators(digits):
     ],
 )
 def test_meta_estimators(wrap, digits):
-    fitted = [wrap(module.MultinomialNB()).fit(*digits) for module in (ours, naive_bayes)]
-    np.testing.assert_allclose(*(e.predict_proba(digits[0]) for e in fitted), atol=1e-6)
+    X, y = digits[0][:, 18:24], digits[1]  # few pixels: logits of probabilities near 1 are all rounding
+    fitted = [wrap(module.MultinomialNB()).fit(X, y) for module in (ours, naive_bayes)]
+    np.testing.assert_allclose(*(e.predict_proba(X) for e in fitted), atol=1e-6)
 
 
 def test_weights_can_be_routed(digits):
