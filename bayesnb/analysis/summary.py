@@ -1,6 +1,8 @@
 """A fit's parameters as one tidy table."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -8,8 +10,8 @@ import pandas as pd
 from scipy import special
 
 from bayesnb.analysis.explanations import token_names
-from bayesnb.blocks import Group
-from bayesnb.families import Binned, Categorical, KernelDensity, dirichlet
+from bayesnb.blocks import Block, Group
+from bayesnb.families import Binned, Categorical, KernelDensity, Text, dirichlet
 from bayesnb.families.tokens import TokenFamily
 from bayesnb.inference.fit import Fit
 from bayesnb.methods import Point
@@ -21,16 +23,28 @@ KEYS = ["column", "family", "class", "parameter", "level"]
 
 def summarise(fit: Fit, names: Sequence[Any], classes: Sequence[Any], level: float, top: int) -> pd.DataFrame:
     tails = ((1 - level) / 2, (1 + level) / 2)
-    parts = [{"place": -1, "column": None, "family": None, "class": np.arange(len(classes)), "level": None}]
-    parts[0] |= {"parameter": "class_probs"} | _class_figures(fit, tails)
+    prior = {"place": -1, "column": None, "family": None, "view": 0, "class": np.arange(len(classes))}
+    parts = [prior | {"parameter": "class_probs", "level": None} | _class_figures(fit, tails)]
+    views = _views(fit)
     for group in fit.groups:
-        tokens = isinstance(group.family, TokenFamily)
-        parts += [_tokens(fit, group, names, tails, top)] if tokens else _columns(fit, group, names, tails)
-    table = pd.concat([_frame(part) for part in parts]).sort_values("place", kind="stable")
+        view = np.array([views[block] for block in group.blocks])
+        if isinstance(group.family, TokenFamily):
+            parts.append(_tokens(fit, group, names, tails, top) | {"view": view})
+        else:
+            parts += [part | {"view": view[:, None, None]} for part in _columns(fit, group, names, tails)]
+    table = pd.concat([_frame(part) for part in parts]).sort_values(["place", "view"], kind="stable")
     table["class"] = np.fromiter(classes, object)[table["class"]]
-    figures = ["estimate"] if fit.is_point else ["estimate", "lower", "upper", "point", "prior_share"]
-    figures += [] if fit.calibration is None else ["weight", "offset"]
-    return table.reindex(columns=KEYS + figures).reset_index(drop=True)
+    shown = KEYS + (["estimate"] if fit.is_point else ["estimate", "lower", "upper", "point", "prior_share"])
+    if fit.calibration is not None:
+        shown = [*shown[:2], "view", *shown[2:], "weight", "offset"]
+    return table.reindex(columns=shown).reset_index(drop=True)
+
+
+def _views(fit: Fit) -> dict[Block, int]:
+    """0 for a block of the program, and 1, 2, ... for a calibrated model's further views of its column."""
+    counters: dict[int, Iterator[int]] = defaultdict(lambda: count(1))
+    blocks = (block for group in fit.groups for block in group.blocks)
+    return {block: 0 if block.generative else next(counters[block.columns[0]]) for block in blocks}
 
 
 def _frame(part: dict[str, Any]) -> pd.DataFrame:
@@ -87,9 +101,14 @@ def _figures(fit: Fit, group: Group, tails: tuple[float, float]) -> dict[str, Fi
 def _columns(
     fit: Fit, group: Group, names: Sequence[Any], tails: tuple[float, float]
 ) -> Iterator[dict[str, Any]]:
+    informative = group.informative
+    if fit.is_point and group.conjugate:
+        informative = np.broadcast_to(group.family._point_informative(group.statistics), (1, group.width))[0]
     for parameter, figures in _figures(fit, group, tails).items():
         width = group.width if figures["estimate"].shape[1] == group.width else 1
         by_level = {name: a.reshape(fit.num_classes, width, -1).swapaxes(0, 1) for name, a in figures.items()}
+        used = informative[:width, None, None]  # the figures of a masked column are mere placeholders
+        by_level = {name: np.where(used, a, np.nan) for name, a in by_level.items()}
         num_levels = by_level["estimate"].shape[2]
         levels: Any = np.arange(num_levels) if num_levels > 1 else None
         if isinstance(group.family, Categorical | Binned):
@@ -103,7 +122,7 @@ def _columns(
             "class": np.arange(fit.num_classes)[:, None],
             "parameter": parameter,
             "level": levels,
-            "weight": (group.weights * group.informative[:width])[:, None, None],
+            "weight": group.weights[:, None, None] * used,
         }
 
 
@@ -114,7 +133,8 @@ def _tokens(
     counts = group.statistics.counts + 1
     others = counts.sum(0) - counts + (fit.num_classes == 1)
     odds = log(dirichlet.mean(counts)) - log(dirichlet.mean(others)) - 2 * np.sqrt(1 / counts + 1 / others)
-    words = np.argsort(-odds, axis=1, kind="stable")[:, :top]
+    wordless = isinstance(group.family, Text) and not (group.family.vocabulary or group.family.num_features)
+    words = np.argsort(-odds, axis=1, kind="stable")[:, : 0 if wordless else top]
     classes = np.arange(fit.num_classes)[:, None]
     method = fit.method if isinstance(fit.method, Point) else Point()
     point = group.family._point(group.statistics, method)["probs"][classes, words]

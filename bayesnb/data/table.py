@@ -86,7 +86,8 @@ def _from_another_library(data: Any) -> tuple[Any, bool]:
     if not isinstance(frame, narwhals.DataFrame):
         raise TypeError(
             f"The data must be a DataFrame, a 2-D array, a sparse matrix, or a Polars or Arrow table, not a "
-            f"{type(data).__name__}. Wrap one row or column in a DataFrame; for Dask, use bayesnb.dask."
+            f"{type(data).__name__}. Wrap one row or column in a DataFrame; collect() a lazy table; for "
+            "Dask, use bayesnb.dask."
         )
     return frame.to_pandas(), True
 

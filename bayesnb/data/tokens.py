@@ -13,7 +13,8 @@ def count_tokens(
     """Counts, and the sorted tokens that their columns stand for; none if they are hashed."""
     from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 
-    documents = texts.astype(object).where(texts.notna(), "").map(str).tolist()
+    cells = texts.astype(object).where(texts.notna(), "").tolist()
+    documents = [cell.decode(errors="replace") if isinstance(cell, bytes) else str(cell) for cell in cells]
     options = {"analyzer": analyzer, "ngram_range": ngram_range, "binary": binary, "dtype": float}
     counter = CountVectorizer(**options)
     if not any(map(counter.build_analyzer(), documents)):  # the vectorisers refuse to find nothing

@@ -6,7 +6,7 @@ from typing import Any
 from bayesnb.families.categorical import as_labels
 from bayesnb.families.dirichlet import as_concentration
 from bayesnb.families.tokens import TokenFamily
-from bayesnb.messages import quote
+from bayesnb.messages import listing, quote
 from bayesnb.options import check_number, check_whole
 
 
@@ -40,6 +40,8 @@ class Text(TokenFamily):
         check_number("min_count", self.min_count, least=1)
         if self.analyzer not in ("word", "char", "char_wb"):
             raise ValueError(f"analyzer must be 'word', 'char' or 'char_wb', not {quote(self.analyzer)}.")
+        if self.binary not in (True, False):
+            raise TypeError(f"binary must be True or False, not {quote(self.binary)}.")
         if self.num_features is not None:
             check_whole("num_features", self.num_features)
             if self.min_count > 1 or self.vocabulary is not None:
@@ -49,6 +51,8 @@ class Text(TokenFamily):
             ngram_range=tuple(self.ngram_range),
             vocabulary=as_labels("vocabulary", self.vocabulary),
         )
+        if odd := [word for word in self.vocabulary or () if word != str(word).lower()]:
+            raise ValueError(f"No text can hold {listing(odd)} of the vocabulary. Give lower-case strings.")
 
     @property
     def _width(self) -> int:
