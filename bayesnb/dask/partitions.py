@@ -58,14 +58,14 @@ class Partitions:
 
     def map(self, work: Callable[..., Any], *each: Iterable[Any]) -> list[Delayed]:
         """Tasks that call `work(training, ...)`, with a partition's item from each of the iterables."""
-        task, shared = dask.delayed(_run, name="bayesnb-read"), sent_once(partial(work))
+        task, shared = dask.delayed(_on_partition), sent_once(work)
         return [
             task(shared, number, part, *items)
             for number, (part, *items) in enumerate(zip(self.parts, *each, strict=True))
         ]
 
 
-def _run(work: Callable[..., Any], number: int, part: tuple[Any, ...], *items: Any) -> Any:
+def _on_partition(work: Callable[..., Any], number: int, part: tuple[Any, ...], *items: Any) -> Any:
     try:
         return work(read_training(*part), *items)
     except (TypeError, ValueError) as error:
@@ -75,7 +75,7 @@ def _run(work: Callable[..., Any], number: int, part: tuple[Any, ...], *items: A
 
 def in_a_tree(add: Callable[[Any, Any], Any], tasks: list[Delayed]) -> Any:
     """Compute the sum of the tasks' results, neighbours first. Only that sum leaves the workers."""
-    total = dask.delayed(partial(reduce, add), name="bayesnb-add")
+    total = dask.delayed(partial(reduce, add))
     while len(tasks) > 1:
         tasks = [total(tasks[start : start + FAN_IN]) for start in range(0, len(tasks), FAN_IN)]
     return tasks[0].compute()

@@ -103,7 +103,7 @@ def read_training(data: Any, target: Any, sample_weight: Any = None, classes: An
     """Rows of weight 0 go; rows with no label stay, as -1."""
     table = Table.of(data)
     labels, label_column = _column_or_values(table, target, "the target")
-    weight, weight_column = None, []
+    weight, weight_column = None, list[int]()
     if sample_weight is not None:
         given, weight_column = _column_or_values(table, sample_weight, "sample_weight")
         weight = _as_weights(given)

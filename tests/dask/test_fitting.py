@@ -1,5 +1,7 @@
 """`bayesnb.dask.fit` on the local scheduler, against `bayesnb.fit` on the same rows."""
 
+import pickle
+
 import dask
 import dask.array as da
 import dask.dataframe as dd
@@ -81,13 +83,36 @@ def test_arrays_of_unknown_length():
     assert_same(bnb.dask.fit(frame[["x"]].values, frame.y), bnb.fit(SMALL[["x"]].values, SMALL.y), [[2.0]])
 
 
-def test_warnings_speak_once_and_of_the_whole_table():
-    table = pd.DataFrame({"id": [f"n{i}" for i in range(70)], "y": [None] * 10 + ["a", "b"] * 30})
+@pytest.mark.parametrize("fit", [bnb.fit, lambda table, y: bnb.dask.fit(cut(table, *range(7, 70, 7)), y)])
+def test_warnings_speak_once_and_of_the_whole_table(fit):
+    columns = {
+        "id": [f"n{i}" for i in range(70)],
+        "note": [f"this is note number {i // 2 if i > 50 else i}" for i in range(70)],
+        "town": [f"t{i % 12}" for i in range(70)],  # in any one partition, these too are all distinct
+    }
     with pytest.warns(bnb.BayesNBWarning) as caught:
-        bnb.dask.fit(cut(table, *range(7, 70, 7)), "y")
-    unlabelled, identifiers = (str(warning.message) for warning in caught)
+        fit(pd.DataFrame(columns).assign(y=[None] * 10 + ["a", "b"] * 30), "y")
+    unlabelled, identifiers, prose = (str(warning.message) for warning in caught)
     assert "10 of 70 rows have no label" in unlabelled
     assert "'id' has 60 distinct values in 60 rows" in identifiers
+    assert "use families={'note': bayesnb.Text()}" in prose
+
+
+@pytest.mark.parametrize("method, passes", [("posterior", 1), (bnb.Calibrated(max_rows=100), 3)])
+def test_what_reaches_the_client_does_not_grow_with_the_rows(method, passes):
+    def bytes_received(rows):
+        def scheduler(graph, keys, **options):
+            sizes.append(len(pickle.dumps(results := dask.get(graph, keys, **options))))
+            return results
+
+        rng, sizes = np.random.default_rng(0), []
+        table = pd.DataFrame({"x": rng.normal(size=rows), "y": rng.integers(0, 2, rows)})
+        with dask.config.set(scheduler=scheduler):
+            bnb.dask.fit(cut(table, rows // 2), "y", method=method)
+        assert len(sizes) == passes
+        return sum(sizes)
+
+    assert bytes_received(100_000) < 1.1 * bytes_received(1000)
 
 
 def test_many_classes_are_not_taken_for_identifiers_in_a_small_partition():
