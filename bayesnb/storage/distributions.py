@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import numpy as np
 import numpyro.distributions as dist
-from numpyro.distributions import transforms
+from numpyro.distributions import constraints, transforms
 
 from bayesnb.messages import quote
 from bayesnb.storage.arrays import Numbers, require
@@ -42,9 +42,16 @@ _PRIORS = {
     "mixing_distribution component_distributions": "MixtureGeneral",
 }
 _TRANSFORMS = {
-    "": "ExpTransform SigmoidTransform SoftplusTransform",
+    "": "SigmoidTransform SoftplusTransform",
+    "domain": "ExpTransform",
     "exponent": "PowerTransform",
-    "loc scale": "AffineTransform",
+    "loc scale domain": "AffineTransform",
+}
+_DOMAINS = {
+    "": "nonnegative positive real unit_interval",
+    "lower_bound": "greater_than greater_than_eq",
+    "upper_bound": "less_than less_than_eq",
+    "lower_bound upper_bound": "interval",
 }
 _OTHER_LIKELIHOODS = """
     Bernoulli BernoulliLogits BernoulliProbs BetaBinomial BetaNegativeBinomial Binomial BinomialLogits
@@ -54,8 +61,8 @@ _OTHER_LIKELIHOODS = """
     TruncatedCauchy TruncatedGamma TruncatedNormal ZeroInflatedNegativeBinomial2 ZeroInflatedPoisson
 """
 PRIORS = {
-    name: (getattr(home, name), attributes.split())
-    for home, table in ((dist, _PRIORS), (transforms, _TRANSFORMS))
+    name: (found if isinstance(found := getattr(home, name), type) else type(found), attributes.split())
+    for home, table in ((dist, _PRIORS), (transforms, _TRANSFORMS), (constraints, _DOMAINS))
     for attributes, names in table.items()
     for name in names.split()
 }
@@ -81,7 +88,7 @@ def write_prior(prior: Any, numbers: Numbers) -> Any:
         return {"array": numbers.put(prior)}
     if isinstance(prior, list):
         return [write_prior(item, numbers) for item in prior]
-    if not isinstance(prior, dist.Distribution | transforms.Transform):
+    if not isinstance(prior, dist.Distribution | transforms.Transform | constraints.Constraint):
         return write_value(prior)
     name = name_in(
         {name: kind for name, (kind, _) in PRIORS.items()},

@@ -41,9 +41,8 @@ def write_manifest(tally: Tally, numbers: Numbers) -> dict[str, Any]:
 
 def read_manifest(written: dict[str, Any], numbers: Numbers) -> Tally:
     classes, names = _distinct(written, "classes"), _distinct(written, "columns")
-    numbered = all(type(name) is int and name == j for j, name in enumerate(names))
     schema = Schema(
-        names=pd.RangeIndex(len(names)) if numbered else as_index(names),
+        names=_as_names(names),
         classes=classes,
         target=read_value(written["target"]),
         unused=read_values(written["unused_columns"]),
@@ -71,6 +70,13 @@ def _distinct(written: dict[str, Any], key: str) -> tuple[Any, ...]:
     values = read_values(written[key])
     require(0 < len(values) == len(set(values)), f"its {key} are missing or not distinct")
     return values
+
+
+def _as_names(names: tuple[Any, ...]) -> pd.Index:
+    if all(type(name) is int and name == j for j, name in enumerate(names)):
+        return pd.RangeIndex(len(names))
+    index = as_index(names)  # in which a datetime, for one, becomes a Timestamp
+    return index if type(index[:1].item()) is type(names[0]) else pd.Index(names, object, tupleize_cols=False)
 
 
 def _write_class_prior(prior: ClassPrior, numbers: Numbers) -> dict[str, Any]:

@@ -1,0 +1,74 @@
+"""Small models that between them use every method, every built-in family and every key of the format."""
+
+import warnings
+from functools import cache
+
+import numpy as np
+import numpyro.distributions as dist
+from numpyro.infer.autoguide import AutoNormal
+
+import bayesnb as bnb
+from tests.model.mixed import FAMILIES, mixed_table
+
+TABLE = mixed_table()
+SHORT_CHAINS = bnb.NUTS(num_warmup=20, num_samples=10, num_chains=2, seed=3, target_accept_prob=0.7)
+OPEN_FORMS = {
+    "real": bnb.StudentT(df=4, loc=dist.Normal(0, 3)),
+    "wait": bnb.Custom(dist.Gamma, priors={"concentration": 2.0, "rate": dist.LogNormal(0, 1)}),
+    "cut": bnb.KernelDensity(),
+}
+OPTIONS = {
+    "real": bnb.Gaussian(loc=0.5, scale=2, loc_strength=3, scale_strength=4),
+    "colour": bnb.Categorical(concentration=[1, 2, 3, 4], levels=["red", "green", "blue", "amber"]),
+    "cut": bnb.Binned(concentration=0.5),
+    "events": bnb.Poisson(rate=2, strength=3),
+    "sleeps": None,
+}
+FEW = ["real", "colour", "events"]
+# name: (columns, options of the fit)
+RECIPES = {
+    "point": (
+        None,
+        {
+            "method": bnb.Point(alpha=0.5, class_alpha=2, ddof=0, var_smoothing=1e-3),
+            "families": FAMILIES | OPEN_FORMS,
+        },
+    ),
+    "posterior": (
+        None,
+        {
+            "method": "posterior",
+            "families": FAMILIES | OPTIONS,
+            "class_prior": dist.Dirichlet(np.arange(1.0, 4)),
+        },
+    ),
+    "posterior-sampled": (
+        ["real", "colour"],
+        {
+            "method": bnb.Posterior(nuts=SHORT_CHAINS),
+            "families": {"real": OPEN_FORMS["real"]},
+            "class_prior": "uniform",
+        },
+    ),
+    "nuts": (FEW, {"method": SHORT_CHAINS, "families": {"events": bnb.Poisson()}}),
+    "svi": (
+        ["colour"],
+        {
+            "method": bnb.SVI(num_steps=20, guide=AutoNormal, num_samples=10, seed=1),
+            "class_prior": {"a": 0.2, "b": 0.3, "c": 0.5},
+        },
+    ),
+    "calibrated": (
+        [*FEW, "body"],
+        {"method": bnb.Calibrated(max_rows=50, seed=2), "families": {"body": bnb.Text()}},
+    ),
+}
+
+
+@cache
+def fitted(name):
+    columns, options = RECIPES[name]
+    table = TABLE if columns is None else TABLE[[*columns, "y", "w"]]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", bnb.BayesNBWarning)  # chains this short rightly warn
+        return bnb.fit(table, "y", sample_weight="w", **options)
