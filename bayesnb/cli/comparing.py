@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -105,12 +106,13 @@ def _as_json(scores: pd.DataFrame) -> str:
 
 def _print_scores(scores: pd.DataFrame, folds: int) -> None:
     best = scores.log_loss.idxmin()
+    sign = "±" if "±".encode(sys.stdout.encoding, "ignore") else "+/-"
 
     def cell(method: str, metric: str, form: str) -> str:
         if (method, metric) == (best, "log_loss_diff"):
             return "best"
         value, error = scores.loc[method, [metric, f"{metric}_se"]]
-        return f"{value:{form}}" + (f" ± {error:{form.lstrip('+')}}" if math.isfinite(error) else "")
+        return f"{value:{form}}" + (f" {sign} {error:{form.lstrip('+')}}" if math.isfinite(error) else "")
 
     rows = [
         [method, *(cell(method, metric, form) for metric, (_, form) in _METRICS.items())]

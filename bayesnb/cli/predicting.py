@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import bayesnb as bnb
-from bayesnb.analysis.decisions import read_cost
+from bayesnb.analysis.decisions import best, read_cost
 from bayesnb.cli.flags import read_options
 from bayesnb.cli.inputs import opened, say_what_was_read
 from bayesnb.cli.outputs import csv_output
@@ -83,10 +84,12 @@ def _answerer(model: Model, request: Request, options: ReadOptions) -> Callable[
     calibration = _read_labelled(request.calibration, options, model) if request.calibration else None
 
     def answer(rows: pd.DataFrame) -> pd.DataFrame:
-        parts = [model.predict(rows, ties=request.ties).rename("prediction")]
+        log_proba = model.predict_log_proba(rows)
+        labels = model.classes.take(best(log_proba.to_numpy(), request.ties))
+        parts = [pd.Series(labels, rows.index, name="prediction")]
         if cost is not None:
             parts.append(model.predict(rows, cost=cost, ties=request.ties).rename("decision"))
-        parts.append(model.predict_proba(rows).rename(columns="p_{}".format))
+        parts.append(np.exp(log_proba).rename(columns="p_{}".format))
         if request.uncertainty is not None:
             parts.append(model.uncertainty(rows, **request.uncertainty).drop(columns="prediction"))
         if request.coverage is not None:

@@ -21,8 +21,9 @@ from bayesnb.files.rows import totals_notes, units_notes
 from bayesnb.files.source import Source
 from bayesnb.files.wording import counted
 
-CHUNK_BYTES = 2**25
-CHUNK_ROWS = 100_000
+# Work is done once per column and chunk, so it is the rows in a chunk that make up for it.
+CHUNK_ROWS = 20_000
+CHUNK_BYTES = 2**26
 
 Result = TypeVar("Result")
 Chunk = dict[str, Cells]
