@@ -136,9 +136,8 @@ def print_coverage(tables):
     for name, world in WORLDS.items():
         for rows, columns in [(10, 20), (100, 5)]:
             shares = coverage(world, rows, columns, tables)
-            print(
-                f"  {name:12} {rows:3} rows {columns:2} columns  {shares.mean():.1%} ± {stats.sem(shares):.1%}"
-            )
+            size = f"{rows:3} rows {columns:2} columns"
+            print(f"  {name:12} {size}  {shares.mean():.1%} ± {stats.sem(shares):.1%}")
 
 
 def print_ranks(tables):

@@ -1,4 +1,8 @@
-"""Get what has no closed form: by NUTS, by SVI, or for a point fit as the posterior's mode."""
+"""Get what has no closed form: by NUTS, by SVI, or for a point fit as a mode of the posterior.
+
+That mode is in unconstrained coordinates, such as log scale. So it never lies on a boundary, and for a
+Gamma or Dirichlet posterior it is the mean, as the conjugate families' point estimates are.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
