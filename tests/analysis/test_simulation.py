@@ -1,0 +1,52 @@
+"""Synthetic rows, and predictive checks."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesnb as bnb
+
+TABLE = pd.DataFrame({"size": [0.0, 2, 4, 10, 12], "shade": list("ppqqq"), "y": list("aaabb")})
+
+
+def test_a_point_fit_samples_its_own_estimates():
+    rows = bnb.fit(TABLE, "y").sample(40_000)
+    by_class = rows.groupby("y")
+    assert list(rows) == ["size", "shade", "y"]
+    assert (rows.y == "a").mean() == pytest.approx(3 / 5, abs=0.01)
+    np.testing.assert_allclose(by_class["size"].agg(["mean", "var"]), [[2, 4], [11, 2]], atol=0.12)
+    np.testing.assert_allclose((rows.shade == "p").groupby(rows.y).mean(), [3 / 5, 1 / 4], atol=0.015)
+
+
+def test_the_prior_has_seen_no_labels():
+    rows = bnb.fit(TABLE[["shade", "y"]], "y", method="posterior").sample(20_000, prior=True)
+    np.testing.assert_allclose(pd.crosstab(rows.y, rows.shade, normalize=True), 0.25, atol=0.03)
+
+
+def test_samples_are_seeded_and_in_the_columns_own_terms():
+    table = TABLE.assign(note=["ab cd", "ab", "cd ab", "ef", "ef ef"], constant=7.0)
+    model = bnb.fit(table, "y", method="posterior", families={"note": bnb.Text()})
+    rows = model.sample(50, seed=1)
+    assert rows.equals(model.sample(50, seed=1)) and not rows.equals(model.sample(50, seed=2))
+    assert set(" ".join(rows.note).split()) == {"ab", "cd", "ef"}
+    assert (rows.constant == 7).all()
+
+
+def test_a_check_finds_the_wrong_shape_and_passes_the_right_one():
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.lognormal(size=600), "y": np.arange(600) % 2})
+    wrong, right = (
+        bnb.fit(table, "y", method="posterior", families=family).predictive_check(table, "y")
+        for family in (bnb.Gaussian(), bnb.LogNormal())
+    )
+    minimum = wrong[wrong.statistic == "min"]
+    assert minimum.observed.tolist() == table.groupby("y").x.min().tolist()
+    assert (minimum.p_value == 0).all() and (minimum.upper < 0).all()
+    assert right.p_value.between(0.005, 0.995).all()
+
+
+def test_a_prior_check_finds_a_prior_far_from_the_data():
+    family = bnb.Gaussian(loc=1000, scale=1, scale_strength=50)
+    model = bnb.fit(TABLE, "y", method="posterior", families={"size": family})
+    found = model.predictive_check(TABLE, "y", prior=True)
+    assert (found[found.statistic == "mean"].p_value == 1).all()

@@ -1,0 +1,75 @@
+"""A NumPyro program of the user's own."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro
+import numpyro.distributions as dist
+import pandas as pd
+import pytest
+
+import bayesnb as bnb
+
+TABLE = pd.DataFrame({"n": [0, 1, 2, 4, 7], "y": list("aaabb")})
+
+
+def counting(x=None, y=None, *, sample_weight=None, num_rows=None, site="n.rate"):
+    class_probs = numpyro.sample("class_probs", dist.Dirichlet(jnp.ones(2)))
+    rate = numpyro.sample(site, dist.Gamma(2, 1).expand([2]).to_event())
+    with (
+        numpyro.plate("rows", len(y)),
+        numpyro.handlers.scale(scale=1 if sample_weight is None else sample_weight),
+    ):
+        numpyro.sample("y", dist.Categorical(class_probs), obs=y)
+        numpyro.sample("n.x", dist.Poisson(rate[y]), obs=x[:, 0])
+
+
+def fit(table=TABLE, **options):
+    return bnb.fit(table, "y", **{"method": "nuts", "families": bnb.Poisson(), "program": counting} | options)
+
+
+@pytest.mark.parametrize("method", ["nuts", "svi"])
+def test_a_conjugate_program_finds_its_closed_form(method):
+    weight = [1, 2, 1, 3, 1]
+    model = fit(method=method, sample_weight=weight)
+    exact = fit(method="posterior", families=bnb.Poisson(rate=2), program=None, sample_weight=weight)
+    np.testing.assert_allclose(model.predict_proba(TABLE), exact.predict_proba(TABLE), atol=0.03)
+    rate = model.to_arviz().posterior["n.rate"].mean(["chain", "draw"])
+    np.testing.assert_allclose(rate, [(2 + 4) / (1 + 4), (2 + 19) / (1 + 4)], rtol=0.05)
+    found = jax.jit(bnb.Predictor.log_proba)(model.predictor, model.encode(TABLE))
+    np.testing.assert_allclose(found, model.predict_log_proba(TABLE), atol=1e-4)
+    assert model.program is counting
+    with pytest.warns(bnb.BayesNBWarning, match="draws count"):
+        model.predict(pd.DataFrame({"n": [500]}))
+
+
+def test_unlabelled_rows_arrive_as_minus_one():
+    seen = []
+
+    def masked(x=None, y=None, *, sample_weight=None, num_rows=None):
+        seen.append(y.tolist())
+        counting(x[y >= 0], y[y >= 0])
+
+    fit(TABLE.assign(y=["a", None, "a", "b", "b"]), program=masked, method="svi")
+    assert seen[0] == [0, -1, 0, 1, 1]
+
+
+def test_minus_one_is_not_taken_for_the_last_class():
+    with pytest.raises(ValueError, match="1 of the rows have no label"):
+        fit(TABLE.assign(y=["a", None, "a", "b", "b"]))
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "words"),
+    [
+        ({"program": lambda *a, **k: counting(*a, **k, site="rate")}, ValueError, "lacks sites.*'n.rate'"),
+        ({"classes": list("abc")}, ValueError, r"'class_probs' must have shape \(3,\)"),
+        ({"program": lambda x: None}, TypeError, "sample_weight=None"),
+        ({"program": "counting"}, TypeError, "function"),
+        ({"method": "posterior"}, ValueError, "method='nuts' or 'svi'"),
+        ({"class_prior": "uniform"}, ValueError, "Drop class_prior"),
+    ],
+)
+def test_a_program_that_cannot_serve_is_refused(options, error, words):
+    with pytest.raises(error, match=words):
+        fit(**options)
