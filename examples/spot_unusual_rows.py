@@ -1,4 +1,4 @@
-"""Can a model tell that a wine is of a cultivar that it never saw? Its probability cannot, but its density can."""
+"""Is a wine of a cultivar that the model never saw? Its probability cannot tell, but its density can."""
 
 from sklearn.datasets import load_wine
 

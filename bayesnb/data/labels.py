@@ -1,6 +1,6 @@
 """The target, the weights and the class prior, read and checked."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -73,7 +73,7 @@ def union(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
     )
 
 
-def positions_of(labels: Iterable[Any], among: Sequence[Any]) -> np.ndarray:
+def positions_of(labels: Iterable[Any], among: Collection[Any]) -> np.ndarray:
     """Where each label is, or -1. Labels match as in a dict, so 1 is 1.0 but not "1"."""
     place = dict(zip(among, range(len(among)), strict=True))
     return np.array([place.get(label, -1) for label in labels], np.intp)

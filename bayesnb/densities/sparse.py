@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from bayesnb.densities.base import Density
-from bayesnb.numerics.cells import SparseRows, entry_rows, sum_entries
+from bayesnb.numerics.cells import SparseRows, entry_rows, plain, sum_entries
 from bayesnb.numerics.functions import Array, divide, log_rising, namespace, weigh
 from bayesnb.numerics.pytrees import pytree, static
 
@@ -132,24 +132,29 @@ class Damped(Sparse):
 
 @pytree
 class MostlyZeros(Sparse):
-    """Any column-wise density: the score of a row of zeros, corrected at each stored entry."""
+    """Any column-wise density: the score of a row of zeros, corrected at each stored entry.
+
+    Where some class all but rules a zero out, taking its term back would cancel the row's other digits.
+    Those `steep` columns add it only where it applies. They are few, since that class always stores them.
+    """
 
     dense: Density
-    at_zero: Float[Array, "columns classes"]
+    at_zero: Float[Array, "columns classes"]  # 0 in steep columns
     all_zeros: Float[Array, " classes"]
-    # 1 where a class cannot give a zero. These are counted apart, since -inf cannot be taken back.
-    never_zero: Float[Array, "columns classes"] | None
+    steep: Float[Array, "steep classes"]
+    slots: Float[Array, " columns"]  # each column's place in `steep`, or one past its end
 
     @classmethod
     def of(cls, dense: Density) -> Self:
         at_zero = dense.by_block(np.zeros((1, len(dense.weight))))[0]
-        never_zero = np.isneginf(at_zero)
-        at_zero = np.where(never_zero, 0, at_zero)
+        is_steep = at_zero.min(1) < -100
+        mild = np.where(is_steep[:, None], 0, at_zero)
         return cls(
             dense=dense,
-            at_zero=at_zero,
-            all_zeros=at_zero.sum(0),
-            never_zero=never_zero.astype(float) if never_zero.any() else None,
+            at_zero=mild,
+            all_zeros=mild.sum(0),
+            steep=at_zero[is_steep],
+            slots=np.where(is_steep, is_steep.cumsum() - 1, is_steep.sum()).astype(float),
             weight=np.ones((1, 1)),
         )
 
@@ -158,12 +163,19 @@ class MostlyZeros(Sparse):
         change = theirs.by_block(values[None])[0] - _rows_of(self.at_zero, columns)
         return namespace(values).where(values[:, None] != 0, change, 0)
 
+    def _steep_zeros(self, x: Array) -> Bool[Array, "rows steep"]:
+        width, slots = len(self.steep) + 1, self.slots.astype(int)
+        if scipy.sparse.issparse(x):
+            stored = scipy.sparse.csr_array((x.data != 0, slots[x.indices], x.indptr), (x.shape[0], width))
+        else:
+            stored = SparseRows(columns=slots[x.columns], values=1 * (x.values != 0), num_columns=width)
+        return plain(stored)[:, :-1] == 0
+
     def score(self, x: Array) -> Array:
         score = self.all_zeros + sum_stored(self._term, x)
-        if (never_zero := self.never_zero) is None:
+        if not len(self.steep):
             return score
-        met = sum_stored(lambda columns, values: _rows_of(never_zero, columns) * (values[:, None] != 0), x)
-        return namespace(score).where(met < never_zero.sum(0), -np.inf, score)
+        return score + namespace(score).where(self._steep_zeros(x)[..., None], self.steep, 0).sum(1)
 
     def by_entry(self, x: scipy.sparse.csr_array) -> np.ndarray:
         return self._term(x.indices, x.data)

@@ -21,7 +21,8 @@ class Binned(Discrete):
     A value on an edge belongs to the interval above it. `None` cuts the n training values at quantiles
     into about 1.5 n^(1/3) bins, from 2 to 32, or into one bin for each value where values are fewer.
 
-    >>> bnb.fit(iris, "species", families={"petal_width": bnb.Binned(edges=[0.8, 1.75])}).schema["petal_width"]
+    >>> model = bnb.fit(iris, "species", families={"petal_width": bnb.Binned(edges=[0.8, 1.75])})
+    >>> model.schema["petal_width"]
     Binned(edges=(0.8, 1.75))
     """
 

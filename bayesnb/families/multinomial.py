@@ -13,7 +13,8 @@ class Multinomial(TokenFamily):
     Counts may be fractional. `concentration` is one number, or one for each column; `None` is
     `Point.alpha` in a point fit, else 1.
 
-    >>> model = bnb.fit(np.array([[3, 1], [1, 3]]), ["a", "b"], families=bnb.Multinomial(), method="posterior")
+    >>> counts = np.array([[3, 1], [1, 3]])
+    >>> model = bnb.fit(counts, ["a", "b"], families=bnb.Multinomial(), method="posterior")
     >>> print(model.predict_proba(np.array([[60, 40]])).round(4))
             a       b
     0  0.6838  0.3162

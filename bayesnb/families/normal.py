@@ -151,8 +151,8 @@ class NormalFamily(Conjugate):
         of, y, taken = (slice(None), y, 1) if whole else (y, np.arange(len(y)), taken)
         before, squares = self.loc_strength[of], self._squares[of]
         strength, df = (before - taken).clip(1e-100), (self.scale_strength[of] - taken).clip(1e-100)
-        reach = before / (strength * squares)
-        constant = log_rising(df / 2, 0.5) - np.log(np.pi * squares * (1 + 1 / strength)) / 2
+        reach = before / strength / squares
+        constant = log_rising(df / 2, 0.5) - (np.log(np.pi * squares) + np.log1p(1 / strength)) / 2
         squared = (x - self.loc[of].take(y, axis=0)) ** 2
         terms = np.log(np.maximum(1 - (taken * reach).take(y, axis=0) * squared, np.finfo(float).eps))
         terms *= (df / 2).take(y, axis=0)

@@ -98,7 +98,7 @@ def _dialect(sample: str, delimiter: str | None, quote: str | None) -> _Dialect:
     found = clevercsv.Detector().detect(sample.replace("\0", ""), delimiters=given or ",;\t| ")
     if found is None and given is None:
         raise ValueError("The separator between cells is unclear. Name it, such as --delimiter ';'.")
-    delimiter = given or found.delimiter or DELIMITER_NAMES["none"]
+    delimiter = given or (found and found.delimiter) or DELIMITER_NAMES["none"]
     if quote is not None:
         return _Dialect(delimiter, QUOTE_NAMES.get(quote, quote), "")
     if found and found.quotechar in ('"', "'"):

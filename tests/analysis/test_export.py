@@ -5,6 +5,7 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import bayesnb as bnb
 
@@ -49,11 +50,18 @@ def test_summary_and_forest_plot(exported, table):
     plt.close("all")
 
 
-def test_the_pointwise_likelihood_is_of_the_label_given_the_row(exported, model, table):
+def test_the_pointwise_likelihood_is_of_the_label_given_the_row(exported, table):
     pointwise = exported.log_likelihood["y"]
     assert pointwise.dtype == np.float64 and pointwise["row"].values.tolist() == table.index.tolist()
-    own = model.predict_proba(table).to_numpy()[np.arange(120), (table.y == "yes").astype(int)]
-    np.testing.assert_allclose(np.exp(pointwise).mean(["chain", "draw"]), own, atol=0.03)
+    draw = {name: values.to_numpy()[2, 7] for name, values in exported.posterior.data_vars.items()}
+    joint = (
+        draw["class_probs"]
+        * stats.norm.pdf(table[["km/h"]], draw["km_h.loc_"], draw["km_h.scale_"])
+        * stats.norm.pdf(table[["km_h"]], draw["km_h.loc"], draw["km_h.scale"])
+        * draw["shade.probs"].T[(table.shade == "pale").astype(int)]
+    )
+    own = joint[np.arange(120), (table.y == "yes").astype(int)]
+    np.testing.assert_allclose(pointwise[2, 7], np.log(own / joint.sum(1)))
 
 
 def test_arviz_loo_agrees_with_the_exact_one(exported, model, table):

@@ -32,7 +32,7 @@ def test_the_mean_holds_with_few_rows_and_many_columns():
 
 
 def test_a_row_with_no_cells_has_the_interval_of_the_class_probability():
-    # Beta(5, 4) on a. The row's unknown class makes it a mixture of Beta(6, 4) and Beta(5, 5), which is the same.
+    # The row's unknown class gives a mixture of Beta(6, 4) and Beta(5, 5), which is Beta(5, 4) again.
     model = bnb.fit(COIN, "y", method="posterior", families=bnb.Bernoulli())
     found = model.uncertainty(pd.DataFrame({"x": [np.nan]}), level=0.8, draws=20_000).iloc[0]
     beta = stats.beta(5, 4)
@@ -103,5 +103,5 @@ def test_the_seed_decides_the_draws():
 
 @pytest.mark.parametrize("member", ["sample_proba", "uncertainty"])
 def test_a_point_fit_has_no_draws(member):
-    with pytest.raises(ValueError, match="method=.posterior."):
+    with pytest.raises(ValueError, match='method="posterior"'):
         getattr(bnb.fit(COIN, "y"), member)(COIN)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
+from scipy import stats
 
 import bayesnb as bnb
 
@@ -121,3 +122,12 @@ def test_a_column_far_from_zero_keeps_its_digits():
     np.testing.assert_allclose(model.explain(row).sum(), model.predict_joint_log_proba(row).iloc[0])
     in_float32 = jax.jit(model.predictor.log_proba)(model.encode(row))
     assert np.exp(in_float32[0, 0]) == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_zero_in_a_column_far_from_zero_still_counts():
+    x = np.c_[[100.0, 102, -1, 1], [0, 1, 0, 1]]
+    model = bnb.fit(scipy.sparse.csr_array(x), list("aabb"), method=bnb.Point(ddof=0, var_smoothing=0))
+    row = scipy.sparse.csr_array([[0.0, 1.0]])
+    expected = np.log(0.5) + stats.norm.logpdf(0, [101, 0]) + stats.norm.logpdf(1, 0.5, 0.5)
+    np.testing.assert_allclose(model.predict_joint_log_proba(row).iloc[0], expected)
+    np.testing.assert_allclose(model.explain(row).sum(), expected)

@@ -75,10 +75,10 @@ def test_the_samplers_statistics_reach_arviz(sampled):
     assert 0.7 < statistics["acceptance_rate"].mean() < 1
 
 
-@pytest.mark.parametrize("member", ["log_evidence", "loo", "update"])
-def test_what_needs_a_closed_form_is_refused(table, sampled, member):
-    with pytest.raises(ValueError, match="posterior"):
-        getattr(sampled, member)(table, "y")
+def test_sampled_conjugate_families_keep_their_closed_forms(table, sampled):
+    exact = fit(table, "posterior")
+    assert sampled.log_evidence == exact.log_evidence
+    np.testing.assert_allclose(sampled.loo(table, "y"), exact.loo(table, "y"))
 
 
 def test_a_posterior_samples_only_the_block_with_no_closed_form():
@@ -96,6 +96,8 @@ def test_a_posterior_samples_only_the_block_with_no_closed_form():
     joint = np.exp(model.predict_joint_log_proba(new).to_numpy())
     np.testing.assert_allclose(joint[1], [3 / 10, 1 / 10], rtol=1e-12)
     np.testing.assert_allclose(joint[0] / joint[1], density, rtol=0.08)
+    with pytest.raises(ValueError, match=r"az\.loo"):
+        model.loo(table, "y")
 
 
 def test_the_seed_decides_the_draws(table):

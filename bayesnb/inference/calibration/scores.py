@@ -49,7 +49,7 @@ def as_if_new(group: Group, sample: Subsample) -> Array:
         elsewhere = group.statistics.counts.sum(0)[np.arange(group.width), x.clip(0)] - sample.taken
         return np.where(elsewhere > 1e-9, x, np.nan)
     if isinstance(group.family, TokenFamily):
-        # Counts with no empty column, as from a vectoriser fitted to these rows, cannot hold a new word either.
+        # Counts with no empty column, as from a vectoriser fitted to these rows, hold no new word either.
         totals = group.statistics.counts.sum(0)
         if group.first.learns_vocabulary or totals.all():
             elsewhere = totals[x.indices] - sample.taken[entry_rows(x), 0] * x.data
