@@ -17,7 +17,7 @@ from bayesnb.families.base import Support
 from bayesnb.families.tokens import TokenFamily
 from bayesnb.inference.rows import Reader
 from bayesnb.messages import listing, quote, warn
-from bayesnb.numerics.cells import entry_rows
+from bayesnb.numerics.cells import entry_rows, take_rows
 from bayesnb.numerics.chunks import map_chunks, row_chunks
 
 MISSING, UNSEEN = -1, -2
@@ -118,7 +118,9 @@ class Cells:
         chosen = selector(positions)
         if not isinstance(data, pd.DataFrame):
             whole = positions == range(data.shape[1])
-            return lambda rows: (data[rows] if whole else data[rows][:, chosen]).astype(float, copy=False)
+            return lambda rows: (take_rows(data, rows) if whole else data[rows][:, chosen]).astype(
+                float, copy=False
+            )
         if all(dtype.kind in "biuf" for dtype in data.dtypes.to_numpy()[chosen]):
             return lambda rows: data.iloc[rows].iloc[:, chosen].to_numpy(float, na_value=np.nan)
         converted = [_as_numbers(self.table.column(j), self.table.names[j]) for j in columns]

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any, Self
 
 import jax
@@ -84,14 +85,17 @@ class NonNegative(Elementwise):
 def fold_columns(step: Callable[[Array, Any, Array], Array], density: Any, cells: Array) -> Array:
     """Run `step(total, one column of density, one column of cells)` over the columns.
 
-    Inside, rows lie along the last axis and the loop is unrolled: XLA then makes one vectorised pass
-    that keeps the total in registers. That is as fast as a matrix product, and nothing cancels.
+    Inside, rows lie along the last axis and a turn of the loop takes several columns: XLA then makes
+    vectorised passes over a total that stays in cache. That is as fast as a matrix product, and nothing
+    cancels. The loop must turn twice or more and come last. Otherwise XLA dissolves it, and repeats the
+    whole sum in everything that uses it, which is five times slower.
     """
-    by_column = jax.tree.map(lambda leaf: leaf[..., None], density)
-    # The barrier has the cells transposed once, not once for each class.
-    transposed = jax.lax.optimization_barrier(cells.T)
+    columns = jax.tree.map(lambda leaf: leaf[..., None], density), cells.T
     num_classes = max(leaf.shape[-1] for leaf in jax.tree.leaves(density) if leaf.ndim == 2)
-    start = jnp.broadcast_to(jnp.zeros_like(cells[:, 0]), (num_classes, len(cells)))
-    unroll = True if len(transposed) <= 64 else 32
-    total, _ = jax.lax.scan(lambda t, c: (step(t, *c), None), start, (by_column, transposed), unroll=unroll)
+    total = jnp.broadcast_to(jnp.zeros_like(cells[:, 0]), (num_classes, len(cells)))
+    per_turn = min(max(cells.shape[1] // 2, 1), 10)
+    odd = cells.shape[1] % per_turn
+    for part in (slice(odd), slice(odd, None)):
+        some = jax.tree.map(itemgetter(part), columns)
+        total, _ = jax.lax.scan(lambda t, c: (step(t, *c), None), total, some, unroll=per_turn)
     return total.T

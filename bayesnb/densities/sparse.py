@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Self
 
 import jax
@@ -105,6 +106,23 @@ class DirichletTokens(Sparse):
     def score(self, x: Array) -> Array:
         return sum_stored(self._term, x) - log_rising(self.total_concentration, self._lengths(x))
 
+    def on_host(self, x: Array) -> np.ndarray:
+        """One product for the words that occur once, and a term for each distinct pair of word and count."""
+        width, once = len(self.log_concentration), x.data == 1
+        singles = scipy.sparse.csr_array((once.astype(float), x.indices, x.indptr), x.shape)
+        others = np.flatnonzero(~once)
+        counts, count_of = np.unique(x.data[others], return_inverse=True)
+        pairs, pair_of = np.unique(count_of * width + x.indices[others], return_inverse=True)
+        repeats = scipy.sparse.csr_array(
+            (np.ones(len(others)), pair_of, np.searchsorted(others, x.indptr)), (x.shape[0], len(pairs))
+        )
+        lengths, length_of = np.unique(x.sum(1), return_inverse=True)
+        return self.weight * (
+            singles @ self.log_concentration
+            + repeats @ self._term(pairs % width, counts[pairs // width])
+            - log_rising(self.total_concentration, lengths[:, None])[length_of]
+        )
+
     def by_entry(self, x: scipy.sparse.csr_array) -> np.ndarray:
         lengths = self._lengths(x)
         per_token = divide(log_rising(self.total_concentration, lengths), lengths)
@@ -125,6 +143,9 @@ class Damped(Sparse):
 
     def score(self, x: Array) -> Array:
         return self.tokens.score(x) * damper(x, self.damping)
+
+    def on_host(self, x: Array) -> np.ndarray:
+        return replace(self.tokens, weight=self.weight).on_host(x) * damper(x, self.damping)
 
     def by_entry(self, x: scipy.sparse.csr_array) -> np.ndarray:
         return self.tokens.by_entry(x) * damper(x, self.damping)[entry_rows(x)]

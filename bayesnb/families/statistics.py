@@ -128,8 +128,10 @@ class Moments(Statistics):
         with np.errstate(over="ignore", invalid="ignore"):  # the caller names the column that overflows
             if scipy.sparse.issparse(rows.x):
                 return cls._of_sparse(rows)
-            if namespace(rows.x) is np and not np.isnan(rows.x).any():
-                return cls._of_complete(rows)
+            if namespace(rows.x) is np and not np.isnan(rows.x[:32]).any():
+                moments = cls._of_complete(rows)
+                if not np.isnan(moments.offset).any():
+                    return moments
             return cls._of_any(rows)
 
     @classmethod
@@ -151,10 +153,14 @@ class Moments(Statistics):
         origin, count = _nearest_zero(rows.x[:32]), rows.class_weights()
         deviation = np.subtract(rows.x, origin, order="C")
         offset = divide(rows.by_class(deviation), count)
-        deviation -= offset.take(rows.y, axis=0)
-        deviation *= deviation
+        about_origin = rows.by_class(np.square(deviation, out=deviation))
+        squares = about_origin - count * offset**2
+        if (squares < 1e-3 * about_origin).any():  # that difference lost more than three digits
+            np.subtract(rows.x, origin, out=deviation)
+            deviation -= offset.take(rows.y, axis=0)
+            squares = rows.by_class(np.square(deviation, out=deviation))
         zeros = np.zeros_like(offset)
-        return cls(count + zeros, origin + zeros, offset, rows.by_class(deviation))
+        return cls(count + zeros, origin + zeros, offset, squares)
 
     @classmethod
     def _of_sparse(cls, rows: Labelled) -> Self:

@@ -13,6 +13,7 @@ from scipy import special
 from bayesnb.blocks import Group
 from bayesnb.densities.base import MANY_ROWS
 from bayesnb.densities.sparse import DirichletTokens
+from bayesnb.families.tokens import TokenFamily
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.rows import Source
 from bayesnb.messages import warn
@@ -48,18 +49,37 @@ def _compiled(function: Callable[..., Any], tiles: int, predictor: Predictor, pa
 
 def score(fit: Fit, source: Source, what: str) -> np.ndarray:
     """`what` is "joint", "log_proba" or "log_density", for every row."""
+    return (_score_on_host if _is_faster_on_host(fit, source) else _score_compiled)(fit, source, what)
+
+
+def _is_faster_on_host(fit: Fit, source: Source) -> bool:
+    if fit.samples is not None or any(map(fit.is_drawn, fit.groups)):
+        return False
     # Each calibrated fit has a shape of its own, so the compiled code would seldom be used again.
-    one_off = fit.calibration is not None and not any(map(fit.is_drawn, fit.groups))
-    if one_off and source.num_rows * _cells_in_a_row(fit, source) * fit.num_classes < FEW_TERMS:
-        return _score_on_host(fit, source, what)
-    return _score_compiled(fit, source, what)
+    if fit.calibration and source.num_rows * _cells_in_a_row(fit, source) * fit.num_classes < FEW_TERMS:
+        return True
+    # SciPy's sparse product needs no padding. Under a posterior, it needs counts that recur.
+    tokens = [group for group in fit.groups if isinstance(group.family, TokenFamily)]
+    whole = (not (source.reader(group)(slice(32)).data % 1).any() for group in tokens)
+    return bool(tokens) and jax.default_backend() == "cpu" and (fit.is_point or all(whole))
 
 
 def _score_on_host(fit: Fit, source: Source, what: str) -> np.ndarray:
     if what == "log_density":
         return special.logsumexp(joint_on_host(fit, source, fit.predictor._generative()), axis=1)
     joint = joint_on_host(fit, source)
-    return joint if what == "joint" else special.log_softmax(joint, axis=1)
+
+    def normalise(rows: slice) -> int:
+        scores = joint[rows].T.copy()  # NumPy is slow to reduce a short last axis
+        impossible = np.isneginf(scores).all(0)
+        scores[:, impossible] = fit.predictor._log_prior[:, None]
+        scores -= scores.max(0)
+        joint[rows] = (scores - np.log(np.exp(scores).sum(0))).T
+        return int(impossible.sum())
+
+    if what == "log_proba":
+        _warn_of_impossible(sum(map_chunks(normalise, row_chunks(*joint.shape, 2**16))))
+    return joint
 
 
 def _score_compiled(fit: Fit, source: Source, what: str) -> np.ndarray:
@@ -82,13 +102,17 @@ def _score_compiled(fit: Fit, source: Source, what: str) -> np.ndarray:
         return int(impossible), int(starved)
 
     impossible, starved = np.sum(list(map_chunks(run, _chunks(fit, source, on_cpu))), axis=0)
-    if impossible and what == "log_proba":
-        warn(
-            f"{impossible:,} of the rows are impossible in every class, and get the class prior. "
-            "Smoothing, such as Point(alpha=1), makes every row possible."
-        )
+    _warn_of_impossible(impossible if what == "log_proba" else 0)
     warn_of_few_draws(starved)
     return result
+
+
+def _warn_of_impossible(num_rows: int) -> None:
+    if num_rows:
+        warn(
+            f"{num_rows:,} of the rows are impossible in every class, and get the class prior. "
+            "Smoothing, such as Point(alpha=1), makes every row possible."
+        )
 
 
 def warn_of_few_draws(num_rows: int) -> None:
@@ -151,24 +175,30 @@ def host_chunks(fit: Fit, source: Source, per_cell: int) -> list[slice]:
 
 
 def _cells_in_a_row(fit: Fit, source: Source) -> float:
-    def width(group: Group) -> float:
-        stored = group.first.sparse and source.num_rows and not fit.is_drawn(group)
-        return source.row_lengths(group).mean() if stored else group.width
+    return sum(_cells(fit, group, source) for group in fit.groups)
 
-    return sum(map(width, fit.groups))
+
+def _cells(fit: Fit, group: Group, source: Source) -> float:
+    stored = group.first.sparse and source.num_rows and not fit.is_drawn(group)
+    return source.row_lengths(group).mean() if stored else group.width
 
 
 def joint_on_host(
     fit: Fit, source: Source, predictor: Predictor | None = None
 ) -> Float[np.ndarray, "rows classes"]:
-    """The joint with nothing compiled, for the many small closed-form fits of a comparison."""
+    """The joint of a closed-form fit, with nothing compiled."""
     readers = [source.reader(group) for group in fit.groups]
     predictor = predictor or fit.predictor
-    result = np.tile(predictor._log_prior, (source.num_rows, 1))
+    result = np.empty((source.num_rows, fit.num_classes))
 
     def run(rows: slice) -> None:
-        for density, read in zip(predictor._densities, readers, strict=True):
-            result[rows] += density.on_host(read(rows))
+        terms = (
+            density.on_host(read(rows)) for density, read in zip(predictor._densities, readers, strict=True)
+        )
+        result[rows] = sum(terms, predictor._log_prior)
 
-    each_chunk(run, host_chunks(fit, source, fit.num_classes))
+    # A product with tokens holds no term for each entry and class.
+    tokens = sum(_cells(fit, g, source) for g in fit.groups if isinstance(g.family, TokenFamily))
+    width = 2 * tokens + (_cells_in_a_row(fit, source) - tokens + 1) * fit.num_classes
+    each_chunk(run, row_chunks(source.num_rows, width, 2**20))
     return result

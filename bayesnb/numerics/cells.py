@@ -81,6 +81,19 @@ def subtract(x: Array, centre: TwoFloats) -> Array:
     return (x - centre.high) - centre.low
 
 
+def take_rows(x: Array, rows: slice | np.ndarray) -> Array:
+    """`x[rows]`. For a run of CSR rows it skips SciPy's test of every entry's column."""
+    if not (scipy.sparse.issparse(x) and isinstance(rows, slice)):
+        return x[rows]
+    start, stop, _ = rows.indices(x.shape[0])
+    pointers = x.indptr[start : stop + 1]
+    entries = slice(pointers[0], pointers[-1])
+    values = x.data[entries].astype(float)
+    return scipy.sparse.csr_array(
+        (values, x.indices[entries], pointers - pointers[0]), (stop - start, x.shape[1])
+    )
+
+
 def entry_rows(x: scipy.sparse.csr_array) -> np.ndarray:
     """The row of each stored entry."""
     return np.repeat(np.arange(x.shape[0]), np.diff(x.indptr))
