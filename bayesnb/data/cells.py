@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from bayesnb.blocks import Block, Group, compact, selector
+from bayesnb.blocks import Block, Group, selector
 from bayesnb.data.labels import factorize, positions_of
 from bayesnb.data.table import Table
 from bayesnb.data.tokens import count_tokens, into_vocabulary
@@ -92,7 +92,7 @@ class Cells:
         levels = [block.family.levels for block in group.blocks]  # type: ignore[attr-defined]
         counting = tuple(range(len(levels[0])))
         if self.largest_code(group.columns) < len(counting) and all(own == counting for own in levels):
-            columns = selector(compact([self.table.positions[j] for j in group.columns]))
+            columns = selector(self.table.places(group.columns))
             return lambda rows: self.table.data[rows][:, columns]  # the cells are their own codes
         codes = np.empty((group.width, self.num_rows), np.min_scalar_type(-len(levels[0]) - 1))
         for out, j, own in zip(codes, group.columns, levels, strict=True):
@@ -114,7 +114,7 @@ class Cells:
         return self._matrices[block]
 
     def _numbers(self, columns: Sequence[int]) -> Reader:
-        data, positions = self.table.data, compact([self.table.positions[j] for j in columns])
+        data, positions = self.table.data, self.table.places(columns)
         chosen = selector(positions)
         if not isinstance(data, pd.DataFrame):
             whole = positions == range(data.shape[1])
@@ -161,7 +161,7 @@ def _largest_code(table: Table, columns: Sequence[int]) -> float:
         return np.inf
     # Seen as unsigned, a negative value is a huge one, so a single pass finds both.
     unsigned = data.view(f"u{data.itemsize}")
-    chosen = selector(compact([table.positions[j] for j in columns]))
+    chosen = selector(table.places(columns))
     chunks = row_chunks(len(data), len(columns), 2**21)
     high = int(max(map_chunks(lambda rows: unsigned[rows, chosen].max(), chunks)))
     return high if high <= np.iinfo(data.dtype).max else np.inf

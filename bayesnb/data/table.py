@@ -49,8 +49,13 @@ class Table:
     def choose(self, columns: Sequence[int]) -> "Table":
         if not len(columns):
             return replace(self, positions=(), names=self.names[:0])
-        positions = compact([self.positions[j] for j in columns])
-        return replace(self, positions=positions, names=self.names[selector(columns)])
+        return replace(self, positions=self.places(columns), names=self.names[selector(columns)])
+
+    def places(self, columns: Sequence[int]) -> Sequence[int]:
+        """Where these columns are in `data`."""
+        if isinstance(columns, range) and isinstance(self.positions, range):
+            return self.positions[columns.start : columns.stop]
+        return compact([self.positions[j] for j in columns])
 
     def find(self, names: Sequence[Any], role: str) -> list[int]:
         place = {name: j for j, name in enumerate(self.names.tolist())}

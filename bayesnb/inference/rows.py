@@ -59,4 +59,4 @@ class Rows:
         # A chunk's cells must outnumber its statistics, or adding those up would take the time.
         size = self.num_classes * group.width * getattr(group.family, "_num_levels", 1)
         width = self.source.row_lengths(group).mean() if group.first.sparse else group.width
-        return reduce(operator.add, map_chunks(of_chunk, row_chunks(len(self.y), width, max(2**18, size))))
+        return reduce(operator.add, map_chunks(of_chunk, row_chunks(len(self.y), width, max(2**20, size))))
