@@ -83,16 +83,16 @@ def family_by_dtype(table: Table, column: int) -> Family:
     """Numbers are `Gaussian`; strings, categoricals and booleans are `Categorical`."""
     if not isinstance(table.data, pd.DataFrame):
         return Categorical() if table.data.dtype == bool else Gaussian()
-    values = table.column(column)
-    kind = pd.api.types.infer_dtype(values) if values.dtype == object else ""
-    if values.dtype.kind in "mMc" or kind in ("date", "datetime", "time", "timedelta", "complex"):
+    dtype = table.dtypes[table.positions[column]]
+    kind = pd.api.types.infer_dtype(table.column(column)) if pd.api.types.is_object_dtype(dtype) else ""
+    if dtype.kind in "mMc" or kind in ("date", "datetime", "time", "timedelta", "complex"):
         name = quote(table.names[column])
         raise TypeError(
-            f"Column {name} holds {kind or values.dtype} values, for which there is no default family. "
+            f"Column {name} holds {kind or dtype} values, for which there is no default family. "
             "Turn it into numbers or levels, such as the month, or leave it out with "
             f"families={{{name}: None}}."
         )
-    return Gaussian() if values.dtype.kind in "iuf" or kind in NUMBERS else Categorical()
+    return Gaussian() if dtype.kind in "iuf" or kind in NUMBERS else Categorical()
 
 
 def with_data(block: Block, cells: Cells, weight: np.ndarray | None) -> Block:

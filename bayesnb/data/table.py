@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,11 @@ class Table:
     @property
     def sparse(self) -> bool:
         return scipy.sparse.issparse(self.data)
+
+    @cached_property
+    def dtypes(self) -> list[Any]:
+        """Those of all a DataFrame's columns."""
+        return self.data.dtypes.tolist()
 
     def __len__(self) -> int:
         return len(self.index)

@@ -1,6 +1,6 @@
 """Run a fit's predictor over a table: in padded chunks through compiled code, or on the host."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -27,23 +27,22 @@ FEW_TERMS = 10**7  # NumPy adds up this many in less time than a compile takes
 Chunk = tuple[slice | np.ndarray, int]  # some rows, and the size to which they are padded
 
 
-def _scores(predictor: Predictor, parts: Sequence[Any]) -> dict[str, Array]:
+def _scores(what: str, predictor: Predictor, parts: Sequence[Any]) -> dict[str, Array]:
+    """The result, and what tells of impossible rows and of rows that few draws explain."""
+    if what == "log_density":
+        return {what: predictor.log_density(Encoded(parts=tuple(parts)))}
     joint = predictor.joint_log_proba(Encoded(parts=tuple(parts)))
-    scores = {"joint": joint, "log_proba": predictor._normalise(joint), "best": joint.max(-1)}
+    scores = {what: joint} if what == "joint" else {what: predictor._normalise(joint), "best": joint.max(-1)}
     return scores | ({"draws": predictor._effective_draws(parts)} if predictor._log_prior.ndim == 2 else {})
 
 
-def _log_density(predictor: Predictor, parts: Sequence[Any]) -> dict[str, Array]:
-    return {"log_density": predictor.log_density(Encoded(parts=tuple(parts)))}
-
-
 @partial(jax.jit, static_argnums=(0, 1), compiler_options={"xla_cpu_prefer_vector_width": 512})
-def _compiled(function: Callable[..., Any], tiles: int, predictor: Predictor, parts: Sequence[Any]) -> Any:
-    """`function` on one chunk. On a CPU it goes a tile at a time, so that its temporaries stay in cache."""
+def _compiled(what: str, tiles: int, predictor: Predictor, parts: Sequence[Any]) -> Any:
+    """One chunk's scores. On a CPU it goes a tile at a time, so that its temporaries stay in cache."""
     if tiles == 1:
-        return function(predictor, parts)
+        return _scores(what, predictor, parts)
     tiled = jax.tree.map(lambda leaf: leaf.reshape(tiles, -1, leaf.shape[-1]), parts)
-    results = jax.lax.map(partial(function, predictor), tiled)
+    results = jax.lax.map(partial(_scores, what, predictor), tiled)
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), results)
 
 
@@ -95,14 +94,14 @@ def _score_compiled(fit: Fit, source: Source, what: str) -> np.ndarray:
             _padded(x, size, isinstance(d, DirichletTokens))
             for x, d in zip(cells, fit.densities, strict=True)
         ]
-        scores = _compiled(_log_density if what == "log_density" else _scores, tiles, predictor, parts)
+        scores = _compiled(what, tiles, predictor, parts)
         result[rows] = np.asarray(scores[what])[:count]
         impossible = np.isneginf(np.asarray(scores.get("best", [0.0]))[:count]).sum()
         starved = (np.asarray(scores.get("draws", [np.inf]))[:count] < FEW_DRAWS).sum()
         return int(impossible), int(starved)
 
     impossible, starved = np.sum(list(map_chunks(run, _chunks(fit, source, on_cpu))), axis=0)
-    _warn_of_impossible(impossible if what == "log_proba" else 0)
+    _warn_of_impossible(impossible)
     warn_of_few_draws(starved)
     return result
 
@@ -126,7 +125,7 @@ def warn_of_few_draws(num_rows: int) -> None:
 def _chunks(fit: Fit, source: Source, on_cpu: bool) -> list[Chunk]:
     """Chunks of a few sizes only, since every new shape compiles."""
     num_rows, cells = source.num_rows, 2**20 if on_cpu else 2**24
-    sizes = [size for size in (65536, 4096, 512) if size < 4 * num_rows and (size < 65536 or not on_cpu)]
+    sizes = [size for size in (65536, 8192, 2048, 512) if size < 2 * num_rows and (size < 65536 or not on_cpu)]
     sizes += [128, 8] if num_rows > 8 else [8]
     sparse = [group for group in fit.groups if group.first.sparse]
     # Draws hold a value for each class, and read a sparse block as dense.
