@@ -79,7 +79,7 @@ class Table:
         """
         survey = self._survey()
         try:
-            return consume(_read_ahead(self._while_settled(survey)))
+            return consume(self._while_settled(survey))
         except _Unsettled:
             self._finish(survey)
             return consume(frame for frame, _ in self.chunks())
@@ -203,7 +203,7 @@ def _gathered(batches: Iterator[tuple[pa.RecordBatch, float]]) -> Iterator[tuple
 
 
 def _read_ahead(items: Iterator[Result]) -> Iterator[Result]:
-    """Make the next chunk in a second thread while this one is being used."""
+    """Parse the next chunk in a second thread while this one is being used."""
     with ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:
