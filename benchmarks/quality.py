@@ -1,6 +1,6 @@
 """How good the probabilities are, table by table, beside other software.
 
-    python benchmarks/quality.py DATA_FOLDER [all] [50] [disturbed] [text] [bundled]
+    python -m benchmarks.quality DATA_FOLDER [all] [50] [disturbed] [text] [bundled]
 
 The folder holds `tables/`, `text/` and `reference/peer_scores.csv`. The peers were scored in the same
 way: at most 5,000 rows, five stratified folds, natural log loss clipped at 1e-15. The exit status is 1

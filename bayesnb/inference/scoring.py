@@ -125,7 +125,9 @@ def warn_of_few_draws(num_rows: int) -> None:
 def _chunks(fit: Fit, source: Source, on_cpu: bool) -> list[Chunk]:
     """Chunks of a few sizes only, since every new shape compiles."""
     num_rows, cells = source.num_rows, 2**20 if on_cpu else 2**24
-    sizes = [size for size in (65536, 8192, 2048, 512) if size < 2 * num_rows and (size < 65536 or not on_cpu)]
+    sizes = [
+        size for size in (65536, 8192, 2048, 512) if size < 2 * num_rows and (size < 65536 or not on_cpu)
+    ]
     sizes += [128, 8] if num_rows > 8 else [8]
     sparse = [group for group in fit.groups if group.first.sparse]
     # Draws hold a value for each class, and read a sparse block as dense.
