@@ -6,7 +6,8 @@
     scale[c] ~ LogNormal(log within, 0.25)
     x        ~ Normal(loc[y], scale[y])
 
-RESULT
+On `problem` it is far better than the point fit, but gains little on the default posterior, whose pooled
+prior already shares strength. In one split of five it loses to that. docs/extending.md has figures.
 """
 
 import jax.numpy as jnp

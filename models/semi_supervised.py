@@ -5,7 +5,9 @@
     y        ~ Categorical(class_probs)  observed where there is a label, and summed out elsewhere
     x        ~ Normal(loc[y], scale[y])
 
-RESULT
+On `problem` it is far better than the point fit. Against the posterior it wins in three splits of five, and
+loses so badly in one that its mean is worse. The many rows without a label outvote the few with one, so
+where the Gaussian shape is wrong the classes can drift to other clusters. docs/extending.md has figures.
 """
 
 import jax.numpy as jnp
