@@ -45,8 +45,11 @@ class ClassPrior:
         self, y: np.ndarray, taken: Float[np.ndarray, "rows 1"]
     ) -> Float[np.ndarray, "rows classes"]:
         """Log class probabilities without `taken` of each row."""
-        own = np.arange(len(self.values)) == y[:, None]
-        return log(dirichlet.mean(self.values - own * (0 if self.fixed else taken)))
+        taken = 0 * taken if self.fixed else taken
+        total = log(self.values.sum() - taken)
+        result = log(self.values) - total
+        result[np.arange(len(y)), y] = (log(self.values[y, None] - taken) - total)[:, 0]
+        return result
 
     def draw(self, rng: np.random.Generator, draws: int) -> Float[np.ndarray, "draws classes"]:
         size = (draws, len(self.values))

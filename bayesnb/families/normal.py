@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -153,12 +154,18 @@ class NormalFamily(Conjugate):
         strength, df = (before - taken).clip(1e-100), (self.scale_strength[of] - taken).clip(1e-100)
         reach = before / strength / squares
         constant = log_rising(df / 2, 0.5) - (np.log(np.pi * squares) + np.log1p(1 / strength)) / 2
-        squared = (x - self.loc[of].take(y, axis=0)) ** 2
-        terms = np.log(np.maximum(1 - (taken * reach).take(y, axis=0) * squared, np.finfo(float).eps))
-        terms *= (df / 2).take(y, axis=0)
-        terms += constant.take(y, axis=0)
-        if not whole:
-            terms -= (df + 1) / 2 * np.log1p(reach * (before / (strength + 1) - taken) * squared)
+        # Fresh memory costs more than the arithmetic, so two arrays serve throughout.
+        terms, own = (
+            np.empty(x.shape),
+            partial(np.take, indices=y, axis=0, out=np.empty(x.shape), mode="clip"),
+        )
+        np.square(np.subtract(x, own(self.loc[of]), out=terms), out=terms)
+        second = 0 if whole else (df + 1) / 2 * np.log1p(reach * (before / (strength + 1) - taken) * terms)
+        terms *= own(-taken * reach)
+        terms += 1
+        np.log(terms.clip(np.finfo(float).eps, out=terms), out=terms)
+        terms *= own(df / 2)
+        terms += own(constant - second)
         terms += self._log_jacobian(x)
         terms[np.isnan(x)] = 0
         return terms

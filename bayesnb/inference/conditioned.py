@@ -6,12 +6,14 @@ of the resulting probabilities is the predictive exactly; that of plain posterio
 """
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jaxtyping import Float
 from scipy import special
+from threadpoolctl import threadpool_limits
 
 from bayesnb.blocks import Group
 from bayesnb.densities.sparse import damper
@@ -62,7 +64,8 @@ def map_conditioned(
             effective = np.minimum(effective, counting[np.arange(len(chosen)), proba[rows].argmax(1)])
         return reduce(rows, _below_best(score, proba[rows])), int((effective < FEW_DRAWS).sum())
 
-    results = list(map_chunks(run, chunks))
+    with threadpool_limits(1, "blas") if len(chunks) > 1 else nullcontext():  # the chunks fill the cores
+        results = list(map_chunks(run, chunks))
     warn_of_few_draws(sum(starved for _, starved in results))
     return [result for result, _ in results]
 

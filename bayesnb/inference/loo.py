@@ -53,5 +53,5 @@ def leave_one_out(
     widths = [
         rows.source.row_lengths(g).mean() if t else g.width for g, t in zip(fit.groups, tokens, strict=True)
     ]
-    each_chunk(run, row_chunks(len(rows.y), sum(widths), 2**17))
+    each_chunk(run, row_chunks(len(rows.y), sum(widths), 2**18))
     return result
