@@ -47,7 +47,8 @@ def leave_one_out(
         evidence = joint[chunk] - np.nan_to_num(fit.predictor._log_prior, neginf=0)
         terms = zip(fit.groups, readers, strict=True)
         evidence[own] = sum(own_class_terms(g, read(chunk), y, taken[chunk]) @ g.weights for g, read in terms)
-        result[chunk] = special.log_softmax(score + evidence, axis=1)[own]
+        # NumPy is slow to reduce a short last axis, so the classes go first in memory.
+        result[chunk] = special.log_softmax(np.add(score, evidence, order="F"), axis=1)[own]
 
     tokens = [isinstance(group.family, TokenFamily) for group in fit.groups]
     widths = [
