@@ -1,5 +1,6 @@
 site_name: bayesnb
 use_directory_urls: false
+exclude_docs: "*.py*"
 theme:
   name: readthedocs
   highlightjs: false
@@ -10,6 +11,7 @@ plugins:
         python:
           paths: [.]
           options:
+            extensions: [docs/fence_examples.py]
             heading_level: 3
             show_root_heading: true
             show_source: false

@@ -77,7 +77,8 @@ def _score_on_host(fit: Fit, source: Source, what: str) -> np.ndarray:
         return int(impossible.sum())
 
     if what == "log_proba":
-        _warn_of_impossible(sum(map_chunks(normalise, row_chunks(*joint.shape, 2**16))))
+        by_chunk = map_chunks(normalise, row_chunks(source.num_rows, fit.num_classes, 2**16))
+        _warn_of_impossible(sum(by_chunk))
     return joint
 
 
