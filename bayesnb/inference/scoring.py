@@ -54,13 +54,15 @@ def score(fit: Fit, source: Source, what: str) -> np.ndarray:
 def _is_faster_on_host(fit: Fit, source: Source) -> bool:
     if fit.samples is not None or any(map(fit.is_drawn, fit.groups)):
         return False
-    # Each calibrated fit has a shape of its own, so the compiled code would seldom be used again.
-    if fit.calibration and source.num_rows * _cells_in_a_row(fit, source) * fit.num_classes < FEW_TERMS:
-        return True
-    # SciPy's sparse product needs no padding. Under a posterior, it needs counts that recur.
     tokens = [group for group in fit.groups if isinstance(group.family, TokenFamily)]
-    whole = (not (source.reader(group)(slice(32)).data % 1).any() for group in tokens)
-    return bool(tokens) and jax.default_backend() == "cpu" and (fit.is_point or all(whole))
+    cells = _cells_in_a_row(fit, source)
+    # A calibrated fit, or a batch of texts, has a shape of its own, so compiled code is seldom used again.
+    if (fit.calibration or tokens) and source.num_rows * cells * fit.num_classes < FEW_TERMS:
+        return True
+    if not tokens or 2 * _tokens_in_a_row(fit, source) < cells or jax.default_backend() != "cpu":
+        return False
+    # SciPy's sparse product needs no padding. Under a posterior, it needs counts that recur.
+    return fit.is_point or not any((source.reader(group)(slice(32)).data % 1).any() for group in tokens)
 
 
 def _score_on_host(fit: Fit, source: Source, what: str) -> np.ndarray:
@@ -180,6 +182,10 @@ def _cells_in_a_row(fit: Fit, source: Source) -> float:
     return sum(_cells(fit, group, source) for group in fit.groups)
 
 
+def _tokens_in_a_row(fit: Fit, source: Source) -> float:
+    return sum(_cells(fit, group, source) for group in fit.groups if isinstance(group.family, TokenFamily))
+
+
 def _cells(fit: Fit, group: Group, source: Source) -> float:
     stored = group.first.sparse and source.num_rows and not fit.is_drawn(group)
     return source.row_lengths(group).mean() if stored else group.width
@@ -200,7 +206,7 @@ def joint_on_host(
         result[rows] = sum(terms, predictor._log_prior)
 
     # A product with tokens holds no term for each entry and class.
-    tokens = sum(_cells(fit, g, source) for g in fit.groups if isinstance(g.family, TokenFamily))
+    tokens = _tokens_in_a_row(fit, source)
     width = 2 * tokens + (_cells_in_a_row(fit, source) - tokens + 1) * fit.num_classes
     each_chunk(run, row_chunks(source.num_rows, width, 2**20))
     return result

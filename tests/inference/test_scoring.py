@@ -28,7 +28,9 @@ def test_a_tight_class_far_from_the_others_keeps_its_variance():
 
 
 @pytest.mark.parametrize("unit", [1, 0.37], ids=["whole", "fractional"])
-def test_counts_are_dirichlet_multinomial(unit):
+@pytest.mark.parametrize("few_terms", [0, 10**7], ids=["as if large", "small"])
+def test_counts_are_dirichlet_multinomial(unit, few_terms, monkeypatch):
+    monkeypatch.setattr("bayesnb.inference.scoring.FEW_TERMS", few_terms)
     rng, y = np.random.default_rng(0), np.arange(300) % 2
     x = rng.poisson(rng.gamma(0.5, size=(2, 12))[y]) * unit
     x[5] = 0
