@@ -54,7 +54,7 @@ def explain(
             whole[len(names)] = _less(joint[chunk], explained)
         yield from ((place, rows, blank, values) for place, values in whole.items())
 
-    chunks = map_chunks(lambda chunk: list(terms_of(chunk)), host_chunks(fit, source, fit.num_classes))
+    chunks = map_chunks(lambda chunk: list(terms_of(chunk)), host_chunks(fit, source))
     parts = [(np.full(len(terms[1]), terms[0]), *terms[1:]) for chunk in chunks for terms in chunk]
     places, rows, labels, values = map(np.concatenate, zip(*parts, strict=True))
     order, blocks = np.lexsort((places, rows)), np.fromiter([*names, SHARED, PRIOR], object)

@@ -117,10 +117,9 @@ class Cells:
         data, positions = self.table.data, self.table.places(columns)
         chosen = selector(positions)
         if not isinstance(data, pd.DataFrame):
-            whole = positions == range(data.shape[1])
-            return lambda rows: (take_rows(data, rows) if whole else data[rows][:, chosen]).astype(
-                float, copy=False
-            )
+            if positions == range(data.shape[1]):
+                return lambda rows: take_rows(data, rows, float)
+            return lambda rows: data[rows][:, chosen].astype(float, copy=False)
         if all(dtype.kind in "biuf" for dtype in data.dtypes.to_numpy()[chosen]):
             return lambda rows: data.iloc[rows].iloc[:, chosen].to_numpy(float, na_value=np.nan)
         converted = [_as_numbers(self.table.column(j), self.table.names[j]) for j in columns]

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from bayesnb.data.cells import Cells
 from bayesnb.data.labels import Training, check_is_classification, read_training
@@ -129,13 +128,8 @@ class Trial:
 
 def _proba(fit: Fit, cells: Cells) -> np.ndarray:
     """`Model.predict_proba`. Each fold has its own shapes, so a closed form is not worth compiling."""
-    if any(map(fit.is_drawn, fit.groups)):
-        return np.exp(scoring.score(fit, cells, "log_proba"))
-    joint = scoring.joint_on_host(fit, cells)
-    if (impossible := np.isneginf(joint.max(1))).any():
-        joint[impossible] = fit.predictor._log_prior
-        warn("Some test rows are impossible in every class, and get the class prior. Try Point(alpha=1).")
-    return special.softmax(joint, axis=1)
+    score = scoring.score if any(map(fit.is_drawn, fit.groups)) else scoring.score_on_host
+    return np.exp(score(fit, cells, "log_proba"))
 
 
 class EachWarningOnce:

@@ -155,10 +155,8 @@ class NormalFamily(Conjugate):
         reach = before / strength / squares
         constant = log_rising(df / 2, 0.5) - (np.log(np.pi * squares) + np.log1p(1 / strength)) / 2
         # Fresh memory costs more than the arithmetic, so two arrays serve throughout.
-        terms, own = (
-            np.empty(x.shape),
-            partial(np.take, indices=y, axis=0, out=np.empty(x.shape), mode="clip"),
-        )
+        terms = np.empty(x.shape)
+        own = partial(np.take, indices=y, axis=0, out=np.empty(x.shape), mode="clip")
         np.square(np.subtract(x, own(self.loc[of]), out=terms), out=terms)
         second = 0 if whole else (df + 1) / 2 * np.log1p(reach * (before / (strength + 1) - taken) * terms)
         terms *= own(-taken * reach)

@@ -19,7 +19,7 @@ from bayesnb.inference.rows import Source
 from bayesnb.messages import warn
 from bayesnb.numerics.cells import SparseRows, TwoFloats, padded_width
 from bayesnb.numerics.chunks import each_chunk, map_chunks, row_chunks
-from bayesnb.numerics.functions import Array
+from bayesnb.numerics.functions import Array, shift_to_best
 from bayesnb.predictor import Encoded, Predictor
 
 FEW_DRAWS = 20
@@ -48,11 +48,11 @@ def _compiled(what: str, tiles: int, predictor: Predictor, parts: Sequence[Any])
 
 def score(fit: Fit, source: Source, what: str) -> np.ndarray:
     """`what` is "joint", "log_proba" or "log_density", for every row."""
-    return (_score_on_host if _is_faster_on_host(fit, source) else _score_compiled)(fit, source, what)
+    return (score_on_host if _is_faster_on_host(fit, source) else _score_compiled)(fit, source, what)
 
 
 def _is_faster_on_host(fit: Fit, source: Source) -> bool:
-    if fit.samples is not None or any(map(fit.is_drawn, fit.groups)):
+    if any(map(fit.is_drawn, fit.groups)):
         return False
     tokens = [group for group in fit.groups if isinstance(group.family, TokenFamily)]
     cells = _cells_in_a_row(fit, source)
@@ -65,18 +65,17 @@ def _is_faster_on_host(fit: Fit, source: Source) -> bool:
     return fit.is_point or not any((source.reader(group)(slice(32)).data % 1).any() for group in tokens)
 
 
-def _score_on_host(fit: Fit, source: Source, what: str) -> np.ndarray:
+def score_on_host(fit: Fit, source: Source, what: str) -> np.ndarray:
+    """`score` for a closed-form fit, with nothing compiled."""
     if what == "log_density":
-        return special.logsumexp(joint_on_host(fit, source, fit.predictor._generative()), axis=1)
-    joint = joint_on_host(fit, source)
+        return special.logsumexp(_joint_on_host(fit, source, fit.predictor._generative()), axis=1)
+    joint = _joint_on_host(fit, source, fit.predictor)
 
     def normalise(rows: slice) -> int:
         scores = joint[rows].T.copy()  # NumPy is slow to reduce a short last axis
-        impossible = np.isneginf(scores).all(0)
-        scores[:, impossible] = fit.predictor._log_prior[:, None]
-        scores -= scores.max(0)
+        impossible = shift_to_best(scores, fit.predictor._log_prior[:, None])
         joint[rows] = (scores - np.log(np.exp(scores).sum(0))).T
-        return int(impossible.sum())
+        return impossible
 
     if what == "log_proba":
         by_chunk = map_chunks(normalise, row_chunks(source.num_rows, fit.num_classes, 2**16))
@@ -173,9 +172,9 @@ def encode(fit: Fit, source: Source) -> Encoded:
     return Encoded(parts=tuple(parts))
 
 
-def host_chunks(fit: Fit, source: Source, per_cell: int) -> list[slice]:
-    """Chunks for work on the host that holds `per_cell` numbers for each cell."""
-    return row_chunks(source.num_rows, _cells_in_a_row(fit, source) * per_cell, 2**20)
+def host_chunks(fit: Fit, source: Source) -> list[slice]:
+    """Chunks for work on the host that holds a number for each cell and class."""
+    return row_chunks(source.num_rows, _cells_in_a_row(fit, source) * fit.num_classes, 2**20)
 
 
 def _cells_in_a_row(fit: Fit, source: Source) -> float:
@@ -191,12 +190,8 @@ def _cells(fit: Fit, group: Group, source: Source) -> float:
     return source.row_lengths(group).mean() if stored else group.width
 
 
-def joint_on_host(
-    fit: Fit, source: Source, predictor: Predictor | None = None
-) -> Float[np.ndarray, "rows classes"]:
-    """The joint of a closed-form fit, with nothing compiled."""
+def _joint_on_host(fit: Fit, source: Source, predictor: Predictor) -> Float[np.ndarray, "rows classes"]:
     readers = [source.reader(group) for group in fit.groups]
-    predictor = predictor or fit.predictor
     result = np.empty((source.num_rows, fit.num_classes))
 
     def run(rows: slice) -> None:

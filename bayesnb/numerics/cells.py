@@ -81,17 +81,15 @@ def subtract(x: Array, centre: TwoFloats) -> Array:
     return (x - centre.high) - centre.low
 
 
-def take_rows(x: Array, rows: slice | np.ndarray) -> Array:
-    """`x[rows]`. For a run of CSR rows it skips SciPy's test of every entry's column."""
+def take_rows(x: Array, rows: slice | np.ndarray, dtype: type | None = None) -> Array:
+    """`x[rows]`, as `dtype` if given. For a run of CSR rows it skips SciPy's test of every entry's column."""
     if not (scipy.sparse.issparse(x) and isinstance(rows, slice)):
-        return x[rows]
+        return x[rows].astype(dtype or x.dtype, copy=False)
     start, stop, _ = rows.indices(x.shape[0])
-    pointers = x.indptr[start : stop + 1]
+    pointers, shape = x.indptr[start : stop + 1], (stop - start, x.shape[1])
     entries = slice(pointers[0], pointers[-1])
-    values = x.data[entries].astype(float)
-    return scipy.sparse.csr_array(
-        (values, x.indices[entries], pointers - pointers[0]), (stop - start, x.shape[1])
-    )
+    values = x.data[entries] if dtype is None else x.data[entries].astype(dtype)
+    return scipy.sparse.csr_array((values, x.indices[entries], pointers - pointers[0]), shape)
 
 
 def entry_rows(x: scipy.sparse.csr_array) -> np.ndarray:

@@ -70,6 +70,21 @@ def sum_by_class(values: Array, y: Array, weight: Array | None, num_classes: int
     return scipy.sparse.csc_array((entries, y, np.arange(len(y) + 1)), (num_classes, len(y))) @ values
 
 
+def shift_to_best(scores: np.ndarray, log_prior: np.ndarray) -> int:
+    """Make each row's greatest score 0, in place, in an array of (classes, rows).
+
+    Rows that no class can explain get the prior, and their number is returned.
+    """
+    best = scores.max(0)
+    impossible, certain = np.isneginf(best), np.isposinf(best)
+    if impossible.any() or certain.any():
+        scores[:, impossible] = log_prior
+        scores[:, certain] = np.where(np.isposinf(scores[:, certain]), 0, -np.inf)
+        best = scores.max(0)
+    scores -= best
+    return int(impossible.sum())
+
+
 def log_gamma_draws(rng: np.random.Generator, shape: Array, size: tuple[int, ...]) -> np.ndarray:
     """Logs of Gamma(shape, 1) draws. They stay finite where the draws themselves would underflow."""
     return np.log(rng.standard_gamma(shape + 1, size)) - rng.standard_exponential(size) / shape

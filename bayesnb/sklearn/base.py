@@ -12,15 +12,15 @@ from functools import reduce
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
-import scipy.sparse
 from jaxtyping import Float
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from bayesnb.families.statistics import Labelled
 from bayesnb.messages import quote, warn
+from bayesnb.numerics.cells import take_rows
 from bayesnb.numerics.chunks import CELLS, map_chunks, row_chunks
-from bayesnb.numerics.functions import Array
+from bayesnb.numerics.functions import Array, shift_to_best
 from bayesnb.sklearn.protocol import classes_of_batch, read_labels, read_weights
 
 Summed = TypeVar("Summed")
@@ -90,10 +90,10 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):
         log_prior, evidence = self._log_prior()[:, None], self._evidence(relative=finish is not None)
 
         def run(rows: slice) -> tuple[np.ndarray, int]:
-            scores = np.add(evidence(_cut(X, rows)).T, log_prior, order="C")
+            scores = np.add(evidence(take_rows(X, rows)).T, log_prior, order="C")
             if finish is None:
                 return scores.T, 0
-            impossible = _shift(scores, log_prior)
+            impossible = shift_to_best(scores, log_prior)
             return finish(scores).T, impossible
 
         parts, impossible = zip(*map_chunks(run, _chunks(X, len(log_prior))), strict=True)
@@ -113,7 +113,7 @@ def add_up(statistics: Callable[[Labelled], Summed], rows: Labelled, size: int) 
 
     def of_chunk(chunk: slice) -> Summed:
         weight = None if rows.weight is None else rows.weight[chunk]
-        return statistics(replace(rows, x=_cut(rows.x, chunk), y=rows.y[chunk], weight=weight))
+        return statistics(replace(rows, x=take_rows(rows.x, chunk), y=rows.y[chunk], weight=weight))
 
     return reduce(operator.add, map_chunks(of_chunk, _chunks(rows.x, 0, max(CELLS, size))))
 
@@ -132,29 +132,6 @@ def read_priors(given: Any, num_classes: int) -> Float[np.ndarray, " classes"]:
 
 def _chunks(x: Array, extra: int, cells: int = CELLS) -> list[slice]:
     return row_chunks(x.shape[0], x.size / x.shape[0] + extra, cells)
-
-
-def _cut(x: Array, rows: slice) -> Array:
-    if not scipy.sparse.issparse(x):
-        return x[rows]
-    if rows.stop - rows.start == x.shape[0]:
-        return x
-    pointers = x.indptr[rows.start : rows.stop + 1]
-    entries = slice(pointers[0], pointers[-1])  # `x[rows]` would test every entry's column, twice
-    shape = (len(pointers) - 1, x.shape[1])
-    return scipy.sparse.csr_array((x.data[entries], x.indices[entries], pointers - pointers[0]), shape)
-
-
-def _shift(scores: Scores, log_prior: np.ndarray) -> int:
-    """Make each row's greatest score 0, in place. Gives the number of rows that no class can explain."""
-    best = scores.max(0)
-    impossible, certain = np.isneginf(best), np.isposinf(best)
-    if impossible.any() or certain.any():
-        scores[:, impossible] = log_prior
-        scores[:, certain] = np.where(np.isposinf(scores[:, certain]), 0, -np.inf)
-        best = scores.max(0)
-    scores -= best
-    return int(impossible.sum())
 
 
 def _softmax(scores: Scores) -> Scores:
