@@ -8,6 +8,7 @@ import pytest
 import bayesnb as bnb
 
 TABLE = pd.DataFrame({"size": [0.0, 2, 3, 5], "colour": list("pqpq"), "kind": list("aabb")})
+GAMMA = bnb.Custom(dist.Gamma, priors={"concentration": 2, "rate": dist.LogNormal(0, 1)})
 
 
 def with_size(value):
@@ -36,6 +37,7 @@ def with_size(value):
         (with_size(0.5), "kind", {"families": {"size": bnb.Poisson()}}, "'size' holds 0.5.*whole numbers"),
         (with_size(-1), "kind", {"families": {"size": bnb.Exponential()}}, "'size' holds -1"),
         (with_size(0), "kind", {"families": {"size": bnb.LogNormal()}}, "'size' holds 0.*above 0"),
+        (with_size(-1), "kind", {"families": {"size": GAMMA}}, "'size' holds -1 in row 2.*Custom"),
         (TABLE, "kind", {"families": {"size": bnb.Bernoulli()}}, "'size' holds 2 in row 1.*0 and 1"),
         (TABLE.assign(size=pd.Timestamp(0)), "kind", {}, "'size' holds datetime.*leave it out"),
         (TABLE, "kind", {"families": {"colour": bnb.Categorical(levels=["p"])}}, "'colour' holds 'q'"),
