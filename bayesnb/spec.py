@@ -17,10 +17,10 @@ from bayesnb.families import Categorical, Family, Multinomial, Text
 from bayesnb.files.formats import open_source
 from bayesnb.files.options import ReadOptions
 from bayesnb.files.reading import Kind
-from bayesnb.files.source import Source
-from bayesnb.files.table import Table
-from bayesnb.files.wording import find_name, nearest, quoted
-from bayesnb.messages import warn
+from bayesnb.files.source import RawTable
+from bayesnb.files.table import TableReader
+from bayesnb.files.wording import find_name, nearest
+from bayesnb.messages import quote, warn
 from bayesnb.methods import METHODS, Method
 from bayesnb.model import Model, fit
 
@@ -97,17 +97,19 @@ class Roles:
         )
         for name in names:
             if self._taken.setdefault(name, role) != role:
-                raise ValueError(f"Column {quoted(name)} cannot be both {self._taken[name]} and {role}.")
+                raise ValueError(f"Column {quote(name)} cannot be both {self._taken[name]} and {role}.")
         return names
 
-    def table(self, source: Source, on_progress: Callable[[float], object] = lambda share: None) -> Table:
+    def table(
+        self, source: RawTable, on_progress: Callable[[float], object] = lambda share: None
+    ) -> TableReader:
         """The source's columns, read as their parts require."""
         given = {name: family for columns, family in self.families.items() for name in columns}
         kinds: dict[str, Kind | None] = {name: None for name in self._names if name not in self.ignored}
         kinds |= {name: kind_of(family) for name, family in given.items()}
         kinds |= dict.fromkeys(filter(None, (*self._numeric, self.weight)), Kind.NUMBER)
         kinds[self.target] = Kind.LABEL
-        return Table(source, self.spec.file, kinds, levels_of(given), on_progress)
+        return TableReader(source, self.spec.file, kinds, levels_of(given), on_progress)
 
     def arguments(self, frame: pd.DataFrame) -> dict[str, Any]:
         """The keyword arguments that `fit` and `compare` share."""
@@ -184,7 +186,7 @@ def load_spec(path: str | os.PathLike[str]) -> Spec:
 def _check_keys(entries: Iterable[str], known: Collection[str], where: str) -> None:
     for key in entries:
         if key not in known:
-            raise ValueError(f"Unknown key {quoted(key)} in {where}. {nearest(key, known)}")
+            raise ValueError(f"Unknown key {quote(key)} in {where}. {nearest(key, known)}")
 
 
 def _expect(key: str, value: Any, kind: Any, description: str) -> Any:

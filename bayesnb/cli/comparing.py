@@ -15,7 +15,7 @@ from bayesnb.cli.terminal import collected_warnings, print_table, progress_bar, 
 from bayesnb.families import Categorical, Family, Gaussian
 from bayesnb.files.output import check_output
 from bayesnb.files.reading import Kind
-from bayesnb.files.table import Table
+from bayesnb.files.table import TableReader
 from bayesnb.files.wording import find_name
 from bayesnb.methods import METHODS, Method, name_of
 from bayesnb.spec import Roles
@@ -76,7 +76,7 @@ def _methods(typed: str | None, from_spec: Method | None) -> dict[str, Any] | No
     return {name: own.get(name, name) for name in names}
 
 
-def _families(roles: Roles, table: Table) -> dict[str, Family]:
+def _families(roles: Roles, table: TableReader) -> dict[str, Family]:
     given = {name: family for names, family in roles.families.items() for name in names}
     return {
         name: given.get(name, Gaussian() if reading.kind is Kind.NUMBER else Categorical())

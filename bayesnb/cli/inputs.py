@@ -11,8 +11,8 @@ from bayesnb.cli.terminal import describe_families, say, say_notes
 from bayesnb.families import Categorical, Text
 from bayesnb.files.formats import STANDARD_INPUT, open_source
 from bayesnb.files.options import ReadOptions
-from bayesnb.files.source import Source
-from bayesnb.files.table import Table
+from bayesnb.files.source import RawTable
+from bayesnb.files.table import TableReader
 from bayesnb.files.wording import counted, folded
 from bayesnb.spec import Spec, load_spec
 
@@ -22,7 +22,7 @@ def display_name(path: Path) -> str:
 
 
 @contextmanager
-def opened(path: Path, options: ReadOptions, expected: Collection[str]) -> Iterator[Source]:
+def opened(path: Path, options: ReadOptions, expected: Collection[str]) -> Iterator[RawTable]:
     """The file's source. An error inside gets the file's name, after any note that may explain it."""
     notes: list[str] = []
     try:
@@ -60,7 +60,7 @@ def spec_from(flags: Mapping[str, Any]) -> Spec:
     )
 
 
-def say_what_was_read(path: Path, table: Table, families: Mapping[Any, Any], ending: str = "") -> None:
+def say_what_was_read(path: Path, table: TableReader, families: Mapping[Any, Any], ending: str = "") -> None:
     size = f"{counted(table.num_rows, 'row')}, {counted(len(table.source.names), 'column')}"
     say(f"Read {display_name(path)}: {size}, {counted(table.num_missing, 'missing cell')}.{ending}")
     say(describe_families(families))

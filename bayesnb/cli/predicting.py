@@ -19,9 +19,10 @@ from bayesnb.families import Categorical, Family
 from bayesnb.files.options import ReadOptions
 from bayesnb.files.output import check_output
 from bayesnb.files.reading import Kind
-from bayesnb.files.source import Source
-from bayesnb.files.table import Table
-from bayesnb.files.wording import find_name, listed, quoted
+from bayesnb.files.source import RawTable
+from bayesnb.files.table import TableReader
+from bayesnb.files.wording import find_name
+from bayesnb.messages import listing, quote
 from bayesnb.methods import Calibrated, Point
 from bayesnb.model import Model
 from bayesnb.options import check_share
@@ -119,16 +120,16 @@ def _check(model: Model, request: Request) -> None:
 
 
 def _by_schema(
-    source: Source,
+    source: RawTable,
     options: ReadOptions,
     schema: Mapping[Hashable, Family],
     on_progress: Callable[[float], object] = lambda share: None,
-) -> tuple[Table, dict[str, Hashable]]:
+) -> tuple[TableReader, dict[str, Hashable]]:
     """The table read as the model's columns, and the model's name for each of the file's."""
     if options.header is False and not options.names and len(source.names) == len(schema):
         names = dict(zip(source.names, schema, strict=True))
         if any(name != str(column) for name, column in names.items()):
-            source.notes.append(f"Read the columns, in order, as the model's {listed(schema)}.")
+            source.notes.append(f"Read the columns, in order, as the model's {listing(schema)}.")
     else:
         known = dict.fromkeys(source.names)
         names = {_needed(str(column), known): column for column in schema}
@@ -138,7 +139,7 @@ def _by_schema(
         )
     families = {name: schema[column] for name, column in names.items()}
     kinds = {name: kind_of(family) for name, family in families.items()}
-    return Table(source, options, kinds, levels_of(families), on_progress), names
+    return TableReader(source, options, kinds, levels_of(families), on_progress), names
 
 
 def _needed(column: str, names: Mapping[str, None]) -> str:
@@ -149,7 +150,7 @@ def _needed(column: str, names: Mapping[str, None]) -> str:
         raise ValueError(f"{error} The model needs that column: {remedy}.") from None
 
 
-def _shift_notes(source: Source, options: ReadOptions, model: Model) -> list[str]:
+def _shift_notes(source: RawTable, options: ReadOptions, model: Model) -> list[str]:
     """Without names, a file that lacks the training file's target has its later columns shifted."""
     numbered = options.header is False and not options.names and len(source.names) > len(model.schema)
     target = str(model.target)
@@ -184,10 +185,10 @@ def _read_costs(path: Path, model: Model) -> pd.DataFrame:
                 "A cost file has the true class in its first column, then a column for each action."
             )
         kinds = {first: Kind.LEVEL} | dict.fromkeys(actions, Kind.NUMBER)
-        table = Table(source, options, kinds, {first: model.classes.tolist()})
+        table = TableReader(source, options, kinds, {first: model.classes.tolist()})
         costs = table.read().set_index(first)
         if absent := [label for label in model.classes if label not in costs.index]:
-            raise ValueError(f"Column {quoted(first)} must list every class, but lacks {listed(absent)}.")
+            raise ValueError(f"Column {quote(first)} must list every class, but lacks {listing(absent)}.")
         read_cost(costs, tuple(model.classes))  # so that a fault is blamed on this file
     say_notes(table.notes)
     # Ties between actions that are classes go by the order of the labels, so these keep their type.

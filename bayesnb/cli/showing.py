@@ -7,7 +7,8 @@ import pandas as pd
 import bayesnb as bnb
 from bayesnb.cli.outputs import csv_output
 from bayesnb.cli.terminal import describe_families, print_table, printable, say
-from bayesnb.files.wording import counted, listed, quoted
+from bayesnb.files.wording import counted
+from bayesnb.messages import listing, quote
 
 _MOST_ROWS = 500
 
@@ -21,9 +22,9 @@ def run(path: Path, as_csv: bool, raw: bool) -> None:
         with csv_output(None, raw) as writer:
             writer.write(summary)
         return
-    target = "" if model.target is None else f"Target {quoted(model.target)}, "
+    target = "" if model.target is None else f"Target {quote(model.target)}, "
     print(f"Method: {printable(model.method)}")
-    print(f"{target}{counted(len(model.classes), 'class', 'classes')}: {listed(model.classes, 50)}.")
+    print(f"{target}{counted(len(model.classes), 'class', 'classes')}: {listing(model.classes, 50)}.")
     print(describe_families(model.schema), end="\n\n")
     rows = [[_cell(value) for value in row] for row in summary.head(_MOST_ROWS).itertuples(index=False)]
     print_table(summary.columns, rows, num_labels=sum(dtype.kind != "f" for dtype in summary.dtypes))

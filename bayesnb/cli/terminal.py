@@ -13,7 +13,7 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemaining
 from rich.table import Column, Table
 from rich.text import Text
 
-from bayesnb.files.wording import listed
+from bayesnb.messages import BayesNBWarning, listing
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _NAMES_PER_FAMILY = 60
@@ -48,8 +48,6 @@ def report_error(error: Exception) -> None:
 @contextmanager
 def collected_warnings() -> Iterator[list[str]]:
     """A list that takes the warnings raised inside, so that they can be shown as notes."""
-    from bayesnb.messages import BayesNBWarning
-
     messages: list[str] = []
     with warnings.catch_warnings():
         warnings.simplefilter("always", BayesNBWarning)
@@ -76,7 +74,7 @@ def describe_families(families: Mapping[object, object]) -> str:
     for name, family in families.items():
         columns[type(family).__name__].append(name)
     return (
-        "; ".join(f"{family}: {listed(names, _NAMES_PER_FAMILY)}" for family, names in columns.items()) + "."
+        "; ".join(f"{family}: {listing(names, _NAMES_PER_FAMILY)}" for family, names in columns.items()) + "."
     )
 
 

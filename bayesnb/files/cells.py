@@ -55,7 +55,7 @@ class Marks:
         return cls(among_levels, (among_levels | _NUMBER_MARKS) - kept, given)
 
 
-class Cells:
+class ColumnChunk:
     """Views of an Arrow array, each computed at most once and only if asked for."""
 
     def __init__(self, raw: pa.Array, marks: Marks) -> None:

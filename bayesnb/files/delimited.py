@@ -13,11 +13,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from bayesnb.files.header import HEAD_ROWS, find_layout
+from bayesnb.files.header import HEAD_ROWS, find_header
 from bayesnb.files.options import DELIMITER_NAMES, QUOTE_NAMES, ReadOptions
-from bayesnb.files.source import Source, batches_of_rows
+from bayesnb.files.source import RawTable, batches_of_rows
 from bayesnb.files.text import TextFile, detect_encoding
-from bayesnb.files.wording import counted, folded, quoted
+from bayesnb.files.wording import counted, folded
+from bayesnb.messages import quote
 
 MAX_ROW_BYTES = 2**20
 _SAMPLE_CHARACTERS = 32_000
@@ -53,11 +54,11 @@ class _Dialect:
 
     def __str__(self) -> str:
         names = {value: name for name, value in (DELIMITER_NAMES | QUOTE_NAMES).items() if name.isalpha()}
-        delimiter, quote = (names.get(value, repr(value)) for value in (self.delimiter, self.quote))
-        return f"--delimiter {delimiter} --quote {quote}"
+        delimiter, mark = (names.get(value, repr(value)) for value in (self.delimiter, self.quote))
+        return f"--delimiter {delimiter} --quote {mark}"
 
 
-def open_delimited(path: Path, options: ReadOptions, expected: Collection[str]) -> Source:
+def open_delimited(path: Path, options: ReadOptions, expected: Collection[str]) -> RawTable:
     file, notes = detect_encoding(path, options.encoding)
     with file.open() as (text, _):
         for _line in islice(text, options.skip or 0):
@@ -70,26 +71,26 @@ def open_delimited(path: Path, options: ReadOptions, expected: Collection[str]) 
     with file.open() as (text, _):
         reader = dialect.reader(text)
         head = [(row, reader.line_num) for row in islice(reader, (options.skip or 0) + HEAD_ROWS)]
-    layout = find_layout([row for row, _ in head], options, expected)
-    notes += layout.notes + [_ESCAPE_NOTE] * bool(dialect.escape)
-    lines_above = head[layout.first_data_row - 1][1] if layout.first_data_row else 0
-    body = _Body(file, dialect, layout.names, lines_above, notes)
+    header = find_header([row for row, _ in head], options, expected)
+    notes += header.notes + [_ESCAPE_NOTE] * bool(dialect.escape)
+    lines_above = head[header.first_data_row - 1][1] if header.first_data_row else 0
+    body = _Body(file, dialect, header.names, lines_above, notes)
 
     # Arrow's parser is ten times faster, but knows neither runs of spaces nor a space before a quote.
     padded = dialect.delimiter == " " or bool(
         dialect.quote and f"{dialect.delimiter} {dialect.quote}" in sample
     )
     longest_row = max(sum(map(len, row)) + len(row) for row, _ in head)
-    return Source(
-        names=layout.names,
+    return RawTable(
+        names=header.names,
         batches=lambda: body.watch_quotes(body.padded_batches() if padded else body.batches(longest_row)),
         notes=notes,
-        unnamed=layout.unnamed,
+        unnamed=header.unnamed,
         semicolons=dialect.delimiter == ";",
     )
 
 
-def _dialect(sample: str, delimiter: str | None, quote: str | None) -> _Dialect:
+def _dialect(sample: str, delimiter: str | None, mark: str | None) -> _Dialect:
     """CleverCSV's reading of the sample, under the user's flags."""
     import clevercsv  # Slow to import, and of no use for the other formats.
 
@@ -99,8 +100,8 @@ def _dialect(sample: str, delimiter: str | None, quote: str | None) -> _Dialect:
     if found is None and given is None:
         raise ValueError("The separator between cells is unclear. Name it, such as --delimiter ';'.")
     delimiter = given or (found and found.delimiter) or DELIMITER_NAMES["none"]
-    if quote is not None:
-        return _Dialect(delimiter, QUOTE_NAMES.get(quote, quote), "")
+    if mark is not None:
+        return _Dialect(delimiter, QUOTE_NAMES.get(mark, mark), "")
     if found and found.quotechar in ('"', "'"):
         return _Dialect(delimiter, found.quotechar, "\\" if found.escapechar == "\\" else "")
     # CSV quotes a cell only when it has to, which may first happen below the sample. TSV never has to.
@@ -188,7 +189,7 @@ class _Body:
             elif not self.dialect.is_blank("".join(row)):
                 raise ValueError(
                     f"Line {line} has {counted(len(row), 'cell')} where the table has {len(self.names)} "
-                    f"columns: {quoted(self.dialect.delimiter.join(row))}. Mend that line, or correct the "
+                    f"columns: {quote(self.dialect.delimiter.join(row))}. Mend that line, or correct the "
                     f"layout with --skip N or the flags that the file was read with: {self.dialect}."
                 )
 

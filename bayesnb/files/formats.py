@@ -1,4 +1,4 @@
-"""Opening a file of any format as a `Source`."""
+"""Opening a file of any format as a `RawTable`."""
 
 from __future__ import annotations
 
@@ -18,11 +18,12 @@ import pyarrow.parquet
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from bayesnb.files.delimited import open_delimited
-from bayesnb.files.header import HEAD_ROWS, find_layout, name_columns
+from bayesnb.files.header import HEAD_ROWS, find_header, name_columns
 from bayesnb.files.options import ReadOptions
-from bayesnb.files.source import Source, batches_of_rows, rows_per_batch
+from bayesnb.files.source import RawTable, batches_of_rows, rows_per_batch
 from bayesnb.files.text import detect_encoding
-from bayesnb.files.wording import find_name, listed, quoted
+from bayesnb.files.wording import find_name
+from bayesnb.messages import listing, quote
 
 STANDARD_INPUT = "-"
 _FORMAT_BY_SUFFIX = {
@@ -34,7 +35,7 @@ _OPAQUE = re.compile(r"(large_|fixed_size_)?(list|binary)|struct|map|extension")
 
 
 @contextmanager
-def open_source(path: Path, options: ReadOptions, expected: Collection[str] = ()) -> Iterator[Source]:
+def open_source(path: Path, options: ReadOptions, expected: Collection[str] = ()) -> Iterator[RawTable]:
     """Open a file, or standard input for `-`. `expected` are column names, which help to find the header."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     openers = {"csv": open_delimited, "excel": _open_excel, "parquet": _open_parquet, "arff": _open_arff}
@@ -62,7 +63,7 @@ def _rereadable(path: Path) -> Iterator[Path]:
             yield copy
 
 
-def _open_excel(path: Path, options: ReadOptions, expected: Collection[str]) -> Source:
+def _open_excel(path: Path, options: ReadOptions, expected: Collection[str]) -> RawTable:
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
             visible = [
@@ -78,17 +79,17 @@ def _open_excel(path: Path, options: ReadOptions, expected: Collection[str]) -> 
         ) from None
     rows = [[_as_text(cell) for cell in row] for row in sheet]
     has_choice = options.sheet is None and len(visible) > 1
-    notes = [f"Read sheet {quoted(name)}; --sheet picks another of {listed(visible)}."] if has_choice else []
+    notes = [f"Read sheet {quote(name)}; --sheet picks another of {listing(visible)}."] if has_choice else []
     try:
-        layout = find_layout(rows[: (options.skip or 0) + HEAD_ROWS], options, expected)
+        header = find_header(rows[: (options.skip or 0) + HEAD_ROWS], options, expected)
     except ValueError as error:
         raise ValueError(" ".join([str(error), *notes])) from None
-    batches = list(batches_of_rows(rows[layout.first_data_row :], layout.names))
-    return Source(
-        names=layout.names,
+    batches = list(batches_of_rows(rows[header.first_data_row :], header.names))
+    return RawTable(
+        names=header.names,
         batches=lambda: ((batch, (i + 1) / len(batches)) for i, batch in enumerate(batches)),
-        notes=notes + layout.notes,
-        unnamed=layout.unnamed,
+        notes=notes + header.notes,
+        unnamed=header.unnamed,
     )
 
 
@@ -101,7 +102,7 @@ def _as_text(cell: object) -> str:
     return str(cell).lower() if isinstance(cell, bool) else str(cell)
 
 
-def _open_parquet(path: Path, options: ReadOptions, expected: Collection[str]) -> Source:
+def _open_parquet(path: Path, options: ReadOptions, expected: Collection[str]) -> RawTable:
     try:
         schema = pyarrow.parquet.read_schema(path)
     except pa.ArrowInvalid as error:
@@ -119,8 +120,8 @@ def _open_parquet(path: Path, options: ReadOptions, expected: Collection[str]) -
                 columns = [_numbers_or_text(column) for column in batch.columns]
                 yield pa.record_batch(columns, names=names), done / file.metadata.num_rows
 
-    notes = [f"Left out {listed(opaque)}: cells that hold lists, records or bytes."] if opaque else []
-    return Source(names=names, batches=batches, notes=notes, unnamed=unnamed, typed=True)
+    notes = [f"Left out {listing(opaque)}: cells that hold lists, records or bytes."] if opaque else []
+    return RawTable(names=names, batches=batches, notes=notes, unnamed=unnamed, typed=True)
 
 
 def _numbers_or_text(column: pa.Array) -> pa.Array:
@@ -129,7 +130,7 @@ def _numbers_or_text(column: pa.Array) -> pa.Array:
     return column.cast(pa.float64() if pa.types.is_decimal(column.type) else pa.string())
 
 
-def _open_arff(path: Path, options: ReadOptions, expected: Collection[str]) -> Source:
+def _open_arff(path: Path, options: ReadOptions, expected: Collection[str]) -> RawTable:
     file, notes = detect_encoding(path, options.encoding)
     with file.open() as (text, _):
         content = "\n".join(line.rstrip("\r\n") for line in text)
@@ -157,6 +158,6 @@ def _open_arff(path: Path, options: ReadOptions, expected: Collection[str]) -> S
         if isinstance(declared, list)
     }
     batch = pa.record_batch(columns, names=names)
-    return Source(
+    return RawTable(
         names=names, batches=lambda: iter([(batch, 1.0)]), notes=notes, typed=True, declared_levels=levels
     )

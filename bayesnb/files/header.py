@@ -11,7 +11,8 @@ from statistics import median_high
 
 from bayesnb.files.cells import COMMA_NUMBER, POINT_NUMBER
 from bayesnb.files.options import MAX_COLUMNS, ReadOptions
-from bayesnb.files.wording import counted, folded, listed, quoted
+from bayesnb.files.wording import counted, folded
+from bayesnb.messages import listing, quote
 
 HEAD_ROWS = 100
 _NUMBER = re.compile(f"{POINT_NUMBER}|{COMMA_NUMBER}")
@@ -20,14 +21,14 @@ Row = Sequence[str]
 
 
 @dataclass(frozen=True)
-class Layout:
+class Header:
     names: list[str]
     unnamed: frozenset[str]
     first_data_row: int
     notes: list[str]
 
 
-def find_layout(head: Sequence[Row], options: ReadOptions, expected: Collection[str]) -> Layout:
+def find_header(head: Sequence[Row], options: ReadOptions, expected: Collection[str]) -> Header:
     """Lay out a table from its first rows. `expected` are names that the header should hold."""
     rows = {i: [cell.strip() for cell in row] for i, row in enumerate(head) if i >= (options.skip or 0)}
     rows = {i: row for i, row in rows.items() if any(row)}
@@ -50,7 +51,7 @@ def find_layout(head: Sequence[Row], options: ReadOptions, expected: Collection[
         header = _fit_header(rows[top], below)
         first_data_row = top + 1
     names, unnamed = name_columns(header, options)
-    return Layout(names, unnamed, first_data_row, notes)
+    return Header(names, unnamed, first_data_row, notes)
 
 
 def name_columns(header: Row, options: ReadOptions) -> tuple[list[str], frozenset[str]]:
@@ -69,7 +70,7 @@ def name_columns(header: Row, options: ReadOptions) -> tuple[list[str], frozense
     names = [stand_ins.get(i, name) for i, name in enumerate(given)]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise ValueError(
-            f"Duplicate column names: {listed(repeated)}. Rename them in the file or with --header --names "
+            f"Duplicate column names: {listing(repeated)}. Rename them in the file or with --header --names "
             "A,B,...; if the first row is data, pass --no-header."
         )
     return names, frozenset(stand_ins.values())
@@ -90,7 +91,7 @@ def _top_row(rows: dict[int, list[str]], wanted: set[str], has_header: bool) -> 
 def _title_notes(titles: list[list[str]]) -> list[str]:
     if not titles:
         return []
-    first = quoted(" ".join(filter(None, titles[0])))
+    first = quote(" ".join(filter(None, titles[0])))
     return [
         f"Skipped {counted(len(titles), 'row')} above the table, starting with {first}. "
         "--skip N sets how many rows to skip."
@@ -128,7 +129,7 @@ def _refuse_data_as_header(first: Row, below: Sequence[Row], wanted: set[str]) -
         return
     if data and 2 * len(data) >= len(cells):
         raise ValueError(
-            f"The first row looks like data, not column names: {listed(first)}. Pass --no-header "
+            f"The first row looks like data, not column names: {listing(first)}. Pass --no-header "
             "(columns are then named 1, 2, ...), or --header if these are the names."
         )
 
@@ -139,4 +140,4 @@ def _unused_header_notes(first: Row, below: Sequence[Row]) -> list[str]:
     repetitive = [column for column in columns if 4 * len(set(column)) <= len(column)]
     if len(below) < 10 or not repetitive or any(map(_looks_like_data, first, columns)):
         return []
-    return [f"The first row looks like column names ({listed(first)}). If it is, drop --no-header."]
+    return [f"The first row looks like column names ({listing(first)}). If it is, drop --no-header."]

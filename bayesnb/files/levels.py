@@ -14,7 +14,8 @@ from bayesnb.files.cells import PLAIN_MARKS, Marks
 from bayesnb.files.options import MAX_CLASSES, MAX_LEVELS
 from bayesnb.files.profile import Profile
 from bayesnb.files.reading import Kind, Reading
-from bayesnb.files.wording import flag, folded, listed, quoted
+from bayesnb.files.wording import flag, folded
+from bayesnb.messages import listing, quote
 
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _TYPEWRITER = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
@@ -40,10 +41,10 @@ class LevelRules:
         reading = replace(self.learn(name, profile, declared), kind=Kind.LABEL)
         found = (profile.words.keys() | profile.marks.keys()) - reading.missing
         if not found:
-            raise ValueError(f"The target {quoted(name)} has no labels. Name another column with --target.")
+            raise ValueError(f"The target {quote(name)} has no labels. Name another column with --target.")
         if name in found and len(found) > 2:
             self.notes.append(
-                f"{quoted(name)} is one of its own labels. If the header repeats, delete the copy."
+                f"{quote(name)} is one of its own labels. If the header repeats, delete the copy."
             )
         if not reading.replace and all(map(_INTEGER.fullmatch, found)):
             return replace(reading, dtype="Int64")
@@ -72,7 +73,7 @@ class LevelRules:
                 matches[word] = near[0]
             else:
                 self.notes.append(
-                    f"Column {quoted(name)} has {quoted(word)}, which is not the model's {quoted(near[0])}. "
+                    f"Column {quote(name)} has {quote(word)}, which is not the model's {quote(near[0])}. "
                     "--merge-spellings reads them as one."
                 )
         missing = self._missing(name, profile, list(exact))
@@ -83,7 +84,7 @@ class LevelRules:
         missing = self.marks.among_levels - (set(levels) - self.marks.given)
         if doubtful := sorted((missing & profile.marks.keys()) - PLAIN_MARKS - self.marks.given):
             self.notes.append(
-                f"Column {quoted(name)}: read {listed(doubtful)} as missing. "
+                f"Column {quote(name)}: read {listing(doubtful)} as missing. "
                 f"If it is a real level, pass {flag('--not-missing', doubtful[0])}."
             )
         return missing
@@ -99,8 +100,8 @@ class LevelRules:
             return {word: group[0] for group in variants for word in group[1:]}
         if variants:
             self.notes.append(
-                f"Column {quoted(name)} has levels that differ only by case or spelling, such as "
-                f"{listed(variants[0])}. They are kept apart; --merge-spellings reads them as one."
+                f"Column {quote(name)} has levels that differ only by case or spelling, such as "
+                f"{listing(variants[0])}. They are kept apart; --merge-spellings reads them as one."
             )
         return {}
 
@@ -108,12 +109,12 @@ class LevelRules:
 def refuse_too_many(name: str, profile: Profile, kind: Kind | None) -> None:
     if kind is Kind.LABEL and len(profile.words) > MAX_CLASSES:
         raise ValueError(
-            f"The target {quoted(name)} has more than {MAX_CLASSES:,} distinct values, the limit on classes. "
+            f"The target {quote(name)} has more than {MAX_CLASSES:,} distinct values, the limit on classes. "
             "Name a column of class labels with --target."
         )
     if kind is Kind.LEVEL and len(profile.words) > MAX_LEVELS:
         raise ValueError(
-            f"Column {quoted(name)} has more than {MAX_LEVELS:,} distinct values, the limit on levels. "
+            f"Column {quote(name)} has more than {MAX_LEVELS:,} distinct values, the limit on levels. "
             f"Leave it out with {flag('--ignore', name)}, or read its words with {flag('--text', name)}."
         )
 
@@ -123,8 +124,8 @@ def _refuse_measurements(name: str, profile: Profile) -> None:
     fractions = sum(map(bool, map(_FRACTION.fullmatch, profile.words)))
     if distinct > 20 and (2 * fractions > distinct or distinct > 0.6 * profile.num_words):
         raise ValueError(
-            f"The target {quoted(name)} has {distinct:,} distinct values in {profile.num_words:,} rows "
-            f"({listed(profile.words, limit=3)}): measurements or identifiers, not classes. "
+            f"The target {quote(name)} has {distinct:,} distinct values in {profile.num_words:,} rows "
+            f"({listing(profile.words, 3)}): measurements or identifiers, not classes. "
             "Name a column of class labels with --target, or group the values first."
         )
 

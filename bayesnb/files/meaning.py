@@ -10,7 +10,8 @@ from bayesnb.files.numbers import stray_word_error
 from bayesnb.files.options import MAX_LEVELS
 from bayesnb.files.profile import Profile
 from bayesnb.files.reading import Kind
-from bayesnb.files.wording import flag, listed, quoted
+from bayesnb.files.wording import flag
+from bayesnb.messages import listing, quote
 
 # With fewer values than these, a column that never repeats, or one that seldom does, may do so by chance.
 _SOME, _ENOUGH = 10, 20
@@ -34,7 +35,7 @@ _CODE_NAME = re.compile(rf"{_IDENTIFIER_NAME.pattern}|(?i:(^|[\W_])(zip|(zip|pos
 
 def infer_kind(name: str, profile: Profile, unnamed: bool, notes: list[str]) -> Kind | None:
     """The kind of a column, or `None` to leave it out. Every doubt goes into `notes`."""
-    column = f"column {quoted(name)}"
+    column = f"column {quote(name)}"
     keep = flag("--categorical" if profile.words else "--numeric", name)
     if not (profile.num_numbers or profile.num_words):
         notes += [] if unnamed else [f"Left out {column}: it has no values."]
@@ -46,7 +47,7 @@ def infer_kind(name: str, profile: Profile, unnamed: bool, notes: list[str]) -> 
         return None
     if profile.words:
         if profile.num_numbers or _mostly(_AMOUNT, profile.words):
-            examples = listed([*profile.first_numbers[:1], *islice(profile.words, 2)])
+            examples = listing([*profile.first_numbers[:1], *islice(profile.words, 2)])
             notes.append(
                 f"Read {column} as levels, as not all its values are bare numbers ({examples}). Remove any "
                 f"units, or name a word that means no value with --missing; {keep} silences this note."
@@ -62,7 +63,7 @@ def infer_kind(name: str, profile: Profile, unnamed: bool, notes: list[str]) -> 
         )
     elif profile.whole and profile.low >= 10_000 and _rarely_repeats(profile.first_numbers, _ENOUGH):
         notes.append(
-            f"Read {column} as numbers. If values like {listed(profile.first_numbers, limit=2)} are "
+            f"Read {column} as numbers. If values like {listing(profile.first_numbers[:2])} are "
             f"identifiers or dates, pass {flag('--ignore', name)}."
         )
     elif profile.whole and _CODE_NAME.search(name):
@@ -73,11 +74,11 @@ def infer_kind(name: str, profile: Profile, unnamed: bool, notes: list[str]) -> 
 def _reason_to_leave_out(name: str, profile: Profile) -> str | None:
     if not profile.words:
         if profile.whole and _mostly(_PACKED_DATE, profile.first_numbers):
-            return f"it looks like dates ({listed(profile.first_numbers, limit=2)})"
+            return f"it looks like dates ({listing(profile.first_numbers[:2])})"
         return _numbered_rows(name, profile)
     if _has_stray_words(profile):
         raise stray_word_error(name, profile)
-    examples = listed(profile.words, limit=2)
+    examples = listing(islice(profile.words, 2))
     if _mostly(_DATE, profile.words):
         return f"it holds dates or times ({examples})"
     distinct = len(profile.words)
@@ -99,7 +100,7 @@ def _numbered_rows(name: str, profile: Profile) -> str | None:
         profile.low + profile.high
     )
     if spans or named or profile.leading_zero:
-        return f"it looks like row numbers or identifiers ({listed(profile.first_numbers, limit=2)})"
+        return f"it looks like row numbers or identifiers ({listing(profile.first_numbers[:2])})"
     return None
 
 

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from bayesnb.files.cells import PLAIN_MARKS, Marks
 from bayesnb.files.profile import Profile
 from bayesnb.files.reading import Kind, Reading
-from bayesnb.files.wording import flag, listed, quoted
+from bayesnb.files.wording import flag
+from bayesnb.messages import listing, quote
 
 _TRUTH = {"true": 1.0, "false": 0.0, "yes": 1.0, "no": 0.0}
 _SENTINELS = (-999, -9999, -99999)
@@ -28,17 +29,15 @@ def read_numbers(
             truth = {word: _TRUTH[word.lower()] for word in profile.words}
             readings[name] = Reading(Kind.NUMBER, missing=marks.among_numbers, replace=truth, dtype="float64")
         else:
-            raise ValueError(
-                f"Column {quoted(name)} must hold numbers, but has {_stray_word(name, profile)}."
-            )
+            raise ValueError(f"Column {quote(name)} must hold numbers, but has {_stray_word(name, profile)}.")
     if odd := [name for name, profile in profiles.items() if _has_sentinel(profile, marks)]:
         mark = f"{profiles[odd[0]].low:.0f}"
         notes.append(
-            f"Read {mark} in {listed(odd)} as a number. If it means no value, pass --missing {mark}."
+            f"Read {mark} in {listing(odd)} as a number. If it means no value, pass --missing {mark}."
         )
     unusual = {mark for profile in profiles.values() for mark in profile.marks} - PLAIN_MARKS - marks.given
     if unusual:
-        notes.append(f"Read {listed(sorted(unusual))} among numbers as missing.")
+        notes.append(f"Read {listing(sorted(unusual))} among numbers as missing.")
     return readings
 
 
@@ -48,7 +47,7 @@ def _has_sentinel(profile: Profile, marks: Marks) -> bool:
 
 def stray_word_error(name: str, profile: Profile) -> ValueError:
     return ValueError(
-        f"Column {quoted(name)} is mostly numbers, but has {_stray_word(name, profile)}; or read it "
+        f"Column {quote(name)} is mostly numbers, but has {_stray_word(name, profile)}; or read it "
         f"as levels with {flag('--categorical', name)}, or leave it out with {flag('--ignore', name)}."
     )
 
@@ -56,7 +55,7 @@ def stray_word_error(name: str, profile: Profile) -> ValueError:
 def _stray_word(name: str, profile: Profile) -> str:
     word = profile.first_word
     assert word is not None
-    others = f" (also {listed(list(profile.words)[1:5], limit=3)})" if len(profile.words) > 1 else ""
+    others = f" (also {listing(list(profile.words)[1:], 3)})" if len(profile.words) > 1 else ""
     remedy = "Correct it"
     if word.text == name:
         remedy = "If the header repeats there, delete the copy. Otherwise correct the cell"
@@ -70,7 +69,7 @@ def _stray_word(name: str, profile: Profile) -> str:
 def _decimal_mark(
     name: str, profile: Profile, given: str | None, shown: set[str], semicolons: bool, notes: list[str]
 ) -> str:
-    column, levels = f"Column {quoted(name)}", flag("--categorical", name)
+    column, levels = f"Column {quote(name)}", flag("--categorical", name)
     if len(profile.needs) == 2:
         raise ValueError(
             f"{column} mixes a decimal point ({profile.needs['.']}) with a decimal comma "

@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bayesnb.files.cells import NUMBER_PATTERNS, Cells, tally
+from bayesnb.files.cells import NUMBER_PATTERNS, ColumnChunk, tally
 from bayesnb.files.options import MAX_LEVELS
-from bayesnb.files.wording import quoted
+from bayesnb.messages import quote
 
 _SAMPLE_SIZE = 200
 
@@ -23,7 +23,7 @@ class Example(NamedTuple):
     text: str
 
     def __str__(self) -> str:
-        return f"{quoted(self.text)} in data row {self.row:,}"
+        return f"{quote(self.text)} in data row {self.row:,}"
 
 
 @dataclass
@@ -51,7 +51,7 @@ class Profile:
     needs: dict[str, Example] = field(default_factory=dict)
     ambiguous: Example | None = None
 
-    def add(self, cells: Cells) -> None:
+    def add(self, cells: ColumnChunk) -> None:
         self.marks += cells.marks
         if not self.seeks_numbers:
             self._add_words(cells.values)
@@ -81,7 +81,7 @@ class Profile:
             self._sample(numbers)
             self._add_notation(numbers)
 
-    def _add_plain_numbers(self, cells: Cells, numbers: NDArray[np.float64]) -> None:
+    def _add_plain_numbers(self, cells: ColumnChunk, numbers: NDArray[np.float64]) -> None:
         is_missing = np.isnan(numbers)
         present = numbers[~is_missing] if is_missing.any() else numbers
         if not present.size:

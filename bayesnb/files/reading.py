@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesnb.files.cells import Cells, is_in
+from bayesnb.files.cells import ColumnChunk, is_in
 
 
 class Kind(Enum):
@@ -30,7 +30,7 @@ class Reading:
     replace: Mapping[str, Hashable] = field(default_factory=dict)
     dtype: str | pd.CategoricalDtype = "str"
 
-    def read(self, cells: Cells) -> Any:
+    def read(self, cells: ColumnChunk) -> Any:
         """The cells as an array for a DataFrame."""
         if self.kind is Kind.NUMBER and not self.replace:
             return cells.numbers(self.decimal)

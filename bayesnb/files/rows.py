@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from itertools import islice
 
 from bayesnb.files.profile import Profile
-from bayesnb.files.wording import listed, quoted
+from bayesnb.messages import listing, quote
 
 _TOTALS = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
@@ -23,14 +23,14 @@ def units_notes(first_row: Mapping[str, object], profiles: Mapping[str, Profile]
         or any(_occurrences(cell, profiles[name]) > 1 for name, cell in filled.items())
     ):
         return []
-    return [f"The first row has {listed(filled.values())} in it. If it is a row of units, delete it."]
+    return [f"The first row has {listing(filled.values())} in it. If it is a row of units, delete it."]
 
 
 def totals_notes(last_row: Mapping[str, object], profiles: Mapping[str, Profile]) -> list[str]:
     for name, value in islice(last_row.items(), 3):
         cell = str(value).strip()
         if _TOTALS.fullmatch(cell) and (name not in profiles or _occurrences(cell, profiles[name]) <= 1):
-            return [f"The last row has {quoted(cell)} in it. If it is a row of totals, delete it."]
+            return [f"The last row has {quote(cell)} in it. If it is a row of totals, delete it."]
     return []
 
 

@@ -12,7 +12,7 @@ _CELLS_PER_BATCH = 200_000
 
 
 @dataclass(kw_only=True)
-class Source:
+class RawTable:
     """A table whose cells have no meaning yet. Cells are strings, or numbers where the format has them."""
 
     names: list[str]

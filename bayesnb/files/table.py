@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesnb.files.cells import Cells, Marks
+from bayesnb.files.cells import ColumnChunk, Marks
 from bayesnb.files.levels import LevelRules, refuse_too_many
 from bayesnb.files.meaning import infer_kind
 from bayesnb.files.numbers import read_numbers
@@ -18,7 +18,7 @@ from bayesnb.files.options import ReadOptions
 from bayesnb.files.profile import Profile
 from bayesnb.files.reading import Kind, Reading
 from bayesnb.files.rows import totals_notes, units_notes
-from bayesnb.files.source import Source
+from bayesnb.files.source import RawTable
 from bayesnb.files.wording import counted
 
 # Work is done once per column and chunk, so it is the rows in a chunk that make up for it.
@@ -26,14 +26,14 @@ CHUNK_ROWS = 20_000
 CHUNK_BYTES = 2**26
 
 Result = TypeVar("Result")
-Chunk = dict[str, Cells]
+Chunk = dict[str, ColumnChunk]
 
 
 class _Unsettled(Exception):
     """The chunks so far were read in a way that the rest of the file may not bear out."""
 
 
-class Table:
+class TableReader:
     """The columns of `source` that `kinds` names, each of the kind given or, for `None`, inferred.
 
     `levels` are a fitted model's, to read a column by. `on_progress` gets the share of the file read.
@@ -41,7 +41,7 @@ class Table:
 
     def __init__(
         self,
-        source: Source,
+        source: RawTable,
         options: ReadOptions,
         kinds: Mapping[str, Kind | None],
         levels: Mapping[str, Sequence[Hashable]] | None = None,
@@ -179,7 +179,7 @@ class Table:
             self.num_rows = num_rows
             if len(filled):
                 yield {
-                    name: Cells(cells, self._marks)
+                    name: ColumnChunk(cells, self._marks)
                     for name, cells in zip(self.source.names, filled.columns, strict=True)
                 }
             self._on_progress(share)

@@ -1,12 +1,13 @@
-"""Names and counts as they appear in messages, and the match between a typed name and a real one."""
+"""Counts and flags as they appear in messages, and the match between a typed name and a real one."""
 
 from __future__ import annotations
 
 import difflib
 import shlex
 import unicodedata
-from collections.abc import Collection, Iterable
-from itertools import islice
+from collections.abc import Collection
+
+from bayesnb.messages import listing, quote
 
 
 def counted(number: int, noun: str, plural: str | None = None) -> str:
@@ -16,22 +17,6 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     ('1 row', '1,200 classes')
     """
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
-
-
-def quoted(value: object, width: int = 60) -> str:
-    """A value in quotes, cut short if long, with control characters spelled out."""
-    text = str(value)
-    return repr(text if len(text) <= width else text[: width - 3] + "...")
-
-
-def listed(values: Iterable[object], limit: int = 5) -> str:
-    """The first few values, quoted.
-
-    >>> listed("abcd", limit=2)
-    "'a', 'b', ..."
-    """
-    first = [quoted(value) for value in islice(values, limit + 1)]
-    return ", ".join(first[:limit] + ["..."] * (len(first) > limit))
 
 
 def flag(name: str, value: str) -> str:
@@ -49,8 +34,8 @@ def nearest(name: str, names: Collection[str]) -> str:
     by_fold = {folded(candidate): candidate for candidate in names}
     close = difflib.get_close_matches(folded(name), by_fold, n=1)
     if close and not name.isdigit():
-        return f"Did you mean {quoted(by_fold[close[0]])}?"
-    return f"The choices are {listed(names, limit=15)}."
+        return f"Did you mean {quote(by_fold[close[0]])}?"
+    return f"The choices are {listing(names, 15)}."
 
 
 def find_name(name: str, names: Collection[str], what: str = "column") -> str:
@@ -59,7 +44,7 @@ def find_name(name: str, names: Collection[str], what: str = "column") -> str:
         return name
     matches = [candidate for candidate in names if folded(candidate) == folded(name)]
     if len(matches) > 1:
-        raise ValueError(f"{quoted(name)} could be {what} {listed(matches)}. Give the exact letter case.")
+        raise ValueError(f"{quote(name)} could be {what} {listing(matches)}. Give the exact letter case.")
     if not matches:
-        raise ValueError(f"There is no {what} {quoted(name)}. {nearest(name, names)}")
+        raise ValueError(f"There is no {what} {quote(name)}. {nearest(name, names)}")
     return matches[0]

@@ -21,7 +21,7 @@ def read(tmp_path):
             roles = (
                 dict.fromkeys(opened.names) | (kinds or {}) | {find_name(target, opened.names): Kind.LABEL}
             )
-            reader = table.Table(opened, options, roles, levels)
+            reader = table.TableReader(opened, options, roles, levels)
             return reader.read().reset_index(drop=True), "\n".join(reader.notes)
 
     return read
