@@ -21,6 +21,7 @@ from bayesnb.messages import quote, warn
 from bayesnb.numerics.cells import take_rows
 from bayesnb.numerics.chunks import CELLS, map_chunks, row_chunks
 from bayesnb.numerics.functions import Array, shift_to_best
+from bayesnb.sklearn.parameters import Rules, check_parameters
 from bayesnb.sklearn.protocol import classes_of_batch, read_labels, read_weights
 
 Summed = TypeVar("Summed")
@@ -32,6 +33,10 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):
     """A subclass says how a batch changes the attributes, and what density the attributes stand for."""
 
     _accepts: ClassVar[dict[str, Any]] = {}  # options of `check_array`
+    _allowed: ClassVar[Rules]
+    # Those of a call that was refused. The fit is as it was, but as in scikit-learn they count as the last
+    # that were named, and `partial_fit` may not name others.
+    _refused_classes: np.ndarray | None = None
 
     @abstractmethod
     def _learn(self, rows: Labelled, first: bool) -> dict[str, Any]:
@@ -51,6 +56,8 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Add a batch of rows; the result equals one `fit` on all. The first call must give all `classes`."""
         earlier = getattr(self, "classes_", None)
+        if earlier is not None and self._refused_classes is not None:
+            classes_of_batch(self._refused_classes, classes)
         return self._add(X, y, sample_weight, classes_of_batch(earlier, classes), first=earlier is None)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -74,13 +81,15 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):
         return hasattr(self, "classes_")
 
     def _add(self, X: Any, y: Any, sample_weight: Any, classes: np.ndarray | None, first: bool) -> Self:
-        self._validate_params()
+        check_parameters(self, self._allowed)
         X, y = validate_data(self, X, y, reset=first, **self._accepts)
         y, classes = read_labels(y, classes)
-        rows = Labelled(X, y, read_weights(sample_weight, X), len(classes))
+        rows = Labelled(X, y, read_weights(sample_weight, len(y)), len(classes))
+        self._refused_classes = classes
         for name, value in self._learn(rows, first).items():
             setattr(self, name, value)
         self.classes_ = classes
+        del self._refused_classes
         return self
 
     def _score(self, X: Any, finish: Callable[[Scores], np.ndarray] | None) -> np.ndarray:

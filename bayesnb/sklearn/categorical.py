@@ -5,16 +5,15 @@ levels pads no other.
 """
 
 from dataclasses import replace
-from numbers import Integral
 from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse
-from sklearn.utils._param_validation import Interval
 
 from bayesnb.families.statistics import Labelled
 from bayesnb.sklearn.base import Evidence, add_up
-from bayesnb.sklearn.discrete import NOT_NEGATIVE, DiscreteDropIn, linear, log_shares
+from bayesnb.sklearn.discrete import DiscreteDropIn, linear, log_shares
+from bayesnb.sklearn.parameters import ARRAY, COUNTING, NONE, NOT_NEGATIVE, Rules
 
 
 class CategoricalNB(DiscreteDropIn):
@@ -34,9 +33,9 @@ class CategoricalNB(DiscreteDropIn):
     """
 
     _accepts: ClassVar[dict[str, Any]] = {"dtype": "int"}
-    _parameter_constraints: ClassVar[dict[str, Any]] = DiscreteDropIn._parameter_constraints | {
+    _allowed: ClassVar[Rules] = DiscreteDropIn._allowed | {
         "alpha": [NOT_NEGATIVE],
-        "min_categories": [None, "array-like", Interval(Integral, 1, None, closed="left")],
+        "min_categories": [NONE, ARRAY, COUNTING],
     }
 
     def __init__(

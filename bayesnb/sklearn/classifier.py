@@ -7,14 +7,8 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.validation import (
-    assert_all_finite,
-    check_array,
-    check_consistent_length,
-    check_is_fitted,
-    column_or_1d,
-    validate_data,
-)
+from sklearn.utils import assert_all_finite, check_array, check_consistent_length
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from bayesnb.data.table import Table
 from bayesnb.messages import quote
@@ -87,7 +81,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         labels = column_or_1d(y, warn=True)
         assert_all_finite(labels, input_name="y")
         check_consistent_length(rows, labels)
-        classes, weight = read_labels(labels, classes)[1], read_weights(sample_weight, rows)
+        classes, weight = read_labels(labels, classes)[1], read_weights(sample_weight, len(labels))
         target = pd.Series(labels, getattr(rows, "index", None), name=getattr(y, "name", None))
         if first:
             options = {"method": self.method, "families": self.families, "class_prior": self.class_prior}

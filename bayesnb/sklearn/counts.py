@@ -11,7 +11,8 @@ from bayesnb.densities.sparse import MostlyZeros
 from bayesnb.families.statistics import Labelled
 from bayesnb.numerics.functions import Array, divide
 from bayesnb.sklearn.base import Evidence, add_up
-from bayesnb.sklearn.discrete import NOT_NEGATIVE, DiscreteDropIn, linear, log_shares
+from bayesnb.sklearn.discrete import DiscreteDropIn, linear, log_shares
+from bayesnb.sklearn.parameters import BOOLEAN, NONE, NOT_NEGATIVE, Rules
 
 
 class MultinomialNB(DiscreteDropIn):
@@ -56,9 +57,7 @@ class ComplementNB(DiscreteDropIn):
     ['a']
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = DiscreteDropIn._parameter_constraints | {
-        "norm": ["boolean"]
-    }
+    _allowed: ClassVar[Rules] = DiscreteDropIn._allowed | {"norm": [BOOLEAN]}
 
     def __init__(
         self,
@@ -105,9 +104,7 @@ class BernoulliNB(DiscreteDropIn):
     array([[0.8, 0.2]])
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = DiscreteDropIn._parameter_constraints | {
-        "binarize": [None, NOT_NEGATIVE]
-    }
+    _allowed: ClassVar[Rules] = DiscreteDropIn._allowed | {"binarize": [NONE, NOT_NEGATIVE]}
 
     def __init__(
         self,

@@ -1,33 +1,31 @@
 """What the drop-ins for counts and categories share: smoothing, and a class prior kept in logs."""
 
 from abc import abstractmethod
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
 import scipy.sparse
 from jaxtyping import Float
-from sklearn.utils._param_validation import Interval
 
 from bayesnb.densities.sparse import Tokens
 from bayesnb.families.statistics import Labelled
 from bayesnb.messages import warn
 from bayesnb.numerics.functions import Array, log
 from bayesnb.sklearn.base import DropIn, Evidence, read_priors
+from bayesnb.sklearn.parameters import ARRAY, BOOLEAN, NONE, NOT_NEGATIVE, Rules
 
 LEAST_ALPHA = 1e-10
-NOT_NEGATIVE = Interval(Real, 0, None, closed="left")
 
 
 class DiscreteDropIn(DropIn):
     """Counts plus `alpha`, as frequencies."""
 
     _accepts: ClassVar[dict[str, Any]] = {"accept_sparse": "csr"}
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "alpha": [NOT_NEGATIVE, "array-like"],
-        "force_alpha": ["boolean"],
-        "fit_prior": ["boolean"],
-        "class_prior": ["array-like", None],
+    _allowed: ClassVar[Rules] = {
+        "alpha": [NOT_NEGATIVE, ARRAY],
+        "force_alpha": [BOOLEAN],
+        "fit_prior": [BOOLEAN],
+        "class_prior": [ARRAY, NONE],
     }
 
     def __init__(

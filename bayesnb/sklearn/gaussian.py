@@ -1,17 +1,16 @@
 """The drop-in for real numbers."""
 
 from dataclasses import replace
-from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.utils._param_validation import Interval
 
 from bayesnb.families import Gaussian
 from bayesnb.families.statistics import Labelled, Moments
 from bayesnb.messages import quote
 from bayesnb.numerics.functions import divide, log
 from bayesnb.sklearn.base import DropIn, Evidence, add_up, read_priors
+from bayesnb.sklearn.parameters import ARRAY, NONE, NOT_NEGATIVE, Rules
 
 NO_VARIANCE = 1e-100  # stands in for 0, at which a normal has no density
 
@@ -33,9 +32,9 @@ class GaussianNB(DropIn):
     array([[0.8176, 0.1824]])
     """
 
-    _parameter_constraints: ClassVar[dict[str, Any]] = {
-        "priors": ["array-like", None],
-        "var_smoothing": [Interval(Real, 0, None, closed="left")],
+    _allowed: ClassVar[Rules] = {
+        "priors": [ARRAY, NONE],
+        "var_smoothing": [NOT_NEGATIVE],
     }
 
     def __init__(self, *, priors: Any = None, var_smoothing: float = 1e-9) -> None:

@@ -1,11 +1,12 @@
 """scikit-learn's conventions for labels, weights and batches."""
 
+from numbers import Number
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import check_array
 from sklearn.utils.multiclass import unique_labels
-from sklearn.utils.validation import _check_sample_weight
 
 from bayesnb.data.labels import positions_of
 from bayesnb.messages import listing
@@ -38,7 +39,18 @@ def read_labels(y: np.ndarray, classes: np.ndarray | None) -> tuple[np.ndarray, 
     return place[codes], classes
 
 
-def read_weights(sample_weight: Any, X: Any) -> np.ndarray | None:
+def read_weights(sample_weight: Any, num_rows: int) -> np.ndarray | None:
+    """A weight for each row, from one number or from as many as there are rows."""
     if sample_weight is None:
         return None
-    return _check_sample_weight(sample_weight, X, dtype=np.float64, ensure_non_negative=True)
+    given = np.full(num_rows, sample_weight) if isinstance(sample_weight, Number) else sample_weight
+    weight = check_array(given, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight")
+    if weight.ndim != 1:
+        raise ValueError(f"Sample weights must be 1D array or scalar, got {weight.ndim}D array.")
+    if len(weight) != num_rows:
+        raise ValueError(f"sample_weight.shape == {weight.shape}, expected {(num_rows,)}!")
+    if not weight.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    if weight.min() < 0:
+        raise ValueError(f"Negative values in data passed to `sample_weight`. One is {weight.min():g}.")
+    return weight

@@ -1,5 +1,6 @@
 """Each drop-in gives the attributes, probabilities and errors of its namesake."""
 
+import contextlib
 import re
 
 import numpy as np
@@ -181,6 +182,15 @@ def test_a_namesakes_attributes_can_be_copied_over_and_trained_on(name):
 
 
 X3, Y3 = np.array([[0, 1], [1, 0], [2, 1]]), [0, 1, 1]
+
+
+def other_classes_after_a_refused_fit(estimator):
+    estimator.fit(X3, Y3)
+    with contextlib.suppress(ValueError):
+        estimator.fit(X3, [0, 1, 2])
+    estimator.partial_fit(X3, Y3, classes=[0, 1])
+
+
 MISTAKES = [
     *((n, {}, lambda e: e.partial_fit(X3, Y3)) for n in NAMES),
     *((n, {}, lambda e: e.fit(X3, Y3).partial_fit(X3, Y3, [0, 1, 2])) for n in NAMES),
@@ -188,6 +198,8 @@ MISTAKES = [
     *((n, {}, lambda e: e.fit(X3, Y3, [1, 1])) for n in NAMES),
     *((n, {}, lambda e: e.predict_joint_log_proba(X3)) for n in NAMES),
     *((n, {"class_prior": [1.0]}, None) for n in DISCRETE),
+    *((n, {"class_prior": [0.5, 0.5]}, other_classes_after_a_refused_fit) for n in DISCRETE),
+    ("GaussianNB", {"priors": [0.5, 0.5]}, other_classes_after_a_refused_fit),
     *((n, {"alpha": -1}, None) for n in DISCRETE),
     *((n, {"fit_prior": "yes"}, None) for n in DISCRETE),
     *((n, {"alpha": [1, 1, 1]}, None) for n in SPARSE),
@@ -196,6 +208,9 @@ MISTAKES = [
     *(("GaussianNB", {"priors": priors}, None) for priors in ([1.0], [0.5, 0.6], [2, -1])),
     *(("CategoricalNB", {"min_categories": least}, None) for least in (0, [1.5, 2], [[3, 2], [2, 4]])),
     ("GaussianNB", {"var_smoothing": -1}, None),
+    *(("GaussianNB", {"var_smoothing": wrong}, None) for wrong in (np.nan, np.inf, "1", None)),
+    ("GaussianNB", {"priors": "uniform"}, None),
+    ("ComplementNB", {"norm": 1}, None),
     ("BernoulliNB", {"binarize": -1}, None),
     ("CategoricalNB", {}, lambda e: e.fit(X3, Y3).predict(-X3)),
 ]
@@ -207,5 +222,8 @@ def test_errors_begin_as_the_namesakes_do(name, options, mistake):
     mistake = mistake or (lambda e: e.fit(X3, Y3))
     with pytest.raises(ValueError) as expected:
         mistake(theirs)
-    with pytest.raises(expected.type, match=re.escape(str(expected.value))):
+    with pytest.raises(ValueError, match=re.escape(str(expected.value))) as raised:
         mistake(mine)
+    assert [kind.__name__ for kind in raised.type.__mro__] == [
+        kind.__name__ for kind in expected.type.__mro__
+    ]

@@ -1,11 +1,14 @@
 """The estimators keep scikit-learn's conventions, and work inside its tools."""
 
+import ast
 import pickle
+import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 from sklearn import config_context, naive_bayes
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.datasets import load_digits
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
@@ -49,6 +52,34 @@ def test_a_drop_in_has_its_namesakes_face_and_none_of_its_code(name):
     assert {member for member in dir(theirs) if not member.startswith("_")} <= set(dir(mine))
     assert mine.__sklearn_tags__().input_tags == theirs.__sklearn_tags__().input_tags
     assert naive_bayes.__name__ not in {base.__module__ for base in type(mine).__mro__}
+
+
+def test_nothing_private_is_taken_from_scikit_learn():
+    sources = Path(ours.__file__).parent.parent.rglob("*.py")
+    nodes = [node for path in sources for node in ast.walk(ast.parse(path.read_text("utf-8")))]
+    imported = [
+        f"{node.module}.{name.name}"
+        for node in nodes
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("sklearn")
+        for name in node.names
+    ]
+    assert imported and not [name for name in imported if "._" in name]
+    inherited = {name for name in dir(BaseEstimator) if re.match("_[a-z]", name)} - {"_repr_html_"}
+    assert not inherited & {node.attr for node in nodes if isinstance(node, ast.Attribute)}
+
+
+@pytest.mark.parametrize(
+    ("weight", "message"),
+    [([0, 0], "one non-zero"), ([1, -1], "Negative values"), ([[1], [1]], "1D array"), ([1, np.nan], "NaN")],
+)
+@pytest.mark.parametrize("name", ["GaussianNB", "NaiveBayesClassifier"])
+def test_bad_weights_are_refused(name, weight, message):
+    with pytest.raises(ValueError, match=message):
+        getattr(ours, name)().fit([[0], [1]], [0, 1], weight)
+
+
+def test_one_number_weighs_every_row():
+    assert ours.MultinomialNB().fit([[0], [1], [1]], [0, 1, 1], 2).class_count_.tolist() == [2, 4]
 
 
 @pytest.mark.parametrize("name", DROP_INS)
