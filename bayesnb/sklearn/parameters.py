@@ -1,7 +1,7 @@
 """Checks of an estimator's parameters, in scikit-learn's words. Its own checker is private."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -35,7 +35,7 @@ COUNTING = Allowed(
     "an int in the range [1, inf)", lambda value: isinstance(value, Integral) and int(value) >= 1
 )
 
-Rules = Mapping[str, Sequence[Allowed]]
+Rules = dict[str, list[Allowed]]
 
 
 def check_parameters(estimator: Any, rules: Rules) -> None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sklearn
 from sklearn import config_context, naive_bayes
 from sklearn.base import BaseEstimator, clone
 from sklearn.calibration import CalibratedClassifierCV
@@ -22,6 +23,8 @@ from bayesnb import Multinomial
 from bayesnb import sklearn as ours
 
 DROP_INS = naive_bayes.__all__
+# In 1.6 scikit-learn's own estimators lack their tags for sparse and categorical input.
+RELEASE = tuple(map(int, sklearn.__version__.split(".")[:2]))
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +40,12 @@ def make(module, name):
 @pytest.mark.filterwarnings("ignore:Some classes have too few values")
 @parametrize_with_checks([getattr(ours, name)() for name in ours.__all__])
 def test_scikit_learns_own_checks(estimator, check):
+    if (
+        sklearn.__version__ == "1.6.0"
+        and isinstance(estimator, ours.CategoricalNB)
+        and check.func.__name__ == "check_positive_only_tag_during_fit"
+    ):
+        pytest.skip("this check fails within itself, subtracting a float from integers in place")
     check(estimator)
 
 
@@ -50,7 +59,7 @@ def test_a_drop_in_has_its_namesakes_face_and_none_of_its_code(name):
     mine, theirs = getattr(ours, name)(), getattr(naive_bayes, name)()
     assert mine.get_params() == theirs.get_params()
     assert {member for member in dir(theirs) if not member.startswith("_")} <= set(dir(mine))
-    assert mine.__sklearn_tags__().input_tags == theirs.__sklearn_tags__().input_tags
+    assert RELEASE < (1, 7) or mine.__sklearn_tags__().input_tags == theirs.__sklearn_tags__().input_tags
     assert naive_bayes.__name__ not in {base.__module__ for base in type(mine).__mro__}
 
 
