@@ -9,7 +9,7 @@ from typing import Any
 from bayesnb.cli.flags import read_options
 from bayesnb.cli.terminal import describe_families, say, say_notes
 from bayesnb.families import Categorical, Text
-from bayesnb.files.formats import STANDARD_INPUT, open_source
+from bayesnb.files.formats import display_name, open_source
 from bayesnb.files.options import ReadOptions
 from bayesnb.files.source import RawTable
 from bayesnb.files.table import TableReader
@@ -17,23 +17,15 @@ from bayesnb.files.wording import counted, folded
 from bayesnb.spec import Spec, load_spec
 
 
-def display_name(path: Path) -> str:
-    return "standard input" if str(path) == STANDARD_INPUT else str(path)
-
-
 @contextmanager
 def opened(path: Path, options: ReadOptions, expected: Collection[str]) -> Iterator[RawTable]:
-    """The file's source. An error inside gets the file's name, after any note that may explain it."""
-    notes: list[str] = []
-    try:
-        with open_source(path, options, expected) as source:
-            notes = source.notes
+    """The open file. An error inside comes after any note that may explain it."""
+    with open_source(path, options, expected) as source:
+        try:
             yield source
-    except (ValueError, OSError) as error:
-        if isinstance(error, OSError) and error.errno:
+        except ValueError:
+            say_notes(source.notes)
             raise
-        say_notes(notes)
-        raise ValueError(f"{display_name(path)}: {error}") from None
 
 
 def spec_from(flags: Mapping[str, Any]) -> Spec:

@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from rich import box
 from rich.console import Console
@@ -60,10 +60,8 @@ def progress_bar(label: str, shown: bool = True) -> Iterator[Callable[[float], N
     """A function that moves a bar, pulsing until then, to a share. It shows only on a terminal."""
     console = Console(stderr=True)
     columns = (label, BarColumn(), TaskProgressColumn(), TimeRemainingColumn())
-    hidden = not (shown and console.is_terminal)
-    with Progress(
-        *columns, console=console, transient=True, redirect_stdout=False, disable=hidden
-    ) as progress:
+    progress = Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    with progress if shown and console.is_terminal else nullcontext():
         task = progress.add_task(label, total=None)
         yield lambda share: progress.update(task, completed=share, total=1)
 

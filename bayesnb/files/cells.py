@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
@@ -13,20 +14,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from bayesnb.files.notation import as_printed, in_ascii_digits
 from bayesnb.files.options import ReadOptions
-
-_SPACES = " \u00a0\u202f\u2009'\u2019"
-
-
-def _number_pattern(decimal: str, thousands: str) -> str:
-    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}{_SPACES}][0-9]{{3}})+)"
-    digits = rf"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
-    return rf"^[-+\u2212]?{digits}(?:[eE][-+]?[0-9]+)?$".replace(r"\u2212", "\u2212")
-
-
-POINT_NUMBER = _number_pattern(".", ",")
-COMMA_NUMBER = _number_pattern(",", ".")
-NUMBER_PATTERNS = {".": POINT_NUMBER, ",": COMMA_NUMBER}
 
 PLAIN_MARKS = frozenset({"", "?"})
 _WORD_MARKS = frozenset(
@@ -49,18 +38,31 @@ class Marks:
     given: frozenset[str]
 
     @classmethod
-    def from_options(cls, options: ReadOptions) -> Marks:
+    def from_options(cls, options: ReadOptions, typed: bool) -> Marks:
+        """A `typed` format has gaps of its own, so there the string 'NA' is a level like any other."""
         given, kept = frozenset(options.missing), frozenset(options.not_missing)
-        among_levels = (PLAIN_MARKS | _WORD_MARKS | given) - kept
-        return cls(among_levels, (among_levels | _NUMBER_MARKS) - kept, given)
+        among_levels = (PLAIN_MARKS | given | (frozenset() if typed else _WORD_MARKS)) - kept
+        return cls(among_levels, (among_levels | _WORD_MARKS | _NUMBER_MARKS) - kept, given)
+
+
+def mixed_cells(text: Sequence[str | None], is_number: Sequence[bool]) -> pa.StructArray:
+    """A column in which the file stores some cells as numbers. Their text is as a program prints them."""
+    fields = [pa.array(text, pa.string()), pa.array(is_number, pa.bool_())]
+    return pa.StructArray.from_arrays(fields, ["text", "is_number"])
+
+
+def shown(cells: pa.Array) -> pa.Array:
+    """Strings or numbers, from a column of any kind."""
+    return cells.field("text") if pa.types.is_struct(cells.type) else cells
 
 
 class ColumnChunk:
     """Views of an Arrow array, each computed at most once and only if asked for."""
 
     def __init__(self, raw: pa.Array, marks: Marks) -> None:
-        self.raw = raw
-        self.is_numeric = not pa.types.is_string(raw.type)
+        self.raw = shown(raw)
+        self.is_numeric = not pa.types.is_string(self.raw.type)
+        self._stored_as_number = raw.field("is_number") if pa.types.is_struct(raw.type) else None
         self._marks = marks
 
     @cached_property
@@ -71,11 +73,7 @@ class ColumnChunk:
         if pa.types.is_floating(self.raw.type):
             return pc.if_else(pc.is_nan(self.raw), None, self.raw).cast(pa.string())
         text = pc.utf8_trim(self.raw.cast(pa.string()), " \t\r\n\0\u00a0\u3000\ufeff")
-        if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
-            return text
-        encoded = text.dictionary_encode()
-        normal = [unicodedata.normalize("NFC", value) for value in encoded.dictionary.to_pylist()]
-        return pa.array(normal, pa.string()).take(encoded.indices)
+        return _beyond_ascii(partial(unicodedata.normalize, "NFC"), text)
 
     @cached_property
     def values(self) -> pa.StringArray:
@@ -83,6 +81,17 @@ class ColumnChunk:
         if self._bare_numbers is not None:
             return self.text
         return pc.if_else(is_in(self.text, self._marks.among_numbers), None, self.text)
+
+    @cached_property
+    def digits(self) -> pa.StringArray:
+        """The values, with each number in the digits 0 to 9."""
+        return self.values if self._bare_numbers is not None else _beyond_ascii(in_ascii_digits, self.values)
+
+    def written(self, numbers: pa.StringArray) -> pa.StringArray:
+        """`numbers` where somebody wrote them out. One that is stored as a number has no decimal mark."""
+        return (
+            numbers if self._stored_as_number is None else pc.if_else(self._stored_as_number, None, numbers)
+        )
 
     @cached_property
     def marks(self) -> Counter[str]:
@@ -94,7 +103,7 @@ class ColumnChunk:
     @cached_property
     def plain_numbers(self) -> NDArray[np.float64] | None:
         """The cells as floats, if each is missing or a number as a program would print it."""
-        return _cast(self.values) if self._bare_numbers is None else self._bare_numbers
+        return _cast(self.digits) if self._bare_numbers is None else self._bare_numbers
 
     @cached_property
     def _bare_numbers(self) -> NDArray[np.float64] | None:
@@ -109,16 +118,22 @@ class ColumnChunk:
         """The cells, which must all be numbers with this decimal mark, as floats."""
         numbers = self.plain_numbers if decimal == "." or self.is_numeric else None
         if numbers is None:
-            thousands = "," if decimal == "." else "."
-            digits = pc.replace_substring_regex(self.values, f"[{thousands}{_SPACES}]", "")
-            digits = pc.replace_substring(pc.replace_substring(digits, decimal, "."), "\u2212", "-")
-            numbers = digits.cast(pa.float64()).to_numpy(zero_copy_only=False)
+            printed = pc.coalesce(as_printed(self.written(self.digits), decimal), self.digits)
+            numbers = printed.cast(pa.float64()).to_numpy(zero_copy_only=False)
         if not self._marks.given:
             return numbers
         # --missing -999 also means -999.0.
         given = pa.array(sorted(self._marks.given), pa.string())
         codes = given.filter(pc.match_substring_regex(given, r"^-?[0-9]+(\.[0-9]*)?$")).cast(pa.float64())
         return np.where(np.isin(numbers, codes.to_numpy()), np.nan, numbers)
+
+
+def _beyond_ascii(change: Callable[[str], str], text: pa.StringArray) -> pa.StringArray:
+    """Apply to each distinct value a change that does nothing to ASCII."""
+    if pc.all(pc.string_is_ascii(text), min_count=0).as_py():
+        return text
+    encoded = text.dictionary_encode()
+    return pa.array(list(map(change, encoded.dictionary.to_pylist())), pa.string()).take(encoded.indices)
 
 
 def _cast(cells: pa.Array) -> NDArray[np.float64] | None:

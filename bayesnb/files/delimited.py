@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
-from bayesnb.files.header import HEAD_ROWS, find_header
+from bayesnb.files.header import HEAD_ROWS, check_width, find_header
 from bayesnb.files.options import DELIMITER_NAMES, QUOTE_NAMES, ReadOptions
 from bayesnb.files.source import RawTable, batches_of_rows
 from bayesnb.files.text import TextFile, detect_encoding
@@ -58,7 +58,7 @@ class _Dialect:
         return f"--delimiter {delimiter} --quote {mark}"
 
 
-def open_delimited(path: Path, options: ReadOptions, expected: Collection[str]) -> RawTable:
+def open_table(path: Path, options: ReadOptions, expected: Collection[str]) -> RawTable:
     file, notes = detect_encoding(path, options.encoding)
     with file.open() as (text, _):
         for _line in islice(text, options.skip or 0):
@@ -70,7 +70,11 @@ def open_delimited(path: Path, options: ReadOptions, expected: Collection[str]) 
 
     with file.open() as (text, _):
         reader = dialect.reader(text)
-        head = [(row, reader.line_num) for row in islice(reader, (options.skip or 0) + HEAD_ROWS)]
+        head = []
+        for row in islice(reader, (options.skip or 0) + HEAD_ROWS):
+            head.append((row, reader.line_num))
+            if len(head) == (options.skip or 0) + 1:
+                check_width(len(row))
     header = find_header([row for row, _ in head], options, expected)
     notes += header.notes + [_ESCAPE_NOTE] * bool(dialect.escape)
     lines_above = head[header.first_data_row - 1][1] if header.first_data_row else 0

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from statistics import median_high
 
-from bayesnb.files.cells import COMMA_NUMBER, POINT_NUMBER
+from bayesnb.files.notation import is_number
 from bayesnb.files.options import MAX_COLUMNS, ReadOptions
+from bayesnb.files.rows import count_rows_of_types
 from bayesnb.files.wording import counted, folded
 from bayesnb.messages import listing, quote
 
 HEAD_ROWS = 100
-_NUMBER = re.compile(f"{POINT_NUMBER}|{COMMA_NUMBER}")
 
 Row = Sequence[str]
 
@@ -34,7 +33,7 @@ def find_header(head: Sequence[Row], options: ReadOptions, expected: Collection[
     rows = {i: row for i, row in rows.items() if any(row)}
     if not rows:
         raise ValueError("The file is empty." if not options.skip else "--skip leaves no rows.")
-    wanted = {folded(name) for name in expected if not _NUMBER.match(name)}
+    wanted = {folded(name) for name in expected if not is_number(name)}
     top = min(rows) if options.skip is not None else _top_row(rows, wanted, options.header is not False)
     notes = _title_notes([row for i, row in rows.items() if i < top])
     below = [row for i, row in rows.items() if i > top]
@@ -46,18 +45,29 @@ def find_header(head: Sequence[Row], options: ReadOptions, expected: Collection[
     else:
         if options.header is None:
             _refuse_data_as_header(rows[top], below, wanted)
+        num_described = count_rows_of_types(head[top + 1 :]) if options.skip is None else 0
+        if num_described:
+            notes.append(
+                f"Skipped the row of types under the header ({listing(rows[top + 1])}); to set types, use "
+                f"--categorical, --numeric and --ignore. If it is data, pass --skip {top}."
+            )
+        first_data_row = top + 1 + num_described
+        below = [row for i, row in rows.items() if i >= first_data_row]
         if not below:
             raise ValueError("The file has a header but no rows.")
         header = _fit_header(rows[top], below)
-        first_data_row = top + 1
     names, unnamed = name_columns(header, options)
     return Header(names, unnamed, first_data_row, notes)
 
 
+def check_width(num_columns: int, qualifier: str = "") -> None:
+    if num_columns > MAX_COLUMNS:
+        raise ValueError(f"The file has {qualifier}{num_columns:,} columns; the limit is {MAX_COLUMNS:,}.")
+
+
 def name_columns(header: Row, options: ReadOptions) -> tuple[list[str], frozenset[str]]:
     """The columns' names, and those among them that stand in for an empty one."""
-    if len(header) > MAX_COLUMNS:
-        raise ValueError(f"The file has {len(header):,} columns; the limit is {MAX_COLUMNS:,}.")
+    check_width(len(header))
     if options.names and len(options.names) != len(header):
         raise ValueError(f"--names gives {counted(len(options.names), 'name')} for {len(header)} columns.")
     given = [unicodedata.normalize("NFC", name).strip() for name in options.names or header]
@@ -117,7 +127,7 @@ def _column(rows: Sequence[Row], position: int) -> list[str]:
 
 
 def _looks_like_data(cell: str, column: list[str]) -> bool:
-    return bool(_NUMBER.match(cell)) or cell in column
+    return is_number(cell) or cell in column
 
 
 def _refuse_data_as_header(first: Row, below: Sequence[Row], wanted: set[str]) -> None:

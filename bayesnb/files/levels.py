@@ -6,14 +6,15 @@ import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from numbers import Real
 
 import pandas as pd
+import pyarrow as pa
 
-from bayesnb.files.cells import PLAIN_MARKS, Marks
+from bayesnb.data.spellings import match_levels
+from bayesnb.files.cells import PLAIN_MARKS, ColumnChunk, Marks
 from bayesnb.files.options import MAX_CLASSES, MAX_LEVELS
 from bayesnb.files.profile import Profile
-from bayesnb.files.reading import Kind, Reading
+from bayesnb.files.reading import STRINGS, Kind, Reading
 from bayesnb.files.wording import flag, folded
 from bayesnb.messages import listing, quote
 
@@ -34,10 +35,11 @@ class LevelRules:
         missing = self._missing(name, profile, declared)
         return Reading(Kind.LEVEL, missing=missing, replace=self._spellings(name, profile, missing))
 
-    def labels(self, name: str, profile: Profile, declared: Sequence[str]) -> Reading:
+    def labels(self, name: str, profile: Profile, levels: pa.Array | None) -> Reading:
         """Read the target. Labels that are all plain integers stay integers, so that 10 sorts after 9."""
         refuse_too_many(name, profile, Kind.LABEL)
         _refuse_measurements(name, profile)
+        declared = () if levels is None else levels.cast(pa.string()).to_pylist()
         reading = replace(self.learn(name, profile, declared), kind=Kind.LABEL)
         found = (profile.words.keys() | profile.marks.keys()) - reading.missing
         if not found:
@@ -47,37 +49,39 @@ class LevelRules:
                 f"{quote(name)} is one of its own labels. If the header repeats, delete the copy."
             )
         if not reading.replace and all(map(_INTEGER.fullmatch, found)):
-            return replace(reading, dtype="Int64")
+            return replace(reading, dtype=pd.Int64Dtype())
         return reading
 
-    def declared(self, levels: Sequence[str]) -> Reading:
-        """Read a column whose levels the file lists."""
-        kept = [level.strip() for level in levels if level not in self.marks.given]
-        dtype = pd.CategoricalDtype(list(dict.fromkeys(kept)))
-        return Reading(Kind.LEVEL, missing=self.marks.given, dtype=dtype)
+    def declared(self, levels: pa.Array) -> Reading:
+        """Read a column whose levels the file lists. Those that are numbers stay numbers."""
+        cells = ColumnChunk(levels, self.marks)
+        spelled = cells.text.to_pylist()
+        kept = dict(zip(spelled, levels.to_pylist() if cells.is_numeric else spelled, strict=True))
+        kept = {text: level for text, level in kept.items() if text not in {None, *self.marks.given}}
+        dtype = pd.CategoricalDtype(list(kept.values()))
+        return Reading(Kind.LEVEL, missing=self.marks.given, replace=kept, dtype=dtype)
 
     def match(self, name: str, profile: Profile, levels: Sequence[Hashable]) -> Reading:
         """Read a column by a model's levels, which need not be strings."""
-        exact = {str(level): level for level in levels}
-        loose: dict[Hashable, list[Hashable]] = defaultdict(list)
+        words = [*profile.words, *profile.marks]
+        matches = {
+            word: levels[at] for word, at in zip(words, match_levels(words, levels), strict=True) if at >= 0
+        }
+        loose = defaultdict(list)
         for level in levels:
-            loose[level if isinstance(level, Real) else _spelling(str(level))].append(level)
-        matches = {}
-        for word in profile.words.keys() | profile.marks.keys():
-            near = loose.get(_spelling(word)) or loose.get(_as_number(word), [])
-            if word in exact:
-                matches[word] = exact[word]
-            elif len(near) != 1:
+            loose[_spelling(str(level))].append(level)
+        for word in words:
+            if word in matches or len(near := loose[_spelling(word)]) != 1:
                 continue
-            elif self.merge_spellings or not isinstance(near[0], str) or word.lower() in ("true", "false"):
+            if self.merge_spellings or word == str(near[0]):
                 matches[word] = near[0]
             else:
                 self.notes.append(
                     f"Column {quote(name)} has {quote(word)}, which is not the model's {quote(near[0])}. "
                     "--merge-spellings reads them as one."
                 )
-        missing = self._missing(name, profile, list(exact))
-        dtype = "str" if all(isinstance(level, str) for level in levels) else "object"
+        missing = self._missing(name, profile, list(map(str, levels)))
+        dtype = STRINGS if all(isinstance(level, str) for level in levels) else object
         return Reading(Kind.LEVEL, missing=missing, replace=matches, dtype=dtype)
 
     def _missing(self, name: str, profile: Profile, levels: Sequence[str]) -> frozenset[str]:
@@ -134,10 +138,3 @@ def _spelling(word: str) -> str:
     """What 'Red', 'red.' and '"RED"' have in common, and '1' and '1.0'."""
     bare = re.sub(r"""^(['"])(.+)\1$""", r"\2", folded(word).translate(_TYPEWRITER))
     return re.sub(r"(?<=[0-9])\.0+$|(?<=\w)\.$", "", bare)
-
-
-def _as_number(word: str) -> float | None:
-    try:
-        return float({"true": "1", "false": "0"}.get(word.lower(), word))
-    except ValueError:
-        return None

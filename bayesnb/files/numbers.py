@@ -21,6 +21,11 @@ def read_numbers(
     shown = {mark for profile in profiles.values() for mark in profile.needs}
     readings = {}
     for name, profile in profiles.items():
+        if profile.infinite:
+            raise ValueError(
+                f"Column {quote(name)} has {profile.infinite}, and infinity has no density. Correct it, or "
+                f"pass {flag('--missing', profile.infinite.text)} if it means no value."
+            )
         if not profile.words:
             readings[name] = Reading(
                 Kind.NUMBER, _decimal_mark(name, profile, decimal, shown, semicolons, notes)

@@ -10,6 +10,11 @@ MAX_LEVELS = 100_000
 MAX_CLASSES = 5_000
 
 FORMATS = ("csv", "excel", "parquet", "arff")
+FORMAT_BY_SUFFIX = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), "excel"),
+    **dict.fromkeys((".parquet", ".pq", ".parq"), "parquet"),
+    ".arff": "arff",
+}
 DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "none": "\x1f"}
 QUOTE_NAMES = {"none": ""}
 

@@ -11,6 +11,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bayesnb.files.source import parts_in
+
 _FORMULA = r"^[-=+@\t\r]"
 _HARMLESS = r"^([-+]|[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?)$"
 
@@ -35,7 +37,7 @@ class CsvWriter:
     def _cells(self, column: pd.Series) -> pa.StringArray:
         if column.dtype.kind in "iuf":
             return pa.array(column).cast(pa.string())
-        return self._text(pa.array(column.astype("str")).cast(pa.string()))
+        return self._text(pa.array(column.astype("string")).cast(pa.string()))
 
     def _text(self, text: pa.StringArray) -> pa.StringArray:
         if not self._raw:
@@ -61,9 +63,11 @@ def check_output(path: Path, inputs: Iterable[Path | None]) -> None:
     if not path.parent.is_dir():
         raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
     for source in filter(None, inputs):
-        if path.is_file() and os.path.samestat(path.stat(), _status(source)):
+        if path.is_file() and any(os.path.samestat(path.stat(), status) for status in _statuses(source)):
             raise ValueError(f"Writing {path} would overwrite an input file. Choose another name.")
 
 
-def _status(source: Path) -> os.stat_result:
-    return os.fstat(0) if str(source) == "-" else source.stat()
+def _statuses(source: Path) -> list[os.stat_result]:
+    if str(source) == "-":
+        return [os.fstat(0)]
+    return [file.stat() for file in (parts_in(source) if source.is_dir() else [source])]

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bayesnb.files.cells import NUMBER_PATTERNS, ColumnChunk, tally
+from bayesnb.files.cells import ColumnChunk, tally
+from bayesnb.files.notation import NUMBER_PATTERNS
 from bayesnb.files.options import MAX_LEVELS
 from bayesnb.messages import quote
 
@@ -47,6 +48,7 @@ class Profile:
     high: float = -np.inf
     total: float = 0.0
     leading_zero: Example | None = None
+    infinite: Example | None = None
     # By decimal mark, a number that can be read only with it; and one whose value depends on it.
     needs: dict[str, Example] = field(default_factory=dict)
     ambiguous: Example | None = None
@@ -56,7 +58,7 @@ class Profile:
         if not self.seeks_numbers:
             self._add_words(cells.values)
         elif cells.plain_numbers is None:
-            self._add_mixture(cells.values)
+            self._add_mixture(cells)
         else:
             self._add_plain_numbers(cells, cells.plain_numbers)
         self.num_rows += len(cells.raw)
@@ -67,7 +69,8 @@ class Profile:
         if len(self.words) <= MAX_LEVELS:
             self.words.update(tally(words))
 
-    def _add_mixture(self, values: pa.StringArray) -> None:
+    def _add_mixture(self, cells: ColumnChunk) -> None:
+        values = cells.digits
         encoded = values.dictionary_encode()
         fits = [pc.match_substring_regex(encoded.dictionary, pattern) for pattern in NUMBER_PATTERNS.values()]
         is_number = pc.or_(*fits).take(encoded.indices)
@@ -79,7 +82,7 @@ class Profile:
             integers = encoded.dictionary.filter(pc.match_substring_regex(encoded.dictionary, "^-?[0-9]+$"))
             self.low = integers.cast(pa.float64()).to_numpy().min(initial=self.low)
             self._sample(numbers)
-            self._add_notation(numbers)
+            self._add_notation(cells.written(numbers))
 
     def _add_plain_numbers(self, cells: ColumnChunk, numbers: NDArray[np.float64]) -> None:
         is_missing = np.isnan(numbers)
@@ -88,25 +91,28 @@ class Profile:
             return
         self.num_numbers += present.size
         if len(self.first_numbers) < _SAMPLE_SIZE:
-            self._sample(cells.values)
-        self.whole = self.whole and bool((present == np.rint(present)).all())
+            self._sample(cells.digits)
+        self.whole = self.whole and bool((present == np.rint(present)).all() and np.isfinite(present).all())
         self.low = min(self.low, present.min())
         if self.whole:
             self.high = max(self.high, present.max())
             self.total += present.sum()
         if cells.is_numeric:
+            if np.isinf(present).any():
+                self.infinite = self.infinite or self._first(cells.text, pa.array(np.isinf(numbers)))
             return
         if self.whole and not self.leading_zero:
-            padded = pc.and_(pc.starts_with(cells.values, "0"), pc.greater(pc.binary_length(cells.values), 1))
+            padded = pc.and_(pc.starts_with(cells.digits, "0"), pc.greater(pc.binary_length(cells.digits), 1))
             if pc.any(padded).as_py():
                 self.leading_zero = self._first(
-                    cells.values, pc.match_substring_regex(cells.values, "^0[0-9]+$")
+                    cells.digits, pc.match_substring_regex(cells.digits, "^0[0-9]+$")
                 )
-        if "." not in self.needs and b"." in cells.values.buffers()[2].to_pybytes():
+        if "." not in self.needs and b"." in cells.digits.buffers()[2].to_pybytes():
             # One of the first few numbers nearly always settles the matter.
-            self._add_notation(cells.values[:_SAMPLE_SIZE])
+            written = cells.written(cells.digits)
+            self._add_notation(written[:_SAMPLE_SIZE])
             if "." not in self.needs:
-                self._add_notation(cells.values)
+                self._add_notation(written)
 
     def _sample(self, numbers: pa.StringArray) -> None:
         self.first_numbers += numbers.drop_null()[: _SAMPLE_SIZE - len(self.first_numbers)].to_pylist()

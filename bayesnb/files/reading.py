@@ -13,6 +13,9 @@ import pyarrow.compute as pc
 
 from bayesnb.files.cells import ColumnChunk, is_in
 
+# This pandas' own dtype for text. Before pandas 3, asking for "str" would spell out each missing cell.
+STRINGS = pd.Series([""]).dtype
+
 
 class Kind(Enum):
     NUMBER = "number"
@@ -28,18 +31,19 @@ class Reading:
     # The rest is for columns that are not parsed as numbers.
     missing: frozenset[str] = frozenset({""})
     replace: Mapping[str, Hashable] = field(default_factory=dict)
-    dtype: str | pd.CategoricalDtype = "str"
+    dtype: Any = STRINGS
 
     def read(self, cells: ColumnChunk) -> Any:
         """The cells as an array for a DataFrame."""
         if self.kind is Kind.NUMBER and not self.replace:
             return cells.numbers(self.decimal)
-        text = pc.if_else(is_in(cells.text, self.missing), None, cells.text)
-        if not self.replace:
-            parsed = pd.arrays.ArrowExtensionArray(text.cast(pa.int64()) if self.dtype == "Int64" else text)
-            return parsed.astype(self.dtype)
-        encoded = text.dictionary_encode()
-        values = [self.replace.get(value, value) for value in encoded.dictionary.to_pylist()]
+        encoded = pc.if_else(is_in(cells.text, self.missing), None, cells.text).dictionary_encode()
+        distinct = (
+            encoded.dictionary.cast(pa.int64())
+            if isinstance(self.dtype, pd.Int64Dtype)
+            else encoded.dictionary
+        )
+        values = [self.replace.get(value, value) for value in distinct.to_pylist()]
         return pd.array(values, dtype=self.dtype).take(
             encoded.indices.fill_null(-1).to_numpy(), allow_fill=True
         )

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesnb.files.cells import ColumnChunk, Marks
+from bayesnb.files.cells import ColumnChunk, Marks, shown
 from bayesnb.files.levels import LevelRules, refuse_too_many
 from bayesnb.files.meaning import infer_kind
 from bayesnb.files.numbers import read_numbers
@@ -52,7 +52,7 @@ class TableReader:
         self.num_rows = 0
         self.num_missing = 0
         self._options = options
-        self._marks = Marks.from_options(options)
+        self._marks = Marks.from_options(options, source.typed)
         self._levels = levels or {}
         self._on_progress = on_progress
         self._kinds = {
@@ -159,7 +159,7 @@ class TableReader:
             if kind is Kind.NUMBER:
                 numeric[name] = profile
             elif kind is Kind.LABEL:
-                readings[name] = rules.labels(name, profile, self.source.declared_levels.get(name, ()))
+                readings[name] = rules.labels(name, profile, self.source.declared_levels.get(name))
             elif name in self._levels:
                 readings[name] = rules.match(name, profile, self._levels[name])
             elif name in self.source.declared_levels:
@@ -196,10 +196,15 @@ def _gathered(batches: Iterator[tuple[pa.RecordBatch, float]]) -> Iterator[tuple
         pending.append(batch)
         num_bytes += batch.get_total_buffer_size()
         if num_bytes >= CHUNK_BYTES or sum(map(len, pending)) >= CHUNK_ROWS:
-            yield pa.concat_batches(pending), share
+            yield _joined(pending), share
             pending, num_bytes = [], 0
     if pending:
-        yield pa.concat_batches(pending), 1.0
+        yield _joined(pending), 1.0
+
+
+def _joined(batches: list[pa.RecordBatch]) -> pa.RecordBatch:
+    columns = zip(*(batch.columns for batch in batches), strict=True)
+    return pa.record_batch([pa.concat_arrays(parts) for parts in columns], schema=batches[0].schema)
 
 
 def _read_ahead(items: Iterator[Result]) -> Iterator[Result]:
@@ -213,7 +218,7 @@ def _read_ahead(items: Iterator[Result]) -> Iterator[Result]:
 
 def _without_blank_rows(batch: pa.RecordBatch) -> pa.RecordBatch:
     blank = pa.repeat(True, len(batch))
-    for cells in batch.columns:
+    for cells in map(shown, batch.columns):
         is_text = pa.types.is_string(cells.type)
         empty = pc.equal(pc.utf8_trim_whitespace(cells), "").fill_null(True) if is_text else pc.is_null(cells)
         blank = pc.and_(blank, empty)

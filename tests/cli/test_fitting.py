@@ -13,7 +13,9 @@ from bayesnb.data.tally import Tally
 def small_chunks(monkeypatch):
     def resized(batches):
         return (
-            (batch.slice(start, 20), share) for batch, share in batches for start in range(0, len(batch), 20)
+            (batch.take(list(range(len(batch))[start : start + 20])), share)
+            for batch, share in batches
+            for start in range(0, len(batch), 20)
         )
 
     monkeypatch.setattr("bayesnb.files.table._gathered", resized)

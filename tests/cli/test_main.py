@@ -24,7 +24,7 @@ def test_version(bayesnb):
     ("line", "message"),
     [
         ("compare absent.csv --target kind", "absent.csv: No such file"),
-        ("compare . --target kind", "Is a directory"),
+        ("compare . --target kind", "holds no .parquet files"),
         ("compare plants.csv", "--target"),
         ("compare plants.csv --target knd", "Did you mean 'kind'?"),
         ("compare plants.csv --target kind --ignore color", "Did you mean 'colour'?"),

@@ -35,7 +35,7 @@ def small_chunks(monkeypatch):
         def resized(batches):
             for batch, share in batches:
                 for start in range(0, len(batch), rows):
-                    yield batch.slice(start, rows), share
+                    yield batch.take(list(range(len(batch))[start : start + rows])), share
 
         monkeypatch.setattr(table, "_gathered", resized)
 

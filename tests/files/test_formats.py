@@ -13,7 +13,7 @@ CLEAN = 'height,city,kind\n1.25,Málaga,a\n,"Paris, TX",b\n-2.5,,a\n1200,Málaga
 TABLE = pd.DataFrame(
     {
         "height": [1.25, np.nan, -2.5, 1200],
-        "city": ["Málaga", "Paris, TX", None, "Málaga"],
+        "city": ["Málaga", "Paris, TX", np.nan, "Málaga"],
         "kind": ["a", "b", "a", "b"],
     }
 )
@@ -167,8 +167,16 @@ def test_skip_and_names_override(read):
     ids=lambda value: value[:20],
 )
 def test_unreadable_files_say_why(read, content, name, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(ValueError, match=f"{name}: .*{message}"):
         read(content, name=name)
+
+
+def test_too_many_columns_are_refused_from_the_first_line(read, monkeypatch):
+    monkeypatch.setattr("bayesnb.files.text._SAMPLE_BYTES", 100)
+    # Were the rows read, the byte that ends them would be refused first.
+    content = b"c," * 299_999 + b"kind\n" + b"1," * 299_999 + b"\xff\n"
+    with pytest.raises(ValueError, match=r"table\.csv: The file has 300,000 columns; the limit is 50,000"):
+        read(content)
 
 
 def test_a_workbook_with_a_title_dates_and_two_sheets(read, tmp_path):

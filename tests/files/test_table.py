@@ -175,6 +175,7 @@ def test_a_row_of_units_gets_a_note_but_a_row_of_gaps_does_not(read):
         ([1, 2], ["2", "1.0", "3"], [2, 1, "3"]),
         ([False, True], ["TRUE", "0"], [True, False]),
         (["false", "true"], ["TRUE"], ["true"]),
+        (["1.010", "2"], ["1.01", "2.0"], ["1.010", "2"]),
     ],
 )
 def test_cells_are_read_by_a_models_levels(read, levels, cells, expected):
@@ -207,3 +208,47 @@ def test_a_stray_word_in_a_late_chunk_has_its_row(read, small_chunks):
     small_chunks()
     with pytest.raises(ValueError, match="'oops' in data row 31"):
         read(column([*MEASURED, "oops"]))
+
+
+PETS = "short\tbig\tdog\nlong\tsmall\tcat\nshort\tsmall\tcat\nlong\tbig\tdog\n"
+
+
+@pytest.mark.parametrize(
+    "types",
+    [
+        "d\td\td\n\n",
+        "d\td\td\n\t\tclass\n",
+        "discrete\tbig small\tcat dog\n\t\tclass\n",
+        "string\tstring\tstring\n",
+        "<chr>\t<fct>\t<fct>\n",
+    ],
+)
+def test_a_row_of_types_is_skipped_with_a_note_unless_skip_is_given(read, types):
+    content = "coat\tsize\tpet\n" + types + PETS
+    frame, notes = read(content, "pet", "t.tab")
+    assert frame.pet.tolist() == ["dog", "cat", "cat", "dog"]
+    assert "row of types" in notes
+    assert "row of units or types" in read(content, "pet", "t.tab", skip=0)[1]
+
+
+@pytest.mark.parametrize("row", ["d\td\td", "(cm)\t(kg)\t(species)", "Coat length\t\tWhich pet"])
+def test_any_other_row_that_stands_out_under_the_header_is_named(read, row):
+    frame, notes = read(f"coat\tsize\tpet\n{row}\n{PETS}", "pet")
+    assert len(frame) == 5
+    assert f"The first row has {row.split(chr(9))[0]!r}" in notes
+
+
+@pytest.mark.parametrize("rows", ["c,d\n,\nc,d\ns,t\n", "text,date\ntext,date\nimage,time\n", "p,a\nq,b\n"])
+def test_data_that_is_spelled_like_types_is_kept(read, rows):
+    frame, notes = read("x,kind\n" + rows)
+    assert frame.x[0] == rows.split(",")[0]
+    assert "types" not in notes
+
+
+@pytest.mark.parametrize("digits", ["\uff19\uff0e\uff15", "\u0669\u066b\u0665", "\u096f.\u096b"])
+def test_digits_of_any_script_are_numbers(read, digits):
+    assert read(column(["1.25", digits, "\uff0d\uff13"]))[0].x.tolist() == [1.25, 9.5, -3]
+
+
+def test_other_signs_like_digits_are_not(read):
+    assert read(column(["10²", "\uff11級"] * 2))[0].x.tolist() == ["10²", "\uff11級"] * 2
