@@ -7,7 +7,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from bayesnb.evaluation import compare, learning_curve, paired_differences, prior_sensitivity
+    from bayesnb.evaluation import (
+        compare,
+        held_out_predictions,
+        learning_curve,
+        paired_differences,
+        prior_sensitivity,
+    )
     from bayesnb.families import (
         Bernoulli,
         Binned,
@@ -39,7 +45,7 @@ _HOMES = {
     "methods": "Point Posterior NUTS SVI Calibrated",
     "families": "Gaussian LogNormal Categorical Bernoulli Binned Poisson Exponential Multinomial Text "
     "StudentT KernelDensity Custom Family",
-    "evaluation": "compare paired_differences learning_curve prior_sensitivity",
+    "evaluation": "compare held_out_predictions paired_differences learning_curve prior_sensitivity",
     "spec": "load_spec",
     "messages": "BayesNBWarning",
 }

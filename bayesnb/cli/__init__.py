@@ -70,11 +70,20 @@ def _root(
 def compare(
     file: File,
     methods: Annotated[
-        str | None, Option(metavar="A,B", help="Any of zero_r, point, posterior, calibrated, nuts, svi.")
+        str | None,
+        Option(metavar="A,B", help="Any of zero_r, point, posterior, calibrated, nuts, svi; or all."),
     ] = None,
     folds: Annotated[
         int, Option(min=1, metavar="N", help="Cross-validation folds; 1 tests on the training rows.")
     ] = 5,
+    repeats: Annotated[int, Option(min=1, metavar="N", help="Draw the folds this many times.")] = 1,
+    group: Annotated[
+        str | None, Option(metavar="COL", help="Never train and test on rows that share this column's value.")
+    ] = None,
+    time: Annotated[
+        str | None, Option(metavar="COL", help="Train on the past and test on the future, by this column.")
+    ] = None,
+    forward: Annotated[bool, Option("--forward", help="As --time, by the order of the rows.")] = False,
     shuffle: Annotated[bool, Option(help="Stratified random folds, or contiguous blocks.")] = True,
     seed: Annotated[int, Option(min=0, metavar="N", help="Seed of the shuffle.")] = 0,
     ties: Ties = "first",
@@ -89,11 +98,15 @@ def compare(
       bayesnb compare penguins.csv --target species
       bayesnb compare glass.csv --no-header --target 11 --ignore 1 --no-shuffle --json
       bayesnb compare spam.csv --target v1 --text v2 --report spam.html
+      bayesnb compare visits.csv --target outcome --group patient --repeats 5
     """
     from bayesnb.cli.comparing import run
+    from bayesnb.cli.folding import FoldFlags
 
-    folding = {"folds": folds, "shuffle": shuffle, "seed": seed, "ties": ties}
-    run(file, flags, methods, folding, as_json=json, report=report)
+    folding = FoldFlags(
+        folds=folds, repeats=repeats, shuffle=shuffle, seed=seed, group=group, time=time, forward=forward
+    )
+    run(file, flags, methods, folding, ties, as_json=json, report=report)
 
 
 @app.command()

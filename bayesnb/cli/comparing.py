@@ -10,8 +10,10 @@ from typing import Any
 import pandas as pd
 
 import bayesnb as bnb
+from bayesnb.cli.folding import FoldFlags
 from bayesnb.cli.inputs import describe_target, display_name, opened, say_what_was_read, spec_from
 from bayesnb.cli.terminal import collected_warnings, print_table, progress_bar, say, say_notes
+from bayesnb.evaluation.contenders import ALL, ZERO_R, all_methods
 from bayesnb.families import Categorical, Family, Gaussian
 from bayesnb.files.output import check_output
 from bayesnb.files.reading import Kind
@@ -34,11 +36,12 @@ def run(
     file: Path,
     flags: Mapping[str, Any],
     methods: str | None,
-    folding: Mapping[str, Any],
+    folding: FoldFlags,
+    ties: str,
     as_json: bool,
     report: Path | None,
 ) -> None:
-    spec = spec_from(flags)
+    spec = spec_from({**flags, "ignore": [*(flags["ignore"] or []), *folding.columns]})
     chosen = _methods(methods, spec.method)
     if report is not None:
         check_output(report, [file, flags["spec"]])
@@ -46,21 +49,26 @@ def run(
         roles = Roles(spec, source.names)
         table = roles.table(source, on_progress)
         frame = table.read()
+        cutting = folding.arguments(source, spec.file, len(frame))
+        left_out = [name for name in source.names if name and name not in frame]
     say_what_was_read(
         file, table, _families(roles, table), describe_target(roles.target, frame[roles.target].nunique())
     )
 
-    arguments = {"methods": chosen, **folding, **roles.arguments(frame)}
+    arguments = {"methods": chosen, "ties": ties, **cutting, **roles.arguments(frame)}
     with collected_warnings() as notes, progress_bar("Comparing"):
         if report is None:
             scores = bnb.compare(frame, roles.target, **arguments)
         else:
-            scores = _write_report(report, frame, roles.target, Path(display_name(file)).name, arguments)
+            about = {"title": Path(display_name(file)).name, "left_out": left_out}
+            scores = _write_report(report, frame, roles.target, about | arguments)
     say_notes(notes, most=5)
     if as_json:
         print(_as_json(scores))
     else:
-        _print_scores(scores, folding["folds"])
+        _print_scores(scores)
+        say(folding.describe())
+        say("For log loss, Brier and ECE, lower is better.")
     if report is not None:
         say(f"Wrote the report to {report}.")
 
@@ -69,10 +77,10 @@ def _methods(typed: str | None, from_spec: Method | None) -> dict[str, Any] | No
     """The methods by name. A spec's method keeps its options, and by default faces Zero-R alone."""
     own = {} if from_spec is None else {name_of(from_spec): from_spec}
     if typed is None:
-        return {"zero_r": "zero_r", **own} if own else None
-    names = [
-        find_name(name.strip().replace("-", "_"), ["zero_r", *METHODS], "method") for name in typed.split(",")
-    ]
+        return {ZERO_R: ZERO_R, **own} if own else None
+    known = [ZERO_R, *METHODS, ALL]
+    asked = [find_name(name.strip().replace("-", "_"), known, "method") for name in typed.split(",")]
+    names = [name for each in asked for name in (all_methods() if each == ALL else [each])]
     return {name: own.get(name, name) for name in names}
 
 
@@ -85,12 +93,10 @@ def _families(roles: Roles, table: TableReader) -> dict[str, Family]:
     }
 
 
-def _write_report(
-    path: Path, frame: pd.DataFrame, target: str, title: str, arguments: Mapping[str, Any]
-) -> pd.DataFrame:
+def _write_report(path: Path, frame: pd.DataFrame, target: str, arguments: Mapping[str, Any]) -> pd.DataFrame:
     from bayesnb.report import render_report
 
-    scores, page = render_report(frame, target, title=title, **arguments)
+    scores, page = render_report(frame, target, **arguments)
     with replacing(path) as file:
         file.write(page.encode())
     return scores
@@ -104,7 +110,7 @@ def _as_json(scores: pd.DataFrame) -> str:
     return json.dumps(rows, indent=2)
 
 
-def _print_scores(scores: pd.DataFrame, folds: int) -> None:
+def _print_scores(scores: pd.DataFrame) -> None:
     best = scores.log_loss.idxmin()
     sign = "±" if "±".encode(sys.stdout.encoding, "ignore") else "+/-"
 
@@ -119,10 +125,3 @@ def _print_scores(scores: pd.DataFrame, folds: int) -> None:
         for method in scores.index
     ]
     print_table(["method", *(title for title, _ in _METRICS.values())], rows, num_labels=1)
-    if folds > 1:
-        say(
-            f"Means over {folds} folds, with standard errors. 'vs best' is the gap in log loss, fold by fold."
-        )
-    else:
-        say("Scored on the training rows, which flatters.")
-    say("For log loss, Brier and ECE, lower is better.")

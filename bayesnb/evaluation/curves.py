@@ -9,18 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.evaluation.comparison import DEFAULT_METHODS, fold_table
-from bayesnb.evaluation.experiment import EachWarningOnce, Experiment, Trial, read_methods
-from bayesnb.evaluation.folds import Fold
-from bayesnb.evaluation.metrics import over_folds
+from bayesnb.evaluation.contenders import ALL, Arguments, Classifier, Contender, ZeroR, read_methods
+from bayesnb.evaluation.experiment import EachWarningOnce, Experiment, Trial
+from bayesnb.evaluation.folds import Fold, Folding
+from bayesnb.evaluation.tables import fold_table, means_over
 from bayesnb.families import Family
 from bayesnb.families.discrete import Discrete
 from bayesnb.families.normal import NormalFamily
 from bayesnb.families.rate import RateFamily
 from bayesnb.families.tokens import TokenFamily
 from bayesnb.inference.fit import Fit
-from bayesnb.messages import quote
-from bayesnb.methods import Calibrated, Method, Point
+from bayesnb.messages import listing, quote, warn
+from bayesnb.methods import NUTS, SVI, Point, Posterior, name_of
 from bayesnb.options import check_number
 
 
@@ -30,7 +30,9 @@ def learning_curve(
     *,
     sizes: Iterable[float] | None = None,
     methods: Any = None,
-    folds: int = 5,
+    folds: Any = 5,
+    groups: Any = None,
+    repeats: int = 1,
     shuffle: bool = True,
     seed: int = 0,
     by_fold: bool = False,
@@ -52,9 +54,10 @@ def learning_curve(
     0  posterior    10       0.8
     1  posterior   100       0.9
     """
-    chosen = read_methods(methods, DEFAULT_METHODS)
+    chosen = read_methods(methods)
+    folding = Folding(folds, shuffle, seed, repeats)
     run = Experiment.of(
-        data, target, folds, shuffle, seed, ties, families, class_prior, classes, sample_weight
+        data, target, chosen, folding, groups, ties, families, class_prior, classes, sample_weight
     )
     counts = _read_sizes(sizes, min(len(fold.train) for fold in run.folds))
     rng, scores = np.random.default_rng(seed), []
@@ -66,7 +69,7 @@ def learning_curve(
                 trial = run.trial(Fold(order[:size], test))
                 own |= {(name, size): trial.predict(method).scores() for name, method in chosen.items()}
             scores.append({(name, size): own[name, size] for name in chosen for size in counts})
-    return _tidy(fold_table(scores, ["method", "rows"]), by_fold)
+    return _tidy(fold_table(run, scores, ["method", "rows"]), by_fold)
 
 
 def _read_sizes(sizes: Any, most: int) -> list[int]:
@@ -90,7 +93,9 @@ def prior_sensitivity(
     *,
     strengths: Iterable[float] = (0.01, 0.1, 1, 10, 100),
     methods: Any = None,
-    folds: int = 5,
+    folds: Any = 5,
+    groups: Any = None,
+    repeats: int = 1,
     shuffle: bool = True,
     seed: int = 0,
     by_fold: bool = False,
@@ -103,10 +108,10 @@ def prior_sensitivity(
     """`compare`'s scores for each `method` and prior `strength`, and how far the predictions move.
 
     At strength s, each conjugate prior counts for s times as many rows: concentrations, strengths, the class
-    prior's Dirichlet, and a point fit's `alpha` and `class_alpha`. Other priors stay as they are. Against the
-    predictions at strength 1, `changed` is the share of test rows with another label, and `moved` is the mean
-    probability that moves to other classes. `methods` defaults to "point" and "posterior"; the other
-    arguments are `compare`'s.
+    prior's Dirichlet, and a point fit's `alpha` and `class_alpha`. Other priors stay as they are, and a
+    warning names their columns. Against the predictions at strength 1, `changed` is the share of test rows
+    with another label, and `moved` is the mean probability that moves to other classes. `methods` defaults to
+    "point" and "posterior"; the other arguments are `compare`'s.
 
     >>> table = bnb.prior_sensitivity(iris, "species", strengths=[1, 100], methods=["posterior"])
     >>> table[["strength", "log_loss", "changed", "moved"]].round(1)
@@ -114,14 +119,13 @@ def prior_sensitivity(
     0       1.0       0.1      0.0    0.0
     1     100.0       0.5      0.1    0.3
     """
-    chosen = read_methods(methods, ("point", "posterior"))
-    if any(isinstance(method, Calibrated) for method in chosen.values()):
-        raise ValueError(
-            "The calibrated method learns its priors, so they cannot be varied. Use 'posterior'."
-        )
+    chosen = read_methods(None if methods == ALL else methods, ("point", "posterior"))
+    for method in chosen.values():
+        _check_has_priors(method)
     factors = sorted(set(map(float, _positive_numbers("strengths", strengths))))
+    folding = Folding(folds, shuffle, seed, repeats)
     run = Experiment.of(
-        data, target, folds, shuffle, seed, ties, families, class_prior, classes, sample_weight
+        data, target, chosen, folding, groups, ties, families, class_prior, classes, sample_weight
     )
     with EachWarningOnce():
         scores = [
@@ -132,12 +136,30 @@ def prior_sensitivity(
             }
             for trial in map(run.trial, run.folds)
         ]
-    return _tidy(fold_table(scores, ["method", "strength"]), by_fold)
+    return _tidy(fold_table(run, scores, ["method", "strength"]), by_fold)
 
 
-def _by_strength(
-    trial: Trial, method: Method | None, strengths: list[float]
-) -> dict[float, dict[str, float]]:
+def _check_has_priors(method: Contender) -> None:
+    if isinstance(method, Classifier):
+        raise ValueError(f"{method.name} has no priors that can be varied here. Use `compare` for it.")
+    if isinstance(method, Arguments):
+        if odd := [name for name in method.given if name not in ("method", "families", "class_prior")]:
+            raise ValueError(
+                f"The priors of a fit with {listing(odd)} cannot be varied here. Give `compare` a method for "
+                "each prior instead."
+            )
+        method = method.method
+    if not isinstance(method, ZeroR | Point | Posterior | NUTS | SVI):
+        raise ValueError(
+            f"The {name_of(method)} method learns its priors, so they cannot be varied. Use 'posterior'."
+        )
+
+
+def _by_strength(trial: Trial, method: Contender, strengths: list[float]) -> dict[float, dict[str, float]]:
+    if isinstance(method, Arguments):
+        given = trial.experiment.arguments_under(method.given)
+        run = replace(trial.experiment, families=given["families"], class_prior=given["class_prior"])
+        trial, method = replace(trial, experiment=run), method.method
     usual, scores = trial.predict(method), {}
     for strength in strengths:
         own = usual if strength == 1 else trial.predict(method, partial(_with_stronger_priors, strength))
@@ -159,6 +181,12 @@ def _with_stronger_priors(factor: float, fit: Fit) -> Fit:
         replace(g, blocks=tuple(replace(b, family=_stronger(b.family, factor, alpha)) for b in g.blocks))
         for g in fit.groups
     )
+    blocks = [block for group in fit.groups for block in group.blocks]
+    if fixed := [block.name for block in blocks if _stronger(block.family, factor, alpha) is block.family]:
+        warn(
+            f"No prior is varied for {listing(fixed, 10)}, so the results say nothing of any prior there: "
+            "only conjugate priors have a strength. Give `compare` a method for each prior instead."
+        )
     return replace(fit, method=method, class_prior=on_classes, groups=groups)
 
 
@@ -186,4 +214,4 @@ def _positive_numbers(name: str, given: Any) -> list[Any]:
 
 
 def _tidy(table: pd.DataFrame, by_fold: bool) -> pd.DataFrame:
-    return (table if by_fold else over_folds(table)).reset_index()
+    return (table if by_fold else means_over(table)).reset_index()

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,51 +11,38 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.data.cells import Cells
-from bayesnb.data.labels import Training, check_is_classification, read_training
+from bayesnb.data.labels import (
+    Training,
+    _column_or_values,
+    check_is_classification,
+    factorize,
+    in_order,
+    positions_of,
+    read_training,
+    warn_of_unlabelled,
+)
+from bayesnb.data.table import Table
 from bayesnb.data.tally import Tally
-from bayesnb.evaluation.folds import Fold, cut
+from bayesnb.evaluation.contenders import Arguments, Contender, Contenders
+from bayesnb.evaluation.folds import Fold, Folding
 from bayesnb.evaluation.metrics import Predictions
 from bayesnb.inference import scoring
 from bayesnb.inference.checks import check_fit
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.rows import Rows
-from bayesnb.messages import BayesNBWarning, listing, quote, warn
-from bayesnb.methods import METHODS, Method, Point, as_method, name_of
+from bayesnb.messages import BayesNBWarning, quote, warn
+from bayesnb.methods import Method, Point
 from bayesnb.model.fitting import first_tally, infer
-
-ZERO_R = "zero_r"
-Methods = dict[Any, Method | None]  # by the names under which they are reported; None is Zero-R
-
-
-def read_methods(methods: Any, default: tuple[str, ...]) -> Methods:
-    """The `methods` argument: one method, a list of them, or `{name: method}`."""
-    methods = default if methods is None else [methods] if isinstance(methods, str | Method) else methods
-    if not isinstance(methods, Mapping | list | tuple):
-        raise TypeError(f"methods takes a list of names or {{name: method}}, not {quote(methods)}.")
-    if not methods:
-        raise ValueError(f"methods is empty. Name one or more of {listing([ZERO_R, *METHODS], 10)}.")
-    if isinstance(methods, Mapping):
-        return {name: _read_method(method) for name, method in methods.items()}
-    read = [_read_method(method) for method in methods]
-    names = pd.Index([ZERO_R if method is None else name_of(method) for method in read])
-    if names.has_duplicates:
-        twice = listing(names[names.duplicated()].unique())
-        raise ValueError(f"methods has {twice} more than once. Name each with {{name: method}}.")
-    return dict(zip(names, read, strict=True))
-
-
-def _read_method(method: Any) -> Method | None:
-    if isinstance(method, str) and method not in (ZERO_R, *METHODS):
-        raise ValueError(f"Unknown method {quote(method)}. Use {listing([ZERO_R, *METHODS], 10)}.")
-    return None if method == ZERO_R else as_method(method)
 
 
 @dataclass(frozen=True, eq=False)
 class Experiment:
-    """Labelled rows, their folds, and the options that all methods share."""
+    """Rows, their folds, the methods to try on them, and the options that those share."""
 
-    training: Training
+    training: Training  # rows with no label are here too, though in no fold
+    groups: np.ndarray | None  # a number for each row
     folds: list[Fold]
+    methods: Contenders
     ties: str
     families: Any
     class_prior: Any
@@ -65,31 +52,109 @@ class Experiment:
         cls,
         data: Any,
         target: Any,
-        folds: int = 5,
-        shuffle: bool = True,
-        seed: int = 0,
+        methods: Contenders,
+        folding: Folding,
+        groups: Any = None,
         ties: str = "first",
         families: Any = None,
         class_prior: Any = None,
         classes: Any = None,
         sample_weight: Any = None,
     ) -> "Experiment":
-        everything = read_training(data, target, sample_weight, classes)
-        check_is_classification(everything, declared=classes is not None)
-        training = everything.labelled()
-        return cls(training, cut(training.y, folds, shuffle, seed), ties, families, class_prior)
+        training, table = read_training(data, target, sample_weight, classes), Table.of(data)
+        check_is_classification(training, declared=classes is not None)
+        if not any(isinstance(own, Arguments) and own.takes_unlabelled for own in methods.values()):
+            warn_of_unlabelled(int((training.y < 0).sum()), len(training.y))
+
+        # A splitter counts in the user's rows, of which `training` lacks those of weight 0.
+        kept, y = _has_weight(table, sample_weight), np.full(len(table), -1)
+        y[kept] = training.y
+        group, group_column = (None, []) if groups is None else _read_groups(table, groups, y >= 0)
+        if training.set_aside[:1] == tuple(group_column) == (training.target,):
+            raise ValueError("groups is the target, so no fold would train on the classes that it tests.")
+        place = kept.cumsum() - 1
+        folds = [Fold(place[train], place[test]) for train, test in folding.cut(table.data, y, group)]
+
+        left_out = [name for key in _left_out(families) for name in _columns_of(key, table.names)]
+        table.find(left_out, "named in families")
+        training = _without(training, group_column + left_out)
+        families = _less_entries(families, training.set_aside)
+        return cls(
+            training, None if group is None else group[kept], folds, methods, ties, families, class_prior
+        )
+
+    @property
+    def labelled(self) -> np.ndarray:
+        return np.flatnonzero(self.training.y >= 0)
 
     def rows(self, positions: np.ndarray) -> Training:
         """These rows, with all classes declared."""
         return self.training.keep(np.bincount(positions, minlength=len(self.training.y)) > 0)
 
-    def trial(self, fold: Fold) -> "Trial":
-        return Trial(self, self.rows(fold.train), self.rows(fold.test))
+    def arguments_under(self, own: Mapping[str, Any]) -> dict[str, Any]:
+        """The shared arguments of `fit`, with a method's own in their place."""
+        families = _less_entries(own.get("families", self.families), self.training.set_aside)
+        return {"class_prior": self.class_prior, **own, "families": families}
 
-    def predictions(self, methods: Methods) -> Iterator[dict[Any, Predictions]]:
+    def trial(self, fold: Fold) -> "Trial":
+        groups = None if self.groups is None else self.groups[np.sort(fold.train)]
+        return Trial(self, fold, self.rows(fold.train), self.rows(fold.test), groups)
+
+    def predictions(self) -> Iterator[dict[Any, Predictions]]:
         """Fold by fold, each method's predictions of the test rows."""
         for trial in map(self.trial, self.folds):
-            yield {name: trial.predict(method) for name, method in methods.items()}
+            yield {name: trial.predict(method) for name, method in self.methods.items()}
+
+
+def _has_weight(table: Table, sample_weight: Any) -> np.ndarray:
+    if sample_weight is None:
+        return np.ones(len(table), bool)
+    return pd.to_numeric(_column_or_values(table, sample_weight, "sample_weight")[0]).to_numpy(float) > 0
+
+
+def _read_groups(table: Table, groups: Any, counts: np.ndarray) -> tuple[np.ndarray, list[Any]]:
+    """Each row's group by its rank, and the name of the column that held them, if one did."""
+    values, column = _column_or_values(table, groups, "groups")
+    codes, seen = factorize(values, values.name)
+    if (lost := (codes < 0) & counts).any():
+        raise ValueError(
+            f"Row {quote(table.index[lost.argmax()])} has no group. Give it one, or leave the row out."
+        )
+    return np.append(positions_of(seen, in_order(seen)), -1)[codes], table.names[column].tolist()
+
+
+def _left_out(families: Any) -> list[Any]:
+    return [key for key, own in families.items() if own is None] if isinstance(families, Mapping) else []
+
+
+def _columns_of(key: Any, names: Collection[Any]) -> tuple[Any, ...]:
+    return key if isinstance(key, tuple) and key not in set(names) else (key,)
+
+
+def _less_entries(families: Any, gone: Collection[Any]) -> Any:
+    """`families` without the entries that leave out columns which have gone already."""
+    done = [key for key in _left_out(families) if set(_columns_of(key, gone)) <= set(gone)]
+    return ({key: own for key, own in families.items() if key not in done} or None) if done else families
+
+
+def _without(training: Training, names: list[Any]) -> Training:
+    if not names:
+        return training
+    gone = training.table.names.isin(names)
+    return replace(
+        training,
+        table=training.table.choose(np.flatnonzero(~gone).tolist()),
+        set_aside=(*training.set_aside, *training.table.names[gone].tolist()),
+    )
+
+
+def _features(table: Table) -> Any:
+    """The chosen columns alone, as a user would pass them."""
+    if len(table.positions) == table.data.shape[1]:
+        return table.data
+    if table.sparse:
+        return table.data[:, list(table.positions)]
+    return pd.DataFrame(table.data).iloc[:, list(table.positions)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,8 +162,27 @@ class Trial:
     """One fold. Its rows are read and counted once, however many methods are fitted."""
 
     experiment: Experiment
+    fold: Fold
     train: Training
     test: Training
+    groups: np.ndarray | None  # of the training rows
+
+    @cached_property
+    def train_features(self) -> Any:
+        return _features(self.train.table)
+
+    @cached_property
+    def test_features(self) -> Any:
+        return _features(self.test.table)
+
+    def with_unlabelled(self) -> "Trial":
+        """With the rows that have no label among the training rows, unless their group is under test."""
+        run = self.experiment
+        extra = np.flatnonzero(run.training.y < 0)
+        if run.groups is not None:
+            held_out = np.setdiff1d(run.groups[self.fold.test], run.groups[self.fold.train])
+            extra = extra[~np.isin(run.groups[extra], held_out)]
+        return run.trial(Fold(np.union1d(self.fold.train, extra), self.fold.test))
 
     @cached_property
     def _counted(self) -> tuple[Tally, Rows]:
@@ -115,13 +199,12 @@ class Trial:
         check_fit(counted, tally.schema.names, tally.schema.classes)
         return replace(tally, fit=infer(counted, rows))
 
-    def predict(self, method: Method | None, change: Callable[[Fit], Fit] = lambda fit: fit) -> Predictions:
-        if method is None:
-            counts = np.bincount(self.train.y, self.train.weight, len(self.train.classes))
-            proba = np.tile(counts / counts.sum(), (len(self.test.y), 1))
-        else:
+    def predict(self, method: Contender, change: Callable[[Fit], Fit] = lambda fit: fit) -> Predictions:
+        if isinstance(method, Method):
             proba = _proba(self.fit(method, change).fit, self._test_cells)
             self._test_cells.warn_of_unseen()
+        else:
+            proba = method.proba(self)
         weight = np.ones(len(proba)) if self.test.weight is None else self.test.weight
         return Predictions(proba, self.test.y, weight, self.experiment.ties)
 

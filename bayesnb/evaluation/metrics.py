@@ -1,7 +1,9 @@
 """How good some predictions are."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -9,8 +11,44 @@ from jaxtyping import Float, Int
 
 from bayesnb.analysis.decisions import best
 
-METRICS = ("accuracy", "log_loss", "brier", "ece")
+# 1 where more is better, and -1 where less is.
+METRICS = {
+    "accuracy": 1,
+    "log_loss": -1,
+    "brier": -1,
+    "ece": -1,
+    "roc_auc": 1,
+    "average_precision": 1,
+    "balanced_accuracy": 1,
+}
 LEAST_PROBABILITY = 1e-15
+
+
+class Ranking(NamedTuple):
+    """The weight of a class's rows, and of the others, that reach each threshold, from the highest down."""
+
+    hits: Float[np.ndarray, " thresholds"]
+    false_alarms: Float[np.ndarray, " thresholds"]
+
+    @property
+    def recall(self) -> Float[np.ndarray, " thresholds"]:
+        return self.hits / self.hits[-1]
+
+    @property
+    def precision(self) -> Float[np.ndarray, " thresholds"]:
+        return self.hits / (self.hits + self.false_alarms)
+
+    @property
+    def false_positive_rate(self) -> Float[np.ndarray, " thresholds"]:
+        return self.false_alarms / self.false_alarms[-1]
+
+    @property
+    def roc_auc(self) -> float:
+        return float(np.trapezoid(np.r_[0, self.recall], np.r_[0, self.false_positive_rate]))
+
+    @property
+    def average_precision(self) -> float:
+        return float(np.diff(self.recall, prepend=0) @ self.precision)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +59,14 @@ class Predictions:
     y: Int[np.ndarray, " rows"]
     weight: Float[np.ndarray, " rows"]
     ties: str = "first"
+
+    @classmethod
+    def joined(cls, parts: Sequence["Predictions"]) -> "Predictions":
+        proba, y, weight = zip(*((own.proba, own.y, own.weight) for own in parts), strict=True)
+        return cls(np.concatenate(proba), np.concatenate(y), np.concatenate(weight), parts[0].ties)
+
+    def take(self, rows: np.ndarray) -> "Predictions":
+        return Predictions(self.proba[rows], self.y[rows], self.weight[rows], self.ties)
 
     @cached_property
     def predicted(self) -> Int[np.ndarray, " rows"]:
@@ -44,12 +90,29 @@ class Predictions:
 
     def scores(self) -> dict[str, float]:
         bins = self.reliability()
+        areas = [(own.roc_auc, own.average_precision) for own in map(self.ranking, self.ranked_classes)]
+        roc_auc, average_precision = np.mean(areas or [(np.nan, np.nan)], 0).tolist()
+        totals, right = np.bincount(self.y, self.weight), np.bincount(self.y, self.weight * self.correct)
         return {
             "accuracy": self.mean(self.correct),
             "log_loss": self.mean(0 - np.log(np.maximum(self.of_truth, LEAST_PROBABILITY))),
             "brier": self.mean((self.proba**2).sum(1) - self.of_truth**2 + (1 - self.of_truth) ** 2),
             "ece": float(np.average(abs(bins.accuracy - bins.confidence), weights=bins.weight)),
+            "roc_auc": roc_auc,
+            "average_precision": average_precision,
+            "balanced_accuracy": float(np.mean(right[totals > 0] / totals[totals > 0])),
         }
+
+    @property
+    def ranked_classes(self) -> Int[np.ndarray, " classes"]:
+        """Those that can be told from the rest: all that occur here, or the second of only two."""
+        present = np.unique(self.y)
+        return present[1:] if len(present) == 1 or self.proba.shape[1] == 2 else present
+
+    def ranking(self, positive: int) -> Ranking:
+        """One class against the rest, by its probability."""
+        rank, own = np.unique(-self.proba[:, positive], return_inverse=True)[1], self.y == positive
+        return Ranking(*(np.bincount(rank, self.weight * side).cumsum() for side in (own, ~own)))
 
     def reliability(self, bins: int = 10) -> pd.DataFrame:
         """The weight, mean confidence and accuracy in each bin (low, high] of confidence that has rows."""
@@ -73,10 +136,3 @@ class Predictions:
         """The weight of rows, true class by predicted class."""
         size = self.proba.shape[1]
         return np.bincount(self.y * size + self.predicted, self.weight, size**2).reshape(size, size)
-
-
-def over_folds(by_fold: pd.DataFrame) -> pd.DataFrame:
-    """Each column's mean over the index level "fold", with `<column>_se` = sd / √folds beside it."""
-    groups = by_fold.groupby([name for name in by_fold.index.names if name != "fold"], sort=False)
-    both = groups.mean().join(groups.sem().add_suffix("_se"))
-    return both[[name + suffix for name in by_fold.columns for suffix in ("", "_se")]]

@@ -5,6 +5,7 @@ Each draws on `ax`, or on a new figure if none is given, and returns the axes.
 
 from bayesnb.plots._confidence import referral, reliability
 from bayesnb.plots._fitted import density, parameters
+from bayesnb.plots._ranking import precision_recall, roc
 from bayesnb.plots._rows import evidence, predictions
 from bayesnb.plots._scores import comparison, learning_curve, prior_sensitivity
 
@@ -14,8 +15,10 @@ __all__ = [
     "evidence",
     "learning_curve",
     "parameters",
+    "precision_recall",
     "predictions",
     "prior_sensitivity",
     "referral",
     "reliability",
+    "roc",
 ]

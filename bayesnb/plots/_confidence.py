@@ -35,7 +35,7 @@ def reliability(
     'accuracy'
     """
     check_whole("bins", bins)
-    return draw_reliability(_read(proba, labels, sample_weight), bins, ax)
+    return draw_reliability(read_predictions(proba, labels, sample_weight), bins, ax)
 
 
 def draw_reliability(named: Mapping[Any, Predictions], bins: int = 10, ax: Axes | None = None) -> Axes:
@@ -65,7 +65,7 @@ def referral(
     >>> bnb.plots.referral(proba, iris.species[1::2]).get_xlabel()
     'share of rows referred'
     """
-    return draw_referral(_read(proba, labels, sample_weight), ax)
+    return draw_referral(read_predictions(proba, labels, sample_weight), ax)
 
 
 def draw_referral(named: Mapping[Any, Predictions], ax: Axes | None = None) -> Axes:
@@ -90,7 +90,8 @@ def true_classes(data: Any, target: Any, classes: Sequence[Any]) -> np.ndarray:
     return read_training(data, target).among(classes, _REMEDY).y
 
 
-def _read(proba: Any, labels: Any, sample_weight: Any) -> dict[Any, Predictions]:
+def read_predictions(proba: Any, labels: Any, sample_weight: Any) -> dict[Any, Predictions]:
+    """Predictions by name, which is None for a lone table."""
     named = {}
     for name, table in (proba if isinstance(proba, Mapping) and proba else {None: proba}).items():
         if not isinstance(table, pd.DataFrame):

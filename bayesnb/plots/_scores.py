@@ -7,20 +7,22 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
 
-from bayesnb.evaluation.comparison import summarise
-from bayesnb.evaluation.metrics import over_folds
+from bayesnb.evaluation.tables import means_over, summarise
 from bayesnb.plots._canvas import axes, label_rows, legend, one_of, spell
 
 _TITLES = {
     "log_loss": "log loss",
     "brier": "Brier score",
     "ece": "expected calibration error",
+    "roc_auc": "area under the ROC curve",
+    "average_precision": "average precision",
+    "balanced_accuracy": "balanced accuracy",
     "log_loss_diff": "log loss, less the best method's",
     "accuracy_diff": "accuracy, less that of the method of lowest log loss",
     "changed": "share of predictions changed",
     "moved": "probability moved",
 }
-_SHARES = ("accuracy", "accuracy_diff", "changed")
+_SHARES = ("accuracy", "accuracy_diff", "balanced_accuracy", "changed")
 
 
 def comparison(scores: pd.DataFrame, metric: str = "log_loss", *, ax: Axes | None = None) -> Axes:
@@ -71,7 +73,7 @@ def _curves(table: Any, source: str, x: str, title: str, metric: str, ax: Axes |
             f"plots.{source} needs the columns 'method' and {x!r}. Pass what bnb.{source} gives."
         )
     if "fold" in table:
-        table = over_folds(table.set_index(["method", x, "fold"])).reset_index()
+        table = means_over(table.set_index(["method", x, "fold"])).reset_index()
     (mean, error), places = _metric(table, metric), table[x].to_numpy(float)
     ax, lines, (codes, names) = axes(ax), [], pd.factorize(table.method)
     for code in range(len(names)):

@@ -1,6 +1,6 @@
 """A comparison, told from its verdict down to single rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -8,18 +8,22 @@ import numpy as np
 import pandas as pd
 
 from bayesnb import __version__, plots
-from bayesnb.evaluation.comparison import DEFAULT_METHODS, score_folds, summarise
-from bayesnb.evaluation.experiment import EachWarningOnce, Experiment, read_methods
-from bayesnb.evaluation.folds import Fold
+from bayesnb.data.labels import Training
+from bayesnb.evaluation.contenders import ZeroR, read_methods
+from bayesnb.evaluation.experiment import EachWarningOnce, Experiment
+from bayesnb.evaluation.folds import Fold, Folding
 from bayesnb.evaluation.metrics import Predictions
-from bayesnb.methods import Calibrated
+from bayesnb.evaluation.tables import score_folds, summarise
+from bayesnb.files.wording import counted
+from bayesnb.methods import Calibrated, Method
 from bayesnb.model import Model
 from bayesnb.plots._canvas import spell
 from bayesnb.plots._confidence import draw_referral, draw_reliability
+from bayesnb.plots._ranking import default_classes, draw_precision_recall, draw_roc
 from bayesnb.report.columns import columns_section
 from bayesnb.report.markup import Markup, page, plot, table, tag
 
-MOST_CLASSES, MOST_ROWS, MOST_CELLS = 30, 10, 6
+MOST_CLASSES, MOST_ROWS, MOST_CELLS, MOST_NAMES = 30, 10, 6, 60
 _SCORES = {
     "accuracy": ("accuracy", ".1%"),
     "log_loss": ("log loss", ".3f"),
@@ -27,53 +31,88 @@ _SCORES = {
     "ece": ("ECE", ".3f"),
     "log_loss_diff": ("log loss above the best", ".3f"),
 }
+_BY_CLASS = {
+    "balanced_accuracy": ("balanced accuracy", ".1%"),
+    "roc_auc": ("ROC AUC", ".3f"),
+    "average_precision": ("average precision", ".3f"),
+}
 
 
 def render_report(
-    data: pd.DataFrame, target: Any, *, title: str, methods: Any = None, **options: Any
+    data: pd.DataFrame,
+    target: Any,
+    *,
+    title: str,
+    left_out: Iterable[Any] = (),
+    methods: Any = None,
+    folds: Any = 5,
+    shuffle: bool = True,
+    seed: int = 0,
+    repeats: int = 1,
+    **options: Any,
 ) -> tuple[pd.DataFrame, str]:
-    """What `compare` gives for these arguments, and one page of HTML that needs no other file."""
-    chosen, run = read_methods(methods, DEFAULT_METHODS), Experiment.of(data, target, **options)
+    """What `compare` gives for these arguments, and one page of HTML that needs no other file.
+
+    `left_out` names the file's columns that `data` lacks.
+    """
+    chosen = read_methods(methods)
+    run = Experiment.of(data, target, chosen, Folding(folds, shuffle, seed, repeats), **options)
     with EachWarningOnce():
-        folds = list(run.predictions(chosen))
-        scores = summarise(score_folds(folds))
+        by_fold = list(run.predictions())
+        scores = summarise(score_folds(run, by_fold))
         ranked = scores.log_loss.sort_values(kind="stable").index.tolist()
-        fitted = [name for name in ranked if chosen[name] is not None]
-        # Only the calibrated method has weights to show.
-        shown = next((name for name in fitted if isinstance(chosen[name], Calibrated)), (fitted or ranked)[0])
-        columns, everything = [], np.arange(len(run.training.y))
-        if (method := chosen[shown]) is not None:
-            model = Model(run.trial(Fold(everything, everything)).fit(method))
-            columns = [columns_section(model, shown, run.training)]
-    held_out = {name: _in_row_order([fold[name] for fold in folds], run.folds) for name in chosen}
-    best = (fitted or ranked)[0]
+        fitted = [name for name in ranked if not isinstance(chosen[name], ZeroR)]
+        columns = _columns(run, ranked)
+    # A row that is tested again in a later repeat is shown once.
+    tested, first = np.unique(np.concatenate([fold.test for fold in run.folds]), return_index=True)
+    held_out = {name: Predictions.joined([fold[name] for fold in by_fold]).take(first) for name in chosen}
+    best, classes = (fitted or ranked)[0], run.training.classes
     return scores, page(
         f"{title}: naive Bayes report",
-        _heading(title, run, scores, [name for name in chosen if name not in fitted]),
-        _comparison(scores, len(folds)),
+        _heading(title, run, scores, [name for name in chosen if name not in fitted], list(left_out)),
+        _comparison(scores, len(run.folds)),
         _trust(held_out),
-        _confusion(best, held_out[best], run.training.classes),
+        _ranking(best, held_out, classes, scores),
+        _confusion(best, held_out[best], classes),
         columns,
-        _rows(best, held_out[best], run),
+        _rows(best, held_out[best], run.rows(tested)),
         tag("p", f"Made by bayesnb {__version__}.", class_="note"),
     )
 
 
-def _in_row_order(parts: list[Predictions], folds: list[Fold]) -> Predictions:
-    order = np.argsort(np.concatenate([fold.test for fold in folds]))
-    proba, y, weight = (
-        np.concatenate(own)[order] for own in zip(*((p.proba, p.y, p.weight) for p in parts), strict=True)
-    )
-    return Predictions(proba, y, weight, parts[0].ties)
+def _columns(run: Experiment, ranked: list[Any]) -> list[Markup]:
+    """The section on columns, from a fit on all rows. Only a calibrated one has weights to show."""
+    own = {name: method for name in ranked if isinstance(method := run.methods[name], Method)}
+    if not own:
+        return []
+    shown = max(own, key=lambda name: isinstance(own[name], Calibrated))
+    whole = run.trial(Fold(run.labelled, run.labelled))
+    return [columns_section(Model(whole.fit(own[shown])), shown, whole.train)]
 
 
-def _heading(title: str, run: Experiment, scores: pd.DataFrame, baselines: list[Any]) -> Markup:
+def _design(run: Experiment) -> str:
+    """How the rows were tested."""
+    if len(run.folds) == 1 and np.array_equal(*run.folds[0]):
+        return "All scores are on the training rows, which flatters."
+    times = np.bincount(np.concatenate([fold.test for fold in run.folds]))
+    tested = np.count_nonzero(times)
+    rows = "Each row" if tested == len(run.labelled) else f"Each of {tested:,} rows"
+    unseen, folds = "it" if run.groups is None else "its group", counted(len(run.folds), "fold")
+    again = " Curves and tables of rows show a row's first test only." if times.max() > 1 else ""
+    return f"{rows} is predicted by a fit that has not seen {unseen}, in {folds}.{again}"
+
+
+def _named(labels: Sequence[Any]) -> str:
+    rest = f" and {len(labels) - MOST_NAMES:,} more" * (len(labels) > MOST_NAMES)
+    return ", ".join(f"“{label}”" for label in labels[:MOST_NAMES]) + rest
+
+
+def _heading(
+    title: str, run: Experiment, scores: pd.DataFrame, baselines: list[Any], left_out: list[Any]
+) -> Markup:
     rows, best = run.training, scores.log_loss.idxmin()
-    facts = f"Predicting “{rows.target}”, with {len(rows.classes):,} classes, in {len(rows.y):,} rows."
-    if len(run.folds) == 1:
-        tested = "All scores are on the training rows, which flatters."
-    else:
-        tested = f"Each row is predicted by a fit that has not seen it, in {len(run.folds)} folds."
+    facts = f"Predicting “{rows.target}”, with {len(rows.classes):,} classes, in {len(run.labelled):,} rows."
+    unused = [name for name in (*left_out, *rows.set_aside) if name != rows.target]
     verdict = [
         tag("strong", best),
         f" has the lowest log loss, and is right on {scores.accuracy[best]:.1%} of rows.",
@@ -88,18 +127,23 @@ def _heading(title: str, run: Experiment, scores: pd.DataFrame, baselines: list[
     return tag(
         "header",
         tag("h1", title),
-        tag("p", facts, " ", tested, class_="note"),
+        tag("p", facts, " ", _design(run), class_="note"),
+        [tag("p", f"Columns left out of the evidence: {_named(unused)}.", class_="note")] if unused else [],
         tag("p", verdict, class_="verdict"),
     )
 
 
-def _comparison(scores: pd.DataFrame, folds: int) -> Markup:
+def _score_table(scores: pd.DataFrame, shown: Mapping[str, tuple[str, str]], name: str) -> Markup:
     def cell(row: pd.Series, metric: str, form: str) -> str:
-        return f"{row[metric]:{form}}" + (f" ± {row[f'{metric}_se']:{form}}" if folds > 1 else "")
+        return " ± ".join(f"{value:{form}}" for value in row[[metric, f"{metric}_se"]].dropna())
 
     rows = [
-        [name, *(cell(row, k, form) for k, (_, form) in _SCORES.items())] for name, row in scores.iterrows()
+        [method, *(cell(row, k, form) for k, (_, form) in shown.items())] for method, row in scores.iterrows()
     ]
+    return table(["method", *(title for title, _ in shown.values())], rows, id=name)
+
+
+def _comparison(scores: pd.DataFrame, folds: int) -> Markup:
     figures = [
         plot(partial(plots.comparison, scores, k), f"{_SCORES[k][0]} by method", 0.8 + 0.25 * len(scores))
         for k in ("log_loss", "accuracy")
@@ -113,26 +157,56 @@ def _comparison(scores: pd.DataFrame, folds: int) -> Markup:
             "Log loss and Brier judge the probabilities, and ECE is the mean gap between confidence and "
             "accuracy: for all three, lower is better.",
         ),
-        table(["method", *(title for title, _ in _SCORES.values())], rows, id="scores"),
+        _score_table(scores, _SCORES, "scores"),
         tag("div", figures, class_="plots"),
     )
 
 
-def _trust(held_out: Mapping[Any, Predictions]) -> Markup:
-    def article(name: str, draw: Callable[..., Any], note: str) -> Markup:
-        figure = plot(partial(draw, held_out), name, 3.4)
-        return tag("article", tag("h3", name), tag("p", note, class_="note"), figure)
+def _article(name: str, draw: Callable[..., Any], note: str) -> Markup:
+    return tag("article", tag("h3", name), tag("p", note, class_="note"), plot(draw, name, 3.4))
 
+
+def _trust(held_out: Mapping[Any, Predictions]) -> Markup:
+    reliability, referral = partial(draw_reliability, held_out), partial(draw_referral, held_out)
     articles = [
-        article(
-            "Reliability", draw_reliability, "Below the diagonal is too sure. Larger dots hold more rows."
-        ),
-        article(
-            "Referral", draw_referral, "The accuracy that is left if a person takes the least sure rows."
-        ),
+        _article("Reliability", reliability, "Below the diagonal is too sure. Larger dots hold more rows."),
+        _article("Referral", referral, "The accuracy that is left if a person takes the least sure rows."),
     ]
     heading = tag("h2", "How far the probabilities can be trusted")
     return tag("section", heading, tag("div", articles, class_="plots"))
+
+
+def _ranking(
+    best: Any, held_out: Mapping[Any, Predictions], classes: tuple[Any, ...], scores: pd.DataFrame
+) -> list[Markup]:
+    own = held_out[best]
+    if not len(own.ranked_classes):
+        return []
+    if len(classes) == 2:
+        # Precision says most about the rarer class.
+        rarer = 1 - int(np.bincount(own.y, own.weight).argmax())
+        curves = {(name, classes[rarer]): each.ranking(rarer) for name, each in held_out.items()}
+        text = f"The table's average precision is for “{classes[1]}”. The curves are for the rarer class"
+    else:
+        curves = {(None, classes[c]): own.ranking(c) for c in default_classes(own)}
+        text = (
+            f"The table has means over the classes, each against the rest. The curves are those of “{best}”"
+        )
+    roc, precision = partial(draw_roc, curves), partial(draw_precision_recall, curves)
+    articles = [
+        _article("ROC", roc, "What a lower threshold finds, against the false alarms that it raises."),
+        _article(
+            "Precision and recall", precision, "How often an alarm is right, as more of a class is found."
+        ),
+    ]
+    section = tag(
+        "section",
+        tag("h2", "How well the classes are told apart"),
+        tag("p", f"Higher is better. {text}, with all folds pooled."),
+        _score_table(scores, _BY_CLASS, "ranking"),
+        tag("div", articles, class_="plots"),
+    )
+    return [section]
 
 
 def _confusion(method: Any, own: Predictions, classes: tuple[Any, ...]) -> Markup:
@@ -153,16 +227,22 @@ def _confusion(method: Any, own: Predictions, classes: tuple[Any, ...]) -> Marku
     names = [str(classes[p]) for p in shown]
     crowded = sum(len(name) + 3 for name in names) > 100
     some = f" These are the {len(shown)} largest of {len(classes):,} classes." * (len(shown) < len(classes))
+    never = [classes[c] for c in np.flatnonzero((totals > 0) & (counts.sum(0) == 0))]
+    remark = (
+        f"“{method}” never predicts {_named(never)}. Its probabilities may still rank those rows well: "
+        "to act on a rare class, give `bayesnb predict` a table of costs."
+    )
     return tag(
         "section",
         tag("h2", "Confusion matrix"),
         tag("p", f"True classes run down, and the predictions of “{method}” across.{some}"),
+        [tag("p", remark, class_="verdict", id="never")] if never else [],
         table(["true class", *names, "all"], rows, id="confusion", class_="upright" * crowded),
     )
 
 
-def _rows(method: Any, own: Predictions, run: Experiment) -> Markup:
-    classes, cells = run.training.classes, run.training.table
+def _rows(method: Any, own: Predictions, rows: Training) -> Markup:
+    classes, cells = rows.classes, rows.table
     columns = [cells.column(j) for j in range(min(len(cells.names), MOST_CELLS))]
 
     def line(row: int) -> list[Any]:

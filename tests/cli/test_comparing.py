@@ -1,7 +1,12 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+from sklearn.model_selection import TimeSeriesSplit
 
 import bayesnb as bnb
 
@@ -57,3 +62,76 @@ def test_a_specs_classes_reach_every_fold(bayesnb, plants):
     prior = {"fern": 0.25, "rose": 0.25, "yew": 0.5}
     expected = bnb.compare(plants, "kind", methods=["posterior"], class_prior=prior, classes=list(prior))
     assert json.loads(result.out)["posterior"]["log_loss"] == pytest.approx(expected.log_loss["posterior"])
+
+
+@pytest.mark.parametrize("file", ["t.csv", "t.parquet", "-"])
+def test_groups_and_repeats_are_the_librarys(bayesnb, plants, file):
+    table = plants.assign(pot=np.arange(60) % 20)
+    table.to_csv("t.csv", index=False)
+    table.to_parquet("t.parquet")
+    line = f"compare {file} --target kind --group POT --repeats 2 --folds 3 --methods posterior --json"
+    expected = bnb.compare(table, "kind", groups="pot", repeats=2, folds=3, methods="posterior")
+    result = bayesnb(line, stdin=table.to_csv(index=False))
+    assert json.loads(result.out)["posterior"] == pytest.approx(expected.loc["posterior"].to_dict())
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        "sorted.csv --forward",
+        "t.csv --time day --ignore n",
+        "t.csv --time n",
+        "t.parquet --time day --ignore n",
+    ],
+)
+def test_folds_forward_in_time_are_scikit_learns(bayesnb, plants, flags):
+    in_order = plants.sample(frac=1, random_state=0)
+    in_order.to_csv("sorted.csv", index=False)
+    dated = in_order.assign(day=pd.date_range("2025-12-01", periods=60), n=range(60)).sort_index()
+    dated.to_csv("t.csv", index=False)
+    dated.to_parquet("t.parquet")
+    result = bayesnb("compare", flags, "--target kind --folds 3 --methods posterior --json")
+    expected = bnb.compare(in_order, "kind", folds=TimeSeriesSplit(3), methods="posterior")
+    assert json.loads(result.out)["posterior"] == pytest.approx(expected.loc["posterior"].to_dict())
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--group color", "Did you mean 'colour'?"),
+        ("--group colour", "only 3 groups"),
+        ("--time colour", "row 1 of 'colour' has"),
+        ("--forward --folds 60", "need 61 different times"),
+        ("--forward --group colour", "nothing to train on"),
+        ("--forward --repeats 2", "--repeats needs"),
+    ],
+)
+def test_folds_that_cannot_be_cut_are_refused(bayesnb, plants, flags, message):
+    status, _, err = bayesnb("compare plants.csv --target kind", flags)
+    assert status == 1
+    assert message in err
+
+
+def test_the_report_names_the_columns_that_were_not_read(bayesnb, plants):
+    plants.assign(id=range(60)).to_csv("t.csv", index=False)
+    bayesnb("compare t.csv --target kind --methods zero_r --ignore colour --report r.html")
+    assert "left out of the evidence: “colour”, “id”." in Path("r.html").read_text("utf-8")
+
+
+def started(*arguments):
+    """What a new process prints, and the modules that it imports."""
+    command = [sys.executable, "-X", "importtime", "-m", "bayesnb", *arguments]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    return done.stdout, {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+
+
+def test_all_methods_are_compared_without_scikit_learn_or_matplotlib(plants, tmp_path):
+    out, imported = started("compare", tmp_path / "plants.csv", "--target=kind", "--methods=all", "--json")
+    assert imported & {"pandas", "sklearn", "matplotlib"} == {"pandas"}
+    assert list(json.loads(out))[:4] == ["zero_r", "point", "posterior", "calibrated"]
+
+
+def test_the_first_help_page_imports_no_jax():
+    out, imported = started("--help")
+    assert imported & {"typer", "jax", "numpyro", "numpy", "pandas"} == {"typer"}
+    assert "compare" in out

@@ -65,6 +65,7 @@ def test_the_default_table(birds):
     scores = bnb.compare(birds, "kind")
     assert scores.index.tolist() == ["zero_r", "point", "posterior", "calibrated"]
     names = ["accuracy", "log_loss", "brier", "ece", "log_loss_diff", "accuracy_diff"]
+    names += ["roc_auc", "average_precision", "balanced_accuracy"]
     assert scores.columns.tolist() == [name + suffix for name in names for suffix in ("", "_se")]
 
 
@@ -97,7 +98,9 @@ def test_a_class_that_a_fold_never_saw_is_scored():
     scores = bnb.compare(np.ones((4, 1)), list("aaab"), folds=4, shuffle=False, by_fold=True)
     assert scores.log_loss["point", 3] == scores.log_loss["zero_r", 3] == pytest.approx(-np.log(1e-15))
     assert scores.log_loss["posterior", 3] == pytest.approx(np.log(5))
-    assert np.isfinite(scores.to_numpy()).all()
+    of_ranks = ["roc_auc", "average_precision"]  # one row cannot be ranked
+    assert np.isfinite(scores.drop(columns=of_ranks).to_numpy()).all()
+    assert scores[of_ranks].isna().all(axis=None)
 
 
 def test_an_impossible_row_gets_the_class_prior():

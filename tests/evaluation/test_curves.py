@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 from sklearn import metrics, model_selection
 from sklearn.datasets import load_iris
+from sklearn.dummy import DummyClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.utils import shuffle
 
@@ -72,8 +73,36 @@ def test_a_strength_is_the_fit_with_every_prior_scaled(birds, kind):
         (bnb.learning_curve, {"sizes": []}, "sizes is empty"),
         (bnb.prior_sensitivity, {"strengths": [1, 0]}, "strengths must be a finite number above 0"),
         (bnb.prior_sensitivity, {"methods": ["calibrated"]}, "learns its priors"),
+        (bnb.prior_sensitivity, {"methods": [{"method": "calibrated"}]}, "learns its priors"),
+        (bnb.prior_sensitivity, {"methods": [{"program": print}]}, "with 'program' cannot be varied"),
+        (bnb.prior_sensitivity, {"methods": DummyClassifier()}, "has no priors"),
     ],
 )
 def test_refusals(birds, function, options, message):
     with pytest.raises(ValueError, match=message):
         function(birds, "kind", **options)
+
+
+def test_a_dicts_priors_are_varied_as_the_shared_ones_are(birds):
+    options = {"families": {"eggs": bnb.Poisson(strength=3)}, "class_prior": "uniform"}
+    pd.testing.assert_frame_equal(
+        bnb.prior_sensitivity(birds, "kind", strengths=9, methods=[{"method": "posterior", **options}]),
+        bnb.prior_sensitivity(birds, "kind", strengths=9, methods="posterior", **options),
+    )
+
+
+def test_columns_whose_priors_stay_as_they_are_are_named(birds):
+    families = {"eggs": bnb.KernelDensity()}
+    with pytest.warns(bnb.BayesNBWarning, match="No prior is varied for 'eggs', so") as caught:
+        bnb.prior_sensitivity(birds, "kind", strengths=[2, 9], methods="point", folds=2, families=families)
+    assert len(caught) == 1
+
+
+@pytest.mark.parametrize(
+    ("function", "options"), [(bnb.learning_curve, {"sizes": 1.0}), (bnb.prior_sensitivity, {"strengths": 1})]
+)
+@pytest.mark.parametrize("cutting", [{"folds": 3, "repeats": 2}, {"folds": model_selection.GroupKFold(3)}])
+def test_curves_take_the_folds_that_compare_takes(birds, function, options, cutting):
+    shared = {"methods": "posterior", "groups": np.arange(60) // 4, **cutting}
+    expected = bnb.compare(birds, "kind", **shared)[["log_loss", "log_loss_se"]]
+    np.testing.assert_allclose(function(birds, "kind", **options, **shared)[expected.columns], expected)

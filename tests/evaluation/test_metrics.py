@@ -30,3 +30,22 @@ def test_calibration_error_by_hand():
 def test_log_loss_is_clipped():
     certain = Predictions(np.array([[1.0, 0.0]]), np.array([1]), np.ones(1))
     assert certain.scores()["log_loss"] == pytest.approx(15 * np.log(10))
+
+
+@pytest.mark.filterwarnings("ignore:y_pred contains classes not in y_true")
+@pytest.mark.parametrize(
+    ("classes", "present"), [(2, [0, 1]), (4, [0, 1, 2, 3]), (4, [0, 2, 3]), (3, [0, 2])]
+)
+def test_scores_by_class_are_scikit_learns_over_the_classes_that_occur(classes, present):
+    rng = np.random.default_rng(classes)
+    proba = rng.dirichlet(np.ones(classes), 15)[rng.integers(15, size=60)]  # with ties
+    y, weight = rng.choice(present, 60), rng.random(60)
+    scores = Predictions(proba, y, weight).scores()
+    truth, ranked = (y, proba[:, 1]) if classes == 2 else (y[:, None] == present, proba[:, present])
+    assert [scores["roc_auc"], scores["average_precision"], scores["balanced_accuracy"]] == pytest.approx(
+        [
+            metrics.roc_auc_score(truth, ranked, sample_weight=weight),
+            metrics.average_precision_score(truth, ranked, sample_weight=weight),
+            metrics.balanced_accuracy_score(y, proba.argmax(1), sample_weight=weight),
+        ]
+    )

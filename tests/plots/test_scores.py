@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 import bayesnb as bnb
@@ -73,6 +74,9 @@ def test_referral_by_hand_with_tied_rows(ax, weight, expected):
         (lambda: plots.reliability(np.log(PROBA), list("aaab")), "summing to 1"),
         (lambda: plots.referral(PROBA, list("aaac")), "'c' are not among the classes"),
         (lambda: plots.referral(PROBA, list("aab")), "4 rows"),
+        (lambda: plots.roc(PROBA, list("aaaa")), "rows of two classes"),
+        (lambda: plots.roc(PROBA, list("aaab"), classes=["c"]), "not one of 'a', 'b'"),
+        (lambda: plots.precision_recall(PROBA.assign(c=0), list("aaab"), classes="c"), "No row has"),
         (lambda: plots.comparison(PROBA), r"what bnb\.compare gives"),
         (lambda: plots.learning_curve(PROBA), r"what bnb\.learning_curve gives"),
         (
@@ -84,3 +88,21 @@ def test_referral_by_hand_with_tied_rows(ax, weight, expected):
 def test_refusals(call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call()
+
+
+@pytest.mark.parametrize(("names", "drawn"), [("ab", "b"), ("cab", "cab")])
+def test_roc_and_precision_recall_curves_are_scikit_learns(ax, names, drawn):
+    rng = np.random.default_rng(0)
+    proba = pd.DataFrame(rng.dirichlet([1] * len(names), 20)[rng.integers(20, size=50)], columns=list(names))
+    labels, weight = rng.choice(list(names), 50), {"sample_weight": rng.random(50)}
+    assert plots.roc(proba, labels, ax=ax, **weight) is ax
+    for line, text, name in zip(ax.lines[:-1], ax.get_legend().get_texts(), drawn, strict=True):
+        truth = labels == name, proba[name]
+        np.testing.assert_allclose(
+            line.get_data(), metrics.roc_curve(*truth, drop_intermediate=False, **weight)[:2]
+        )
+        assert text.get_text() == f"{metrics.roc_auc_score(*truth, **weight):.3f} for {name}"
+    ax.clear()
+    assert plots.precision_recall({"fit": proba}, labels, classes=["a"], ax=ax, **weight) is ax
+    precision, recall, _ = metrics.precision_recall_curve(labels == "a", proba.a, **weight)
+    np.testing.assert_allclose(ax.lines[0].get_xydata()[:0:-1], np.c_[recall, precision][:-1])

@@ -93,6 +93,7 @@ def test_confusion_and_rows_are_scikit_learns_held_out_predictions(table):
     ]
     of_truth = pd.Series({row: proba.loc[row, kind] for row, kind in table.kind.items()})
     assert cells(root, "mistakes")[0][0] == str(of_truth.idxmin())
+    assert (root.find(".//p[@id='never']") is None) == (proba.idxmax(axis=1).nunique() == 3)
 
 
 def test_each_column_has_its_plot_or_words_and_its_weight(table, report):
@@ -159,3 +160,26 @@ def test_long_labels_leave_room_for_the_plots():
     # Matplotlib warns if the labels squeeze the axes to nothing.
     root = parse(render_report(table, "y", title="", methods=["point"], folds=2)[1])
     assert "長い" * 9 + "長…" in {node.text for node in root.iterfind(".//svg//text")}
+
+
+def test_each_class_has_its_curves(report):
+    root = parse(report[1])
+    assert cells(root, "ranking")[1][2] == "{:.3f} ± {:.3f}".format(
+        *report[0].loc["point"].filter(like="roc_auc")
+    )
+    for name in ("ROC", "Precision and recall"):
+        texts = [node.text for node in root.iterfind(f".//svg[@aria-label='{name}']//text")]
+        assert sum(text.endswith(("_hidden", "病気")) for text in texts) == 2
+
+
+def test_columns_left_out_and_a_class_never_predicted_are_named():
+    table = pd.DataFrame({"x": [0, 1] * 12, "id": 1, "ward": np.arange(24) // 4, "y": list("bbba" * 6)})
+    options = {"families": {"id": None, "x": bnb.Bernoulli()}, "groups": "ward", "folds": 2, "repeats": 2}
+    table.loc[[3, 15], "x"] = 0
+    root = parse(render_report(table, "y", title="", left_out=[SCRIPT], methods="posterior", **options)[1])
+    design, left_out = (node.text for node in root.findall(".//header/p")[:2])
+    assert "has not seen its group, in 4 folds" in design
+    assert left_out == f"Columns left out of the evidence: “{SCRIPT}”, “id”, “ward”."
+    assert "never predicts “a”." in root.find(".//p[@id='never']").text
+    assert cells(root, "confusion") == [["a", "0", "6", "6"], ["b", "0", "18", "18"]]
+    assert "“a” against the rest" in {node.text for node in root.iterfind(".//svg//text")}

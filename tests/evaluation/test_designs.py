@@ -1,0 +1,122 @@
+"""Splitters, groups and repeats, and the predictions that they hold out."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn import model_selection as splitters
+from sklearn.naive_bayes import GaussianNB
+
+import bayesnb as bnb
+
+CLASSIC = bnb.Point(ddof=0, var_smoothing=0)
+
+
+@pytest.fixture(scope="module")
+def visits():
+    """Eight nearly equal visits for each of 40 patients, whose treatment was drawn at random."""
+    rng = np.random.default_rng(0)
+    patient = rng.permutation(np.repeat(range(40), 8))
+    table = pd.DataFrame(rng.normal(size=(40, 12))[patient] + rng.normal(0, 0.05, (320, 12))).add_prefix("x")
+    return table.assign(patient=[f"p{k}" for k in patient], treated=rng.integers(2, size=40)[patient])
+
+
+def test_no_method_predicts_a_random_treatment_of_patients_that_it_has_not_seen(visits):
+    def against_zero_r(table, **options):
+        scores = bnb.compare(table, "treated", methods="all", by_fold=True, **options)
+        return bnb.paired_differences(scores, baseline="zero_r")
+
+    assert (against_zero_r(visits.drop(columns="patient")).p_better > 0.9).all()
+    grouped = against_zero_r(visits, groups="patient")
+    assert (grouped.p_better < 0.5).all()
+    assert (grouped.log_loss > 0).all()
+
+
+@pytest.mark.parametrize(
+    ("splitter", "grouped"),
+    [
+        (splitters.GroupKFold(3), True),
+        (splitters.GroupShuffleSplit(2, random_state=0), True),
+        (splitters.TimeSeriesSplit(3, gap=5), False),
+    ],
+)
+def test_a_splitter_gives_scikit_learns_scores(visits, splitter, grouped):
+    x, groups = visits.filter(like="x"), visits.patient if grouped else None
+    names = ["accuracy", "roc_auc", "average_precision", "balanced_accuracy"]
+    peer = splitters.cross_validate(
+        GaussianNB(var_smoothing=0), x, visits.treated, groups=groups, cv=splitter, scoring=names
+    )
+    for folds in (splitter, splitter.split(x, visits.treated, groups)):
+        scores = bnb.compare(x, visits.treated, methods=CLASSIC, folds=folds, groups=groups, by_fold=True)
+        np.testing.assert_allclose(scores[names].T, [peer[f"test_{name}"] for name in names])
+
+
+def test_a_column_of_groups_is_no_feature(visits):
+    options = {"methods": "posterior", "folds": 3}
+    expected = bnb.compare(
+        visits.drop(columns="patient"), "treated", groups=visits.patient.tolist(), **options
+    )
+    for families in (None, {"patient": None}):
+        scores = bnb.compare(visits, "treated", groups="patient", families=families, **options)
+        pd.testing.assert_frame_equal(scores, expected)
+
+
+def test_splits_count_in_the_users_rows_whichever_of_them_are_left_out(birds):
+    table = birds.assign(kind=birds.kind.mask(birds.index == 101), times=birds.index != 104)
+    for test_fold, dropped in [(np.arange(60) % 2 - 1, 101), (-(np.arange(60) % 2), 104)]:
+        options = {"folds": splitters.PredefinedSplit(test_fold).split(), "groups": test_fold}
+        with pytest.warns(bnb.BayesNBWarning, match="no label"):
+            held = bnb.held_out_predictions(table, "kind", methods="zero_r", sample_weight="times", **options)
+        assert held.loc["zero_r", 0].index.tolist() == birds.index[test_fold == 0].drop(dropped).tolist()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{"folds": 3, "repeats": 4}, {"folds": splitters.RepeatedKFold(n_splits=3, n_repeats=4, random_state=0)}],
+)
+def test_repeats_do_not_shrink_the_standard_error(birds, options):
+    options = {"methods": ["zero_r", "posterior"], **options}
+    losses = bnb.compare(birds, "kind", by_fold=True, **options).log_loss
+    scores, gaps = bnb.compare(birds, "kind", **options), losses["zero_r"] - losses["posterior"]
+    assert losses["posterior"].nunique() == 12
+    assert scores.log_loss_se["posterior"] == pytest.approx(losses["posterior"].std() / np.sqrt(3))
+    assert scores.log_loss_diff_se["zero_r"] == pytest.approx(gaps.std() / np.sqrt(3))
+
+
+@pytest.mark.parametrize("labels", [[False, True], ["label", "proba"], [1, "one"]])
+def test_held_out_predictions_are_scikit_learns(visits, labels):
+    x, y = visits.filter(like="x").set_axis(range(1000, 680, -1)), visits.treated.to_numpy()
+    folds = splitters.StratifiedKFold(5, shuffle=True, random_state=0)
+    expected = splitters.cross_val_predict(
+        GaussianNB(var_smoothing=0), x, y, cv=folds, method="predict_proba"
+    )
+    held = bnb.held_out_predictions(x, [labels[c] for c in y], methods={"none": "zero_r", 3: CLASSIC})
+    own = held.xs(3).droplevel("fold").loc[x.index]
+    np.testing.assert_allclose(own.proba, expected)
+    assert own.proba.columns.tolist() == labels
+    assert own.label.tolist() == [labels[c] for c in y]
+    assert own.prediction.tolist() == [labels[c] for c in expected.argmax(1)]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"groups": "colour"}, "only 2 groups"),
+        ({"groups": "color"}, r"\(groups\). Did you mean 'colour'"),
+        ({"groups": "kind"}, "groups is the target"),
+        ({"groups": "wing"}, r"Row 1\d\d has no group"),
+        ({"groups": [1, 2]}, "groups has 2 values"),
+        ({"groups": "eggs", "folds": [(range(30), range(30, 60))]}, "rows of the same group"),
+        ({"repeats": 0}, "repeats must be at least 1"),
+        ({"repeats": 2, "shuffle": False}, "the same folds"),
+        ({"repeats": 2, "folds": splitters.KFold()}, "RepeatedKFold"),
+        ({"folds": "5"}, "folds must be a whole number"),
+        ({"folds": [0, 1] * 30}, r"must be \(train, test\)"),
+        ({"folds": [([0], [60])]}, "among the 60 rows"),
+        ({"folds": [([0, 0], [1])]}, "a row twice"),
+        ({"folds": [([], [1])]}, "no labelled row to train on"),
+        ({"folds": []}, "No fold"),
+    ],
+)
+def test_refusals(birds, options, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        bnb.compare(birds, "kind", **options)
