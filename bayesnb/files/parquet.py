@@ -19,7 +19,7 @@ from bayesnb.files.options import MAX_LEVELS, ReadOptions
 from bayesnb.files.source import RawTable, parts_in, rows_per_batch
 from bayesnb.messages import listing, quote
 
-_OPAQUE = re.compile(r"(large_|fixed_size_)?(list|binary)|struct|map|extension|duration")
+_OPAQUE = re.compile(r"(large_|fixed_size_)?(list|binary)|struct|map|extension")
 # How pandas and Dask store an index that has no name.
 _INDEX = re.compile(r"^__(index_level_\d+|null_dask_index)__$")
 
@@ -57,7 +57,7 @@ def open_table(path: Path, options: ReadOptions, expected: Collection[str]) -> R
     first = parts[0]
     opaque = [column.name for column in first.schema if _OPAQUE.match(str(_values(column.type)))]
     stored = [name for name in [*first.schema.names, *first.keys] if name not in opaque]
-    notes = [f"Left out {listing(opaque)}: cells that hold lists, records, bytes or spans."] if opaque else []
+    notes = [f"Left out {listing(opaque)}: cells that hold lists, records or bytes."] if opaque else []
     if not stored:
         raise ValueError(" ".join(["The file has no column of numbers or text.", *notes]))
     if len(set(first.schema.names)) < len(first.schema.names):
