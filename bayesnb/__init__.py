@@ -15,9 +15,11 @@ if TYPE_CHECKING:
         prior_sensitivity,
     )
     from bayesnb.families import (
+        Belief,
         Bernoulli,
         Binned,
         Categorical,
+        Conjugate,
         Custom,
         Exponential,
         Family,
@@ -29,22 +31,22 @@ if TYPE_CHECKING:
         StudentT,
         Text,
     )
-    from bayesnb.inference.arrays import fit_arrays
     from bayesnb.messages import BayesNBWarning
     from bayesnb.methods import NUTS, SVI, Calibrated, Point, Posterior
     from bayesnb.model import Model, fit, load, merge
     from bayesnb.predictor import Predictor
     from bayesnb.spec import load_spec
+    from bayesnb.state import State, fit_arrays, fit_state
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "model": "fit merge load Model",
-    "inference.arrays": "fit_arrays",
+    "state": "fit_state fit_arrays State",
     "predictor": "Predictor",
     "methods": "Point Posterior NUTS SVI Calibrated",
     "families": "Gaussian LogNormal Categorical Bernoulli Binned Poisson Exponential Multinomial Text "
-    "StudentT KernelDensity Custom Family",
+    "StudentT KernelDensity Custom Family Conjugate Belief",
     "evaluation": "compare held_out_predictions paired_differences learning_curve prior_sensitivity",
     "spec": "load_spec",
     "messages": "BayesNBWarning",
@@ -54,7 +56,7 @@ __all__ = list(_HOME_OF)
 
 
 def __getattr__(name: str) -> Any:
-    if name in ("plots", "sklearn", "dask"):
+    if name in ("plots", "sklearn", "dask", "testing"):
         return import_module(f"bayesnb.{name}")
     if name not in _HOME_OF:
         raise AttributeError(f"module 'bayesnb' has no attribute {name!r}")

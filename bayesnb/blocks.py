@@ -1,19 +1,15 @@
-"""Blocks, the model's units of evidence, and groups, in which alike blocks are computed together."""
+"""Blocks, the model's units of evidence: which columns make one, and its family with names filled in."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
-from bayesnb.families import Bernoulli, Family, Gaussian, Multinomial, Text
-from bayesnb.families.base import Builtin
-from bayesnb.families.conjugate import Conjugate
-from bayesnb.families.tokens import TokenFamily
+from bayesnb.families import Family, Gaussian
 from bayesnb.messages import no_such_column, quote
-from bayesnb.numerics.functions import Array, namespace
+from bayesnb.numerics.functions import in_jax, is_traced
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,87 +29,85 @@ class Block:
     family: Family  # with its levels, edges or vocabulary filled in
     given: Family | None = None  # as the user wrote it; None if it went by dtype
     sparse: bool = False  # read as a CSR array
-    weight: float = 1.0
-    generative: bool = True  # False for a further view of a column, which only the calibrated score uses
     rare: RareWords | None = None
-    damping: float = 0.0  # a calibrated score divides a block of tokens by the row's length to this power
 
     @property
     def width(self) -> int:
-        return self.family._width if isinstance(self.family, Text) else len(self.columns)
-
-    @property
-    def learns_vocabulary(self) -> bool:
-        """Whether a word that no training row has is unknown, and so ignored."""
-        return (
-            isinstance(self.given, Text) and self.given.vocabulary is None and self.given.num_features is None
-        )
+        return self.family.num_cells(len(self.columns))
 
     @property
     def wide(self) -> bool:
         """Whether its sites have a column axis."""
-        return self.sparse or len(self.columns) > 1 or not isinstance(self.family, Builtin)
-
-
-@dataclass(frozen=True, eq=False)
-class Group:
-    """One wide block, or any number of alike single columns, with the statistics of their rows."""
-
-    blocks: tuple[Block, ...]
-    statistics: Any = None
+        return self.sparse or len(self.columns) > 1 or self.family.has_column_axis
 
     @property
-    def first(self) -> Block:
-        return self.blocks[0]
-
-    @cached_property
-    def family(self) -> Any:
-        """One family whose options have a column axis wherever the blocks' differ."""
-        family = self.first.family
-        return family._serving([b.family for b in self.blocks]) if isinstance(family, Builtin) else family  # type: ignore[misc]
-
-    @cached_property
-    def columns(self) -> Sequence[int]:
-        return compact([column for block in self.blocks for column in block.columns])
+    def likeness(self) -> Hashable:
+        """Blocks that agree on this are computed together."""
+        alike = None if self.sparse or len(self.columns) > 1 else self.family.likeness()
+        return id(self) if alike is None else (type(self.family), alike)
 
     @property
-    def width(self) -> int:
-        return self.first.width * len(self.blocks)
+    def labels(self) -> tuple[Any, ...] | None:
+        """The levels or words by which its cells are read, if they are."""
+        return (
+            getattr(self.family, self.family.option_from_data)
+            if self.family.reads in ("levels", "text")
+            else None
+        )
 
     @property
-    def conjugate(self) -> bool:
-        return isinstance(self.family, Conjugate)
+    def learns_labels(self) -> bool:
+        """Whether its levels or words are those that rows bring, and not the user's."""
+        return self.family.reads in ("levels", "text") and (self.given is None or self.given.is_undeclared)
 
-    @cached_property
-    def weights(self) -> Float[np.ndarray, " blocks"]:
-        return np.array([block.weight for block in self.blocks])
+    @property
+    def is_cut(self) -> bool:
+        """Whether it reads numbers into bins, which the first rows settle for good."""
+        return self.family.reads == "numbers" and bool(self.family.option_from_data)
 
-    @cached_property
-    def informative(self) -> Float[Array, " columns"]:
-        """0 for a masked column: one that is constant or empty, where the family takes its scale from it."""
-        informative = self.family._informative(self.statistics)
-        return namespace(informative).broadcast_to(informative, (1, self.width))[0]
+    @property
+    def waits_for_edges(self) -> bool:
+        """Whether it may take bins from its first rows, so that other first rows would give other bins."""
+        family: Any = self.family
+        if family.reads != "parts":
+            return self.is_cut and family.is_undeclared
+        parts = family.parts or [family.part_for(Gaussian())]
+        return any(replace(self, family=part).waits_for_edges for part in parts)
 
-    @cached_property
-    def evidence(self) -> Any:
-        """The statistics, less those of masked columns."""
-        if self.family._informative(self.statistics) is True:
-            return self.statistics
-        return self.statistics.map(lambda array: array * self.informative)
+    @property
+    def can_guess_levels(self) -> bool:
+        """Whether it may start with too many levels, since its statistics show which occur."""
+        options = self.given.hyperparameters().values() if self.given else ()
+        counts_them = getattr(self.family, "axes", None) == {"counts": ("levels",)}
+        return self.learns_labels and counts_them and not any(isinstance(own, tuple) for own in options)
 
-    @cached_property
-    def prior(self) -> Any:
-        return self.family._prior(self.statistics)
+    @property
+    def parts(self) -> list["Block"]:
+        """A block for each column if its family reads parts, or else itself."""
+        if self.family.reads != "parts":
+            return [self]
+        families, given = (getattr(own, "parts", None) for own in (self.family, self.given))
+        triples = zip(self.columns, families or (), given or [None] * len(self.columns), strict=True)
+        return [Block(self.name, range(j, j + 1), family, own) for j, family, own in triples]
 
-    @cached_property
-    def posterior(self) -> Any:
-        return self.prior._update(self.evidence)
+    def of_parts(self, parts: Sequence["Block"]) -> "Block":
+        if self.family.reads != "parts":
+            return parts[0]
+        return replace(self, family=self.family.with_options(parts=tuple(part.family for part in parts)))
 
-    def by_block(self) -> list[tuple[Block, Any]]:
-        """Each block with its own statistics."""
-        if self.first.wide:
-            return [(self.first, self.statistics)]
-        return [(block, self.statistics.column(j)) for j, block in enumerate(self.blocks)]
+
+def with_parts(block: Block, default: Callable[[int], Family]) -> Block:
+    """A family that reads parts gets one for each column, from the column's `default` family."""
+    family: Any = block.family
+    if family.reads != "parts":
+        return block
+    parts = family.parts or tuple(family.part_for(default(j)) for j in block.columns)
+    if len(parts) != len(block.columns):
+        raise ValueError(
+            f"{type(family).__name__} has {len(parts)} parts for {len(block.columns)} columns. "
+            "Give one for each."
+        )
+    return replace(block, family=family.with_options(parts=parts))
 
 
 def compact(columns: Sequence[int]) -> Sequence[int]:
@@ -124,32 +118,6 @@ def compact(columns: Sequence[int]) -> Sequence[int]:
 
 def selector(columns: Sequence[int]) -> slice | np.ndarray:
     return slice(columns.start, columns.stop) if isinstance(columns, range) else np.array(columns)
-
-
-def group_blocks(blocks: Iterable[Block]) -> list[Group]:
-    """Gather alike blocks, in order of first appearance."""
-    alike: dict[Any, list[Block]] = {}
-    for block in blocks:
-        family: Any = block.family
-        key = id(block) if block.wide else (type(family), family._likeness(), block.generative)
-        alike.setdefault(key, []).append(block)
-    return [Group(tuple(members)) for members in alike.values()]
-
-
-def regroup(counted: Iterable[tuple[Block, Any]]) -> tuple[Group, ...]:
-    """Groups from blocks that each have their statistics."""
-    statistics = dict(counted)
-    groups = group_blocks(statistics)
-    parts = [[statistics[block] for block in group.blocks] for group in groups]
-    return tuple(
-        replace(g, statistics=type(p[0]).side_by_side(p)) for g, p in zip(groups, parts, strict=True)
-    )
-
-
-def blocks_of(groups: Iterable[Group]) -> list[tuple[Block, Any]]:
-    """All blocks with their statistics: the generative ones first, in the order of their columns."""
-    counted = [pair for group in groups for pair in group.by_block()]
-    return sorted(counted, key=lambda pair: (not pair[0].generative, pair[0].columns[0]))
 
 
 def assign_families(
@@ -170,7 +138,7 @@ def assign_families(
     blocks += [] if sparse else [([position], None) for position in rest]
     for positions, family, together in wishes:
         if family is not None and positions:
-            whole = _makes_one_block(family, len(positions), together, sparse)
+            whole = (sparse and family.takes_sparse) or family.spans_columns(len(positions), together)
             blocks += [(positions, family)] if whole else [([position], family) for position in positions]
     used = sorted(position for positions, _ in blocks for position in positions)
     if not used:
@@ -181,15 +149,7 @@ def assign_families(
 
 
 def is_sparse_block(family: Family, sparse_input: bool) -> bool:
-    return isinstance(family, TokenFamily) or (sparse_input and isinstance(family, Gaussian | Bernoulli))
-
-
-def _makes_one_block(family: Family, num_columns: int, together: bool, sparse: bool) -> bool:
-    if isinstance(family, Builtin):
-        return isinstance(family, Multinomial) or (
-            is_sparse_block(family, sparse) and not isinstance(family, Text)
-        )
-    return together or family._is_joint(num_columns)
+    return family.reads in ("counts", "text") or (sparse_input and family.takes_sparse)
 
 
 def _read_mapping(names: Sequence[Any], families: Mapping[Any, Any]) -> list[tuple[list[int], Any, bool]]:
@@ -218,4 +178,7 @@ def _checked(family: Any) -> Family:
         raise TypeError(
             f"{quote(family)} is not a family. Use one such as bayesnb.Gaussian(), or a dict of them."
         )
-    return family
+    # A number that JAX has worked out, such as a tuned strength, is from here on a number like any other.
+    numbers = family.hyperparameters().items()
+    worked_out = {k: a.item() for k, a in numbers if in_jax(a) and not is_traced(a) and not a.ndim}
+    return family.with_options(**worked_out) if worked_out else family

@@ -8,7 +8,13 @@ from bayesnb.messages import quote
 
 
 def check_number(name: str, value: Any, *, above: float = -math.inf, least: float = -math.inf) -> None:
-    """Refuse anything but a finite number in range."""
+    """Refuse anything but a finite number in range. A JAX scalar passes unseen while it is traced."""
+    if hasattr(value, "aval") and value.shape == ():
+        import jax  # here, since the command line's help must not wait for it
+
+        if isinstance(value, jax.core.Tracer):
+            return
+        value = value.item()
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise TypeError(f"{name} must be a number, not {quote(value)}.")
     if not (math.isfinite(value) and float(value) > above and float(value) >= least):

@@ -1,5 +1,6 @@
 """A fit as a pure pytree, for use inside JAX."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,7 +16,7 @@ from bayesnb.blocks import selector
 from bayesnb.densities.base import Density
 from bayesnb.densities.draws import log_mean_exp
 from bayesnb.densities.sparse import Damped
-from bayesnb.numerics.functions import Array
+from bayesnb.numerics.functions import Array, normalise
 from bayesnb.numerics.pytrees import pytree, static
 from bayesnb.numerics.sharding import partitioned
 
@@ -24,14 +25,23 @@ Scoring = Callable[["Predictor", Sequence[Any]], Array]
 
 @pytree
 class Encoded:
-    """Rows as `Model.encode` gives them: the cells of each group."""
+    """Rows as `Model.encode` gives them: the cells of each term."""
 
     parts: tuple[Any, ...]
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """That of the rows, which may lie along any number of axes."""
+        return jax.tree.leaves(self.parts)[0].shape[:-1]
+
+    def flat(self) -> "Encoded":
+        """With the rows along one axis."""
+        return jax.tree.map(lambda leaf: leaf.reshape(math.prod(self.shape), leaf.shape[-1]), self)
 
 
 @pytree
 class Layout:
-    """Which columns of a plain array each group reads. None stands for a text, which no array holds."""
+    """Which columns of a plain array each term reads. None stands for a text, which no array holds."""
 
     columns: tuple[Sequence[int] | None, ...] = static()
     num_columns: int = static()
@@ -76,7 +86,7 @@ class Predictor:
 
     def log_proba(self, x: Any) -> Float[jax.Array, "*rows classes"]:
         """log p(class given x). A row that is impossible in every class gets the class prior."""
-        return self._apply(lambda own, parts: own._normalise(own._joint(parts)), x)
+        return self._apply(lambda own, parts: own._normalise(own._joint(parts))[0], x)
 
     def joint_log_proba(self, x: Any) -> Float[jax.Array, "*rows classes"]:
         """log p(class, x); in a calibrated model, the weighted score."""
@@ -98,18 +108,16 @@ class Predictor:
 
     def _on_flat_rows(self, parts: Sequence[Any], function: Scoring) -> jax.Array:
         """Run `function` on rows along one axis, with everything in one dtype."""
-        leaves = jax.tree.leaves(parts)
-        batch, dtype = leaves[0].shape[:-1], jnp.result_type(float, *leaves)
+        rows, dtype = Encoded(parts=tuple(parts)), jnp.result_type(float, *jax.tree.leaves(parts))
         working = jnp.promote_types(dtype, jnp.float32)
 
-        def flat(leaf: jax.Array) -> jax.Array:
-            leaf = leaf.reshape(int(np.prod(batch)), leaf.shape[-1])
+        def cast(leaf: jax.Array) -> jax.Array:
             return leaf.astype(working) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
 
         with np.errstate(over="ignore"):
             own = jax.tree.map(lambda leaf: jnp.asarray(leaf, working), self)
-        result = function(own, jax.tree.map(flat, parts))
-        return result.reshape(batch + result.shape[1:]).astype(dtype)
+        result = function(own, jax.tree.map(cast, rows.flat().parts))
+        return result.reshape(rows.shape + result.shape[1:]).astype(dtype)
 
     def _joint(self, parts: Sequence[Any]) -> Array:
         if self._log_prior.ndim == 2:
@@ -134,9 +142,10 @@ class Predictor:
         moments = log_mean_exp(lambda d: jax.nn.logsumexp(joint(d), -1)[:, None] * jnp.arange(1, 3), draws)
         return len(self._log_prior) * jnp.exp(2 * moments[:, 0] - moments[:, 1])
 
-    def _normalise(self, joint: Array) -> Array:
+    def _normalise(self, joint: Array) -> tuple[Array, Array]:
+        """Log probabilities, and which rows are impossible."""
         prior = self._log_prior if self._log_prior.ndim == 1 else jax.nn.logsumexp(self._log_prior, 0)
-        return jax.nn.log_softmax(jnp.where(joint.max(-1, keepdims=True) > -jnp.inf, joint, prior))
+        return normalise(joint, prior, axis=-1)
 
     def _generative(self) -> "Predictor":
         if self._uncalibrated is None:

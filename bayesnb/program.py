@@ -2,59 +2,52 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from numpyro import handlers
 
-from bayesnb.families.base import Family, Parameters
 from bayesnb.families.class_prior import ClassPrior
+from bayesnb.families.likelihood import Parameters, observe
 from bayesnb.numerics.functions import Array
+from bayesnb.terms import Term
 
 
 def naive_bayes(
     class_prior: ClassPrior,
-    features: Sequence["Feature"],
+    blocks: Sequence[Term],
     cells: Sequence[Array | None],
     y: Array | None,
     weight: Array,
 ) -> None:
     """
     class_probs   ~ Dirichlet
-    parameters[c] ~ the family's prior                       for each feature and class c
+    parameters[c] ~ the family's prior                       for each block and class c
     y             ~ Categorical(class_probs)                 for each row
-    x             ~ the family's likelihood(parameters[y])   for each row and feature, independently
+    x             ~ the family's likelihood(parameters[y])   for each row and block, independently
     """
     class_probs = class_prior.sample()
-    parameters = [feature.sample_parameters(len(class_probs)) for feature in features]
+    parameters = [sample_parameters(block, len(class_probs)) for block in blocks]
     with rows(weight):
         y = numpyro.sample("y", dist.Categorical(class_probs), obs=y)
-        for feature, of_classes, x in zip(features, parameters, cells, strict=True):
-            feature.sample_cells({name: value[y] for name, value in of_classes.items()}, x)
+        for block, of_classes, x in zip(blocks, parameters, cells, strict=True):
+            sample_cells(block, {name: jnp.asarray(value)[y] for name, value in of_classes.items()}, x)
 
 
-@dataclass(frozen=True)
-class Feature:
-    """A block of columns in the program. Its sites are `{name}.{parameter}` and `{name}.x`."""
+def sample_parameters(block: Term, num_classes: int) -> Parameters:
+    """The sites `{name}.{parameter}`."""
+    with handlers.scope(prefix=block.first.name, divider="."):
+        return block.sample_parameters(num_classes, column_axis=block.first.wide)
 
-    name: str
-    family: Family
-    num_columns: int | None  # None for one column whose sites have no column axis
-    informative: Array = True
 
-    def sample_parameters(self, num_classes: int) -> Parameters:
-        with handlers.scope(prefix=self.name, divider="."):
-            return self.family._parameters(num_classes, self.num_columns)
-
-    def sample_cells(self, parameters: Parameters, x: Array | None) -> None:
-        """Draw the cells, or observe them with the missing ones marginalised out."""
-        if x is None:
-            likelihood = self.family.likelihood(parameters)
-        else:
-            likelihood, x = self.family._observe(parameters, jnp.where(self.informative, x, jnp.nan))
-        numpyro.sample(f"{self.name}.x", likelihood.to_event(len(likelihood.batch_shape) - 1), obs=x)
+def sample_cells(block: Term, parameters: Parameters, x: Array | None) -> None:
+    """The site `{name}.x`: drawn, or observed with the missing cells marginalised out."""
+    likelihood = block.fitted.likelihood(parameters)
+    if x is not None:
+        x = block.family.as_observed(jnp.where(block.informative, x, jnp.nan))
+        likelihood, x = observe(likelihood, x if block.first.wide else x[:, 0])
+    numpyro.sample(f"{block.first.name}.x", likelihood.to_event(len(likelihood.batch_shape) - 1), obs=x)
 
 
 @contextmanager

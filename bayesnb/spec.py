@@ -1,4 +1,4 @@
-"""Model specs: what to fit, as a TOML file. A spec is data, and names only built-in methods and families."""
+"""Model specs: what to fit, as a TOML file. It is data, and names only what is already defined."""
 
 import inspect
 import os
@@ -12,8 +12,8 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 
-from bayesnb import families as builtin
-from bayesnb.families import Categorical, Family, Multinomial, Text
+from bayesnb.families import Family
+from bayesnb.families.base import NAMED
 from bayesnb.files.formats import open_source
 from bayesnb.files.options import ReadOptions
 from bayesnb.files.reading import Kind
@@ -23,10 +23,6 @@ from bayesnb.files.wording import find_name, nearest
 from bayesnb.messages import quote, warn
 from bayesnb.methods import METHODS, Method
 from bayesnb.model import Model, fit
-
-_FAMILIES = {
-    name.lower(): getattr(builtin, name) for name in builtin.__all__ if name not in ("Custom", "Family")
-}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,9 +82,9 @@ class Roles:
             self._assign(rest, spec.default_family)
 
     def _assign(self, typed: Iterable[str], family: Family) -> None:
-        """Counts share one block; any other family takes each column by itself."""
+        """A joint family's columns share one block; any other family takes each column by itself."""
         names = self._claim(typed, type(family).__name__)
-        blocks = [names] if isinstance(family, Multinomial) else [(name,) for name in names]
+        blocks = [names] if family.spans_columns(len(names), False) else [(name,) for name in names]
         self.families |= dict.fromkeys(blocks, family)
 
     def _claim(self, typed: Iterable[str], role: str) -> tuple[str, ...]:
@@ -151,20 +147,15 @@ def split_names(typed: str, names: Collection[str]) -> list[str]:
 
 def kind_of(family: Family) -> Kind:
     """How a family's cells are read from a file."""
-    if isinstance(family, Text):
-        return Kind.TEXT
-    if not isinstance(family, Categorical):
-        return Kind.NUMBER
-    return (
-        Kind.NUMBER
-        if family.levels and all(isinstance(level, float) for level in family.levels)
-        else Kind.LEVEL
-    )
+    levels = family.level_labels
+    if family.reads == "levels" and not (levels and all(isinstance(level, float) for level in levels)):
+        return Kind.LEVEL
+    return Kind.TEXT if family.reads == "text" else Kind.NUMBER
 
 
 def levels_of(families: Mapping[str, Family]) -> dict[str, Sequence[Hashable]]:
     """The levels of each column whose family lists them."""
-    return {name: f.levels for name, f in families.items() if isinstance(f, Categorical) and f.levels}
+    return {name: f.level_labels for name, f in families.items() if f.reads == "levels" and f.level_labels}
 
 
 def load_spec(path: str | os.PathLike[str]) -> Spec:
@@ -205,7 +196,8 @@ def _names(key: str, value: Any) -> tuple[str, ...]:
 
 def _build(key: str, value: Any, what: str) -> Any:
     """A method or family from its name, or from a table of its name and options."""
-    name_key, choices = ("name", METHODS) if what == "method" else ("family", _FAMILIES)
+    families = {name.lower(): kind for name, kind in NAMED.items() if name != "Custom"}  # which takes code
+    name_key, choices = ("name", METHODS) if what == "method" else ("family", families)
     options = (
         {name_key: value} if isinstance(value, str) else dict(_expect(key, value, dict, "a name or a table"))
     )

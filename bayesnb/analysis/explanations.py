@@ -7,68 +7,71 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Float
 
-from bayesnb.blocks import Block, Group
+from bayesnb.blocks import Block
 from bayesnb.densities.base import Density
 from bayesnb.densities.sparse import MostlyZeros, Sparse
-from bayesnb.families import Text
-from bayesnb.families.tokens import TokenFamily
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.rows import Source
-from bayesnb.inference.scoring import host_chunks, score
+from bayesnb.inference.scoring import score
+from bayesnb.inference.source import Source, chunks_of
 from bayesnb.numerics.cells import entry_rows, plain, sum_entries
 from bayesnb.numerics.chunks import map_chunks
 from bayesnb.numerics.functions import log, weigh
+from bayesnb.terms import Term
 
 PRIOR, SHARED, OTHER = "(prior)", "(shared)", "(other)"
-# Some terms of one block: its place in the order, and the terms' rows, names and values by class.
-Terms = tuple[int, np.ndarray, np.ndarray, Float[np.ndarray, "terms classes"]]
+# Some lines of one block: its place in the order, and the lines' rows, names and values by class.
+Lines = tuple[int, np.ndarray, np.ndarray, Float[np.ndarray, "terms classes"]]
 
 
-def explain(
-    fit: Fit, source: Source, names: Sequence[Any], top: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+def explain(fit: Fit, source: Source, top: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each term's row, block, name and value for each class, ordered by row and then by column."""
-    readers = [source.reader(group) for group in fit.groups]
-    itemised = [_itemised(fit, *pair) for pair in zip(fit.groups, fit.predictor._densities, strict=True)]
+    names, readers = fit.schema.names, [source.reader(term) for term in fit.terms]
+    itemised = [_itemised(fit, *pair) for pair in zip(fit.terms, fit.predictor._densities, strict=True)]
     joint = None if fit.user_program is None else score(fit, source, "joint")
 
-    def terms_of(chunk: slice) -> Iterator[Terms]:
+    def lines_of(chunk: slice) -> Iterator[Lines]:
         rows, blank = np.arange(chunk.start, chunk.stop), np.full(chunk.stop - chunk.start, "", object)
         whole = {-1: np.tile(log(fit.class_probs) + fit.offsets, (len(rows), 1))}
         explained = whole[-1]
-        for group, density, by_entry, read in zip(
-            fit.groups, fit.predictor._densities, itemised, readers, strict=True
+        for term, density, by_entry, read in zip(
+            fit.terms, fit.predictor._densities, itemised, readers, strict=True
         ):
             x = read(chunk)
             by_block = np.asarray(density.by_block(x if isinstance(density, Sparse) else plain(x)))
             explained = explained + by_block.sum(1)
             if by_entry is not None:
-                complete = by_entry is density and isinstance(group.family, TokenFamily)
+                complete = by_entry is density and term.reads_counts
                 at, columns, values, rest = _entries(by_entry, x, None if complete else by_block[:, 0], top)
-                yield group.columns[0], rows[at], token_names(group.first, columns, names), values
-                yield group.columns[0], rows, np.full(len(rows), OTHER, object), rest
+                yield term.columns[0], rows[at], token_names(term.first, columns, names), values
+                yield term.columns[0], rows, np.full(len(rows), OTHER, object), rest
                 continue
-            for j, block in enumerate(group.blocks):  # all views of a column make one term
+            for j, block in enumerate(term.blocks):  # all views of a column make one term
                 whole[block.columns[0]] = whole.get(block.columns[0], 0) + by_block[:, j]
         if joint is not None:
             whole[len(names)] = _less(joint[chunk], explained)
         yield from ((place, rows, blank, values) for place, values in whole.items())
 
-    chunks = map_chunks(lambda chunk: list(terms_of(chunk)), host_chunks(fit, source))
+    dense = fit.num_classes * sum(term.width for term in fit.terms if fit.is_drawn(term))  # as draws read it
+    chunks = map_chunks(
+        lambda chunk: list(lines_of(chunk)),
+        chunks_of(source, fit.terms, per_cell=fit.num_classes, per_row=dense, room=2**20),
+    )
     parts = [(np.full(len(terms[1]), terms[0]), *terms[1:]) for chunk in chunks for terms in chunk]
     places, rows, labels, values = map(np.concatenate, zip(*parts, strict=True))
     order, blocks = np.lexsort((places, rows)), np.fromiter([*names, SHARED, PRIOR], object)
     return rows[order], blocks[places[order]], labels[order], values[order]
 
 
-def _itemised(fit: Fit, group: Group, density: Density) -> Sparse | None:
+def _itemised(fit: Fit, term: Term, density: Density) -> Sparse | None:
     """What gives each entry of a sparse block its share. Draws do not split, so their mean stands in."""
     if isinstance(density, Sparse):
         return density
-    if not group.first.sparse:
+    if not (term.sparse and term.conjugate and fit.is_drawn(term)):
         return None
-    at_mean = group.prior._density({k: draws.mean(0) for k, draws in fit.drawn_parameters(group).items()})
-    return at_mean if isinstance(at_mean, Sparse) else MostlyZeros.of(at_mean.scaled(group.informative))
+    mean = {name: draws.mean(0) for name, draws in fit.drawn_parameters(term).items()}
+    if not term.family.joint:
+        return MostlyZeros.of(term.family.point_density(mean, term.width).scaled(term.informative))
+    return at_mean if isinstance(at_mean := term.family.point_density(mean, term.width), Sparse) else None
 
 
 def _entries(
@@ -95,7 +98,7 @@ def _less(total: np.ndarray, part: np.ndarray) -> np.ndarray:
 
 def token_names(block: Block, columns: np.ndarray, names: Sequence[Any]) -> np.ndarray:
     """The words, hash buckets or column names at these positions of a wide block."""
-    if not isinstance(block.family, Text):
+    if block.family.reads != "text":
         return np.fromiter((names[block.columns[j]] for j in columns), object)
-    words = block.family.vocabulary
+    words = block.labels
     return np.fromiter((words[j] if words else f"#{j}" for j in columns), object)

@@ -11,17 +11,17 @@ from jaxtyping import Float
 
 from bayesnb.analysis.explanations import token_names
 from bayesnb.analysis.simulation import replicate
-from bayesnb.blocks import Group
 from bayesnb.densities.draws import Draws
-from bayesnb.families import Binned, Categorical
-from bayesnb.families.base import Parameters
-from bayesnb.families.tokens import TokenFamily
+from bayesnb.families.likelihood import Parameters
 from bayesnb.inference.draws import Sites, draw_posterior, draw_prior
-from bayesnb.inference.fit import Fit, over_draws, parameters_at, site_shapes
-from bayesnb.inference.rows import Rows
+from bayesnb.inference.fit import Fit
+from bayesnb.inference.sites import over_draws, parameters_at, site_shapes
+from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import plain
 from bayesnb.numerics.chunks import each_chunk, row_chunks
+from bayesnb.numerics.compiling import on_host_too
 from bayesnb.numerics.functions import Array, log
+from bayesnb.terms import Term
 
 CHAINS = 4  # independent draws, exact or from SVI, are cut into chains because ArviZ's diagnostics want some
 SAMPLER_DTYPES = {"diverging": bool, "n_steps": int}  # a model file holds floats alone
@@ -29,9 +29,8 @@ SAMPLER_DTYPES = {"diverging": bool, "n_steps": int}  # a model file holds float
 
 def to_arviz(
     fit: Fit,
-    names: Sequence[Any],
     classes: pd.Index,
-    rows: Rows | None,
+    batch: Batch | None,
     index: pd.Index | None,
     draws: int,
     seed: int,
@@ -39,7 +38,7 @@ def to_arviz(
 ) -> Any:
     import arviz
 
-    rng = np.random.default_rng(seed)
+    rng, names = np.random.default_rng(seed), fit.schema.names
     shape = (CHAINS, draws) if fit.samples is None else fit.samples.shape
     if fit.samples is not None and not fit.samples.sampler and shape[1] % CHAINS == 0:
         shape = (CHAINS, shape[1] // CHAINS)
@@ -59,81 +58,82 @@ def to_arviz(
             shape,
             {},
         )
-    if rows is not None and index is not None:
+    if batch is not None and index is not None:
         row = index if index.is_unique and index.nlevels == 1 else pd.RangeIndex(len(index))
-        pointwise = {"y": log_proba_of_labels(fit, rows, sites["posterior"])}
-        groups["log_likelihood"], observed = labeller.by_row(pointwise, shape, row), {"y": rows.y}
+        pointwise = {"y": log_proba_of_labels(fit, batch, sites["posterior"])}
+        groups["log_likelihood"], observed = labeller.by_row(pointwise, shape, row), {"y": batch.y}
         for kind, drawn in sites.items():
             if predictive and drawn:
-                cells, replicas = _replicas(fit, rows, names, drawn, rng)
+                cells, replicas = _replicas(fit, batch, names, drawn, rng)
                 size = shape if kind == "posterior" else (1, shape[1])
                 groups[f"{kind}_predictive"], observed = (
                     labeller.by_row(replicas, size, row),
                     observed | cells,
                 )
         groups["observed_data"] = labeller.by_row(observed, (), row)
-    tree = xarray.DataTree.from_dict({name: group for name, group in groups.items() if group.data_vars})
+    tree = xarray.DataTree.from_dict({name: own for name, own in groups.items() if own.data_vars})
     return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
 
-def log_proba_of_labels(fit: Fit, rows: Rows, sites: Sites) -> Float[np.ndarray, "draws rows"]:
+def log_proba_of_labels(fit: Fit, batch: Batch, sites: Sites) -> Float[np.ndarray, "draws rows"]:
     """log p(y given x, parameters) in the generative model."""
-    groups, log_prior = fit.generative_groups, log(sites["class_probs"])
-    readers = [rows.source.reader(group) for group in groups]
-    scorers = [_by_draw(group, parameters_at(group, sites, fit.num_classes)) for group in groups]
-    result = np.empty((len(log_prior), len(rows.y)))
+    terms, log_prior = fit.generative_terms, log(sites["class_probs"])
+    readers = [batch.x.reader(term) for term in terms]
+    scorers = [_by_draw(term, parameters_at(term, sites, fit.num_classes), fit.num_classes) for term in terms]
+    result = np.empty((len(log_prior), len(batch.y)))
 
     def run(chunk: slice) -> None:
-        terms = (scorer(read(chunk)) for scorer, read in zip(scorers, readers, strict=True))
-        joint, y = sum(terms, log_prior[:, None]), rows.y[chunk]
+        scores = (scorer(read(chunk)) for scorer, read in zip(scorers, readers, strict=True))
+        joint, y = sum(scores, log_prior[:, None]), batch.y[chunk]
         odds = joint - joint[:, np.arange(len(y)), y, None]
         result[:, chunk] = -np.logaddexp.reduce(odds, axis=2)
 
-    width = fit.num_classes * (len(log_prior) + sum(group.width for group in groups))
-    each_chunk(run, row_chunks(len(rows.y), width, 2**23))
+    width = fit.num_classes * (len(log_prior) + sum(term.width for term in terms))
+    each_chunk(run, row_chunks(len(batch.y), width, 2**23))
     return result
 
 
 def _by_draw(
-    group: Group, parameters: Parameters
+    term: Term, parameters: Parameters, num_classes: int
 ) -> Callable[[Array], Float[np.ndarray, "draws rows classes"]]:
-    """The group's log likelihood of some rows. Tokens cost only as much as their stored entries."""
-    if isinstance(group.family, TokenFamily):
-        probs = parameters["probs"]
-        table = log(probs).reshape(-1, group.width).T.copy()
-        return lambda x: (x @ table).reshape(-1, *probs.shape[:2]).swapaxes(0, 1)
-    density = over_draws(group, parameters)
-    return lambda x: np.asarray(_evidence(density, plain(x).astype(float)))
+    """The term's log likelihood of some rows. Tokens cost only as much as their stored entries."""
+    if term.reads_counts and term.conjugate:  # each pair of a draw and a class passes for a class
+        flat = term.family.point_density(
+            {k: a.reshape(-1, *a.shape[2:]) for k, a in parameters.items()}, term.width
+        )
+        return lambda x: flat.on_host(x).reshape(x.shape[0], -1, num_classes).swapaxes(0, 1)
+    density = over_draws(term, parameters)
+    return lambda x: _evidence(density, plain(x).astype(float))
 
 
-@jax.jit
+@on_host_too()
 def _evidence(density: Draws, x: Array) -> Array:
     return jax.lax.map(lambda draw: density.at(draw, x).sum(1), density.parameters)
 
 
 def _replicas(
-    fit: Fit, rows: Rows, names: Sequence[Any], sites: Sites, rng: np.random.Generator
+    fit: Fit, batch: Batch, names: Sequence[Any], sites: Sites, rng: np.random.Generator
 ) -> tuple[Sites, Sites]:
     cells, replicas = {}, {}
-    for group, observed, batches in replicate(fit, rows, sites, rng):
+    for term, observed, batches in replicate(fit, batch, sites, rng):
         drawn = np.concatenate(list(batches))
-        for j, column in enumerate(group.columns):
+        for j, column in enumerate(term.columns):
             cells[f"{names[column]}.x"], replicas[f"{names[column]}.x"] = observed[:, j], drawn[..., j]
     return cells, replicas
 
 
 def _public_sites(fit: Fit) -> set[str]:
     """Those whose axes are known: what any other site of a user's program means, only the user knows."""
-    sites = ((g, name) for g in fit.generative_groups for name in site_shapes(g, fit.num_classes))
-    return {"class_probs"} | {f"{block.name}.{name}" for group, name in sites for block in group.blocks}
+    sites = ((t, name) for t in fit.generative_terms for name in site_shapes(t, fit.num_classes))
+    return {"class_probs"} | {f"{block.name}.{name}" for term, name in sites for block in term.blocks}
 
 
 def _second_axes(fit: Fit, names: Sequence[Any]) -> dict[str, tuple[str, Sequence[Any]]]:
     """For each block whose sites have an axis after the classes: that axis's name and labels."""
     axes: dict[str, tuple[str, Sequence[Any]]] = {}
-    for block in (block for group in fit.generative_groups for block in group.blocks):
-        if isinstance(block.family, Categorical | Binned):
-            axes[block.name] = f"{block.name}.level", block.family._labels or (None,)
+    for block in (block for term in fit.generative_terms for block in term.blocks):
+        if block.family.level_labels is not None and not block.wide:
+            axes[block.name] = f"{block.name}.level", block.family.level_labels or (None,)
         elif block.wide:
             axes[block.name] = (
                 f"{block.name}.column",

@@ -8,11 +8,12 @@ from typing import Any
 
 import pandas as pd
 
+from bayesnb.blocks import Block
 from bayesnb.cli.inputs import describe_target, opened, say_what_was_read, spec_from
 from bayesnb.cli.terminal import collected_warnings, progress_bar, say, say_notes
+from bayesnb.data.counting import first_count
 from bayesnb.data.labels import check_classes, read_training, warn_of_unlabelled
-from bayesnb.data.tally import Tally
-from bayesnb.families import Binned
+from bayesnb.data.merging import add
 from bayesnb.families.conjugate import Conjugate
 from bayesnb.files.options import ReadOptions
 from bayesnb.files.output import check_output
@@ -49,7 +50,7 @@ def _fit(roles: Roles, frames: Iterator[pd.DataFrame]) -> tuple[Model, list[str]
 def _adds_up(roles: Roles) -> bool:
     """Whether the chunks' statistics sum to exactly those of the whole."""
     return isinstance(roles.spec.method, Point | Posterior | None) and all(
-        isinstance(family, Conjugate) and not (isinstance(family, Binned) and family.edges is None)
+        isinstance(family, Conjugate) and not Block("", (), family).waits_for_edges
         for family in roles.families.values()
     )
 
@@ -63,13 +64,13 @@ def _fit_by_chunk(roles: Roles, frames: Iterator[pd.DataFrame]) -> Model:
         labelled = rows.keep(rows.y >= 0)
         num_rows, num_labelled = num_rows + len(rows.y), num_labelled + len(labelled.y)
         if len(labelled.y):
-            tally, _ = Tally.first(labelled, roles.spec.method or Point(), given["families"])
-            total = tally if total is None else total + tally
+            counted, _ = first_count(labelled, roles.spec.method or Point(), given["families"])
+            total = counted if total is None else add(total, counted)
     if total is None:
         raise ValueError("No row has both a label and a weight above 0.")
     check_classes(total.schema.classes, num_labelled, declared=given["classes"] is not None)
     warn_of_unlabelled(num_rows - num_labelled, num_rows)
-    return Model._checked(complete(total, given["class_prior"], num_labelled))
+    return Model(complete(total, given["class_prior"], num_labelled).checked())
 
 
 def _flags_to_repeat(options: ReadOptions) -> list[str]:

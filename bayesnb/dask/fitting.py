@@ -1,18 +1,18 @@
 """`fit`, with each partition reduced to statistics where it lies."""
 
 import operator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import compress
 from typing import Any
 
-from bayesnb.blocks import assign_families
+from bayesnb.blocks import Block, assign_families
 from bayesnb.dask.calibrating import calibrate
 from bayesnb.dask.partitions import Partitions, in_a_tree
+from bayesnb.data.counting import first_count
 from bayesnb.data.labels import Training, check_classes, warn_of_unlabelled
-from bayesnb.data.tally import Tally, check_adds_up
-from bayesnb.families import Binned, Family
-from bayesnb.inference.checks import check_fit
+from bayesnb.data.merging import add, check_adds_up
+from bayesnb.inference.fit import Fit
 from bayesnb.messages import quote
 from bayesnb.methods import Calibrated, Method, as_method
 from bayesnb.model import Model
@@ -55,24 +55,24 @@ def fit(
     seen = list(dict.fromkeys(label for weights in summary.class_weights for label in weights))
     check_classes(seen, summary.num_rows, declared=classes is not None)
     warn_of_unlabelled(summary.num_unlabelled, summary.num_rows + summary.num_unlabelled)
-    tally = complete(summary.tally, class_prior, summary.num_rows)
-    check_fit(tally.fit, tally.schema.names, tally.schema.classes)
+    counted = complete(summary.fit, class_prior, summary.num_rows).checked()
     if isinstance(method, Calibrated):
-        tally = replace(tally, fit=calibrate(tally, partitions, summary.num_rows, summary.class_weights))
-    return Model(tally)
+        counted = calibrate(counted, partitions, summary.num_rows, summary.class_weights)
+    return Model(counted)
 
 
 def _check_recipe(method: Method, families: Any, names: list[Any]) -> None:
     """Refuse, before any data is read, what partitions cannot fit apart."""
     used, assigned = assign_families(names, families)
-    given: list[tuple[Any, Family]] = [
-        (names[used[columns[0]]], family) for columns, family in assigned if family is not None
+    given = [
+        Block(names[used[columns[0]]], columns, family) for columns, family in assigned if family is not None
     ]
     check_adds_up(method, given)
-    for name, family in given:
-        if isinstance(family, Binned) and family.edges is None:
+    for block in given:
+        if block.waits_for_edges:
             raise ValueError(
-                f"Column {quote(name)} is Binned with no edges, and each partition would find other ones. "
+                f"Column {quote(block.name)} is {type(block.family).__name__} with no edges, and "
+                "each partition would find other ones. "
                 "Give Binned(edges=...), for instance from the column's `quantile`."
             )
 
@@ -81,7 +81,7 @@ def _check_recipe(method: Method, families: Any, names: list[Any]) -> None:
 class _Summary:
     """All that is kept of some consecutive partitions."""
 
-    tally: Tally | None  # None if no row counts
+    fit: Fit | None  # None if no row counts
     num_rows: int
     num_unlabelled: int
     class_weights: tuple[dict[Any, float], ...]  # for each partition, of the labels that it has
@@ -93,14 +93,14 @@ class _Summary:
         if not num_rows:
             return cls(None, 0, num_unlabelled, ({},))
         check_classes(training.seen(), num_rows, declared, MANY_CLASSES)
-        tally, _ = Tally.first(training, method, families)
-        weights = tally.fit.class_counts.tolist()
+        counted, _ = first_count(training, method, families)
+        weights = counted.class_counts.tolist()
         present = compress(zip(training.classes, weights, strict=True), weights)
-        return cls(tally, num_rows, num_unlabelled, (dict(present),))
+        return cls(counted, num_rows, num_unlabelled, (dict(present),))
 
     def __add__(self, other: "_Summary") -> "_Summary":
         return _Summary(
-            self.tally + other.tally if self.tally and other.tally else self.tally or other.tally,
+            add(self.fit, other.fit) if self.fit and other.fit else self.fit or other.fit,
             self.num_rows + other.num_rows,
             self.num_unlabelled + other.num_unlabelled,
             self.class_weights + other.class_weights,

@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from bayesnb.blocks import Block, Group, selector
-from bayesnb.data.labels import factorize, positions_of
+from bayesnb.blocks import Block, selector
+from bayesnb.data.labels import factorize, in_order, positions_of
 from bayesnb.data.table import Table
 from bayesnb.data.tokens import count_tokens, into_vocabulary
-from bayesnb.families import Categorical, Text
+from bayesnb.families import Family, Gaussian
 from bayesnb.families.base import Support
-from bayesnb.families.tokens import TokenFamily
-from bayesnb.inference.rows import Reader
+from bayesnb.inference.source import Reader
 from bayesnb.messages import listing, quote, warn
-from bayesnb.numerics.cells import entry_rows, take_rows
+from bayesnb.numerics.cells import as_floats, entry_rows, take_rows
 from bayesnb.numerics.chunks import map_chunks, row_chunks
+from bayesnb.terms import Term, terms_of
 
 MISSING, UNSEEN = -1, -2
 
@@ -32,39 +32,83 @@ class Cells:
         self.factors = lru_cache(None)(lambda j: _factors(table, j))
         self.largest_code = lru_cache(None)(lambda columns: _largest_code(table, columns))
         self.tokens = lru_cache(None)(lambda j, *options: count_tokens(table.column(j), *options))
+        self._gaps: set[Block] = set()  # the joint blocks that some row has only a part of
         self._matrices: dict[Block, scipy.sparse.csr_array] = {}
 
     @property
     def num_rows(self) -> int:
         return len(self.table)
 
-    def tokens_of(self, column: int, text: Text) -> tuple[scipy.sparse.csr_array, tuple[str, ...]]:
-        return self.tokens(column, text.analyzer, text.ngram_range, text.num_features, text.binary)
+    def labels_in(self, column: int, family: Family) -> tuple[Any, ...]:
+        """The words that a column holds, or its levels: sorted, unless it is a pandas categorical."""
+        if family.reads == "text":
+            return self._tokens(column, family)[1]
+        seen = self.factors(column)[1]
+        return seen if isinstance(self.table.column(column).dtype, pd.CategoricalDtype) else in_order(seen)
 
-    def reader(self, group: Group) -> Reader:
-        if isinstance(group.family, Categorical):
-            return self._codes(group)
-        if isinstance(group.family, Text):
-            return self._text(group.first).__getitem__
-        numbers, support = self._numbers(group.columns), group.family._support(group.width)
+    def numbers(self, column: int) -> np.ndarray:
+        """A whole column, as the default family of numbers reads it."""
+        return self.reader(Term.of([Block("", range(column, column + 1), Gaussian())]))(slice(None))[:, 0]
+
+    def reader(self, term: Term) -> Reader:
+        readers = {"levels": self._codes, "text": self._words, "parts": self._parts}
+        read = readers.get(term.family.reads, self._in_support)(term)
+        if term.sparse or term.width == len(term.blocks) or term.family.marginalises(term.width):
+            return read
+
+        def note_gaps(rows: slice | np.ndarray) -> Any:
+            x = read(rows)
+            missing = x < 0 if x.dtype.kind == "i" else np.isnan(x)
+            if (missing.any(1) & ~missing.all(1)).any():
+                self._gaps.add(term.first)
+            return x
+
+        return note_gaps
+
+    def _parts(self, term: Term) -> Reader:
+        place = {column: j for j, column in enumerate(term.columns)}
+        parts = [([place[j] for j in own.columns], self.reader(own)) for own in terms_of(term.first.parts)]
+
+        def read(rows: slice | np.ndarray) -> np.ndarray:
+            cells = [(places, read(rows)) for places, read in parts]
+            x = np.empty((len(cells[0][1]), term.width))
+            for places, own in cells:
+                x[:, places] = as_floats(own)
+            return x
+
+        return read
+
+    def _in_support(self, term: Term) -> Reader:
+        numbers, support = self._numbers(term.columns), term.family.cell_support(term.width)
 
         def read(rows: slice | np.ndarray) -> Any:
             x = numbers(rows)
-            if not group.first.sparse:
+            if not term.sparse:
                 x = x.toarray() if scipy.sparse.issparse(x) else x
             elif not (x := scipy.sparse.csr_array(x)).has_canonical_format:
                 x = x.copy()  # the user's matrix is never changed
                 x.sum_duplicates()
-            return self._checked(x, rows, group, support)
+            return self._checked(x, rows, term, support)
 
         return read
 
-    def row_lengths(self, group: Group) -> np.ndarray:
-        if isinstance(group.family, Text):
-            return np.diff(self._text(group.first).indptr)
-        return np.diff(self.table.data.indptr) if self.table.sparse else np.full(self.num_rows, group.width)
+    def row_lengths(self, term: Term) -> np.ndarray:
+        if term.family.reads == "text":
+            self._words(term)
+            return np.diff(self._matrices[term.first].indptr)
+        return np.diff(self.table.data.indptr) if self.table.sparse else np.full(self.num_rows, term.width)
 
-    def warn_of_unseen(self) -> None:
+    def warn_of_gaps(self) -> None:
+        for block in self._gaps:
+            warn(
+                f"{type(block.family).__name__} cannot marginalise one cell of its block, so a row with a "
+                f"gap in any of {listing(self.table.names[list(block.columns)])} gives no evidence in all of "
+                "them. Fill the gaps, or give the columns a family each."
+            )
+
+    def warn_of_ignored(self) -> None:
+        """Of the cells that were there, and did not count."""
+        self.warn_of_gaps()
         if self.unseen:
             places = []
             for j, rows in list(self.unseen.items())[:5]:
@@ -88,14 +132,14 @@ class Cells:
         chunks = row_chunks(self.num_rows, len(self.table.positions))
         return np.concatenate([np.asarray(pd.isna(cells[rows, columns])).sum(1) for rows in chunks])
 
-    def _codes(self, group: Group) -> Reader:
-        levels = [block.family.levels for block in group.blocks]  # type: ignore[attr-defined]
+    def _codes(self, term: Term) -> Reader:
+        levels = [block.labels or () for block in term.blocks for _ in block.columns]
         counting = tuple(range(len(levels[0])))
-        if self.largest_code(group.columns) < len(counting) and all(own == counting for own in levels):
-            columns = selector(self.table.places(group.columns))
+        if self.largest_code(term.columns) < len(counting) and all(own == counting for own in levels):
+            columns = selector(self.table.places(term.columns))
             return lambda rows: self.table.data[rows][:, columns]  # the cells are their own codes
-        codes = np.empty((group.width, self.num_rows), np.min_scalar_type(-len(levels[0]) - 1))
-        for out, j, own in zip(codes, group.columns, levels, strict=True):
+        codes = np.empty((term.width, self.num_rows), np.min_scalar_type(-len(levels[0]) - 1))
+        for out, j, own in zip(codes, term.columns, levels, strict=True):
             seen_codes, seen = self.factors(j)
             place = positions_of(seen, own)
             recoded = np.append(np.where(place < 0, UNSEEN, place), MISSING).astype(out.dtype)
@@ -104,14 +148,16 @@ class Cells:
                 self.unseen[j] = unseen
         return codes.T.__getitem__
 
-    def _text(self, block: Block) -> scipy.sparse.csr_array:
-        if block not in self._matrices:
-            text: Any = block.family
-            counts, words = self.tokens_of(block.columns[0], text)
+    def _tokens(self, column: int, text: Any) -> tuple[scipy.sparse.csr_array, tuple[str, ...]]:
+        return self.tokens(column, text.analyzer, text.ngram_range, text.num_features, text.binary)
+
+    def _words(self, term: Term) -> Reader:
+        if (block := term.first) not in self._matrices:
+            counts, words = self._tokens(block.columns[0], block.family)
             self._matrices[block] = (
-                counts if text.num_features else into_vocabulary(counts, words, text.vocabulary)
+                counts if block.labels is None else into_vocabulary(counts, words, block.labels)
             )
-        return self._matrices[block]
+        return self._matrices[block].__getitem__
 
     def _numbers(self, columns: Sequence[int]) -> Reader:
         data, positions = self.table.data, self.table.places(columns)
@@ -125,7 +171,7 @@ class Cells:
         converted = [_as_numbers(self.table.column(j), self.table.names[j]) for j in columns]
         return np.stack(converted, 1).__getitem__
 
-    def _checked(self, x: Any, rows: slice | np.ndarray, group: Group, support: Support | None) -> Any:
+    def _checked(self, x: Any, rows: slice | np.ndarray, term: Term, support: Support | None) -> Any:
         sparse = scipy.sparse.issparse(x)
         values = x.data if sparse else x
         finite = np.isfinite(values)
@@ -135,15 +181,15 @@ class Cells:
         if bad.any():
             first = np.unravel_index(bad.argmax(), bad.shape)
             row, column = (entry_rows(x)[first], x.indices[first]) if sparse else first
-            where = f"Column {quote(self.table.names[group.columns[column]])} holds {values[first]:.15g}"
+            where = f"Column {quote(self.table.names[term.columns[column]])} holds {values[first]:.15g}"
             where += f" in row {quote(self.table.index[rows][row])}"
             if support is None or np.isinf(values[first]):
                 raise ValueError(f"{where}, and infinity has no density. Use NaN for a missing cell.")
             raise ValueError(
-                f"{where}, but {type(group.family).__name__} takes only {support.description}. "
+                f"{where}, but {type(term.family).__name__} takes only {support.description}. "
                 "Correct it, or choose another family."
             )
-        if isinstance(group.family, TokenFamily):
+        if term.reads_counts:
             return scipy.sparse.csr_array((np.nan_to_num(x.data), x.indices, x.indptr), x.shape)
         return x
 

@@ -1,18 +1,17 @@
-"""The target, the weights and the class prior, read and checked."""
+"""The target and the weights, read and checked."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import numpyro.distributions as dist
 import pandas as pd
 
 from bayesnb.data.table import Table
 from bayesnb.families.categorical import as_labels
-from bayesnb.families.class_prior import ClassPrior
 from bayesnb.messages import listing, quote, warn
-from bayesnb.options import check_number
+from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.functions import is_traced
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +35,9 @@ class Training:
         """Without the rows that have no label, and with a warning that counts them."""
         warn_of_unlabelled(int((self.y < 0).sum()), len(self.y))
         return self.keep(self.y >= 0)
+
+    def batch(self, cells: Any) -> Batch:
+        return Batch(cells, self.y, self.weight, len(self.classes))
 
     def seen(self) -> list[Any]:
         """The classes that some row has."""
@@ -99,8 +101,17 @@ def factorize(values: pd.Series, name: Any) -> tuple[np.ndarray, tuple[Any, ...]
     return codes, tuple(plain)
 
 
+def refuse_tracers(*arguments: Any) -> None:
+    if is_traced(arguments):
+        raise TypeError(
+            "A Model speaks pandas, so it cannot take traced values. Inside jit, vmap, grad or scan, use "
+            "model.state or fit_state, or for predictions alone model.predictor."
+        )
+
+
 def read_training(data: Any, target: Any, sample_weight: Any = None, classes: Any = None) -> Training:
     """Rows of weight 0 go; rows with no label stay, as -1."""
+    refuse_tracers(data, target, sample_weight)
     table = Table.of(data)
     labels, label_column = _column_or_values(table, target, "the target")
     weight, weight_column = None, list[int]()
@@ -190,35 +201,3 @@ def _as_weights(values: pd.Series) -> np.ndarray:
             "Use 0 to leave a row out."
         )
     return weight
-
-
-def read_class_prior(given: Any, classes: Sequence[Any]) -> ClassPrior | None:
-    if given is None:
-        return None
-    if isinstance(given, str) and given == "uniform":
-        return ClassPrior.equal(len(classes))
-    if isinstance(given, dist.Dirichlet):
-        if given.concentration.shape != (len(classes),):
-            raise ValueError(
-                f"class_prior has a concentration of shape {given.concentration.shape}, but needs one number "
-                f"for each of the {len(classes)} classes, {listing(classes)}."
-            )
-        check_number("The concentration of class_prior", float(np.min(given.concentration)), above=0)
-        return ClassPrior(np.asarray(given.concentration, float))
-    if not isinstance(given, Mapping | pd.Series):
-        error = ValueError if isinstance(given, str) else TypeError
-        raise error(
-            f"class_prior takes None, 'uniform', {{label: probability}} or a Dirichlet, not {quote(given)}."
-        )
-    given = dict(given.items())
-    if odd := set(given) ^ set(classes):
-        raise ValueError(
-            f"class_prior must name exactly the classes {listing(classes)}, and differs in "
-            f"{listing(in_order(odd))}. Declare classes that the data lacks with `classes`."
-        )
-    for label, probability in given.items():
-        check_number(f"class_prior[{quote(label)}]", probability, least=0)
-    probs = np.array([given[label] for label in classes], float)
-    if abs(probs.sum() - 1) > 1e-6:
-        raise ValueError(f"The probabilities in class_prior must sum to 1, not {probs.sum():g}.")
-    return ClassPrior(probs / probs.sum(), fixed=True)

@@ -1,5 +1,6 @@
-"""Move a block's counts from one list of levels or words to another."""
+"""Move a block's statistics, by their named axes, from one list of columns, levels or words to another."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,74 +8,87 @@ import numpy as np
 
 from bayesnb.blocks import Block, RareWords
 from bayesnb.data.labels import positions_of, union
-from bayesnb.families import Categorical, Text
+from bayesnb.terms import Term
 
 
-def labels_of(family: Any) -> tuple[Any, ...] | None:
-    """A family's levels or vocabulary, if it has either."""
-    if isinstance(family, Categorical):
-        return family.levels
-    return family.vocabulary if isinstance(family, Text) else None
+def take(array: np.ndarray, positions: np.ndarray, axis: int = 0) -> np.ndarray:
+    """Position -1 is a new entry, of zeros."""
+    padding = [(0, int(own == axis % array.ndim)) for own in range(array.ndim)]
+    return np.pad(array, padding).take(positions, axis)
 
 
-def declared_labels(block: Block) -> bool:
-    """Whether the user fixed the levels or the vocabulary."""
-    return labels_of(block.given) is not None
+def relabelled(block: Block, labels: tuple[Any, ...]) -> Block:
+    """The block with exactly these levels or words."""
+    if labels == block.labels:
+        return block
+    family: Any = block.family
+    # What the user gave for each level is for the levels of all rows, and the finished fit checks it.
+    given = block.given.hyperparameters() if block.given else {}
+    per_level = {name: value for name, value in given.items() if isinstance(value, tuple)}
+    return replace(block, family=family.with_labels(labels).with_options(**per_level))
 
 
-def with_labels(family: Any, labels: tuple[Any, ...]) -> Any:
-    """The family with these levels or words. If each has a concentration, a new one gets the least."""
-    concentration, before = family.concentration, labels_of(family)
-    if isinstance(concentration, tuple) and before is not None:
-        own, least = dict(zip(before, concentration, strict=False)), min(concentration)
-        concentration = tuple(own.get(label, least) for label in labels) or concentration[:1]
-    return family._with(
-        concentration=concentration, **{"vocabulary" if isinstance(family, Text) else "levels": labels}
+def with_labels_of(block: Block, other: Block) -> Block:
+    """The block with the other's levels or words too."""
+    pairs = zip(block.parts, other.parts, strict=True)
+    return block.of_parts(
+        [a if a.labels is None else relabelled(a, union(a.labels, b.labels or ())) for a, b in pairs]
     )
 
 
-def _moved(counts: np.ndarray, before: tuple[Any, ...], after: tuple[Any, ...]) -> np.ndarray:
-    with_blank = np.concatenate([counts, np.zeros((*counts.shape[:-1], 1))], -1)
-    return with_blank[..., positions_of(after, before) if after else [-1]]
+def moved(term: Term, block: Block) -> Term:
+    """A term of one block, laid out as this other block. A new level or word has no counts."""
+    if block is term.first:
+        return term
+    family, statistics = term.family, dict(term.statistics)
+    for axis in ("columns", "levels"):
+        before, after = _entries(term.first, axis), _entries(block, axis)
+        for name in statistics if before != after else ():
+            axes = ("classes", *["columns"] * (not family.joint), *family.axes.get(name, ()))
+            for position in (at for at, own in enumerate(axes) if own == axis):
+                statistics[name] = take(statistics[name], positions_of(after, before), position)
+    return term.with_blocks([block], statistics=statistics)
 
 
-def relabel(block: Block, statistics: Any, labels: tuple[Any, ...]) -> tuple[Block, Any]:
-    """The block with exactly these levels or words; a new one has no counts."""
-    before = labels_of(block.family) or ()
-    if labels == before:
-        return block, statistics
-    family, given = with_labels(block.family, labels), getattr(block.given, "concentration", None)
-    if isinstance(given, tuple):  # the user's own, for the levels of all rows: the finished fit checks it
-        family = family._with(concentration=given)
-    counts = _moved(statistics.counts, before, labels)
-    return replace(block, family=family), replace(statistics, counts=counts)
+def _entries(block: Block, axis: str) -> Sequence[Any]:
+    """What lies along an axis. Parts have their levels end to end, and no levels leave one blank."""
+    if axis == "columns":
+        return (block.labels or [None]) if block.family.reads == "text" else block.columns
+    if block.parts == [block]:
+        return block.family.level_labels or [None]
+    discrete = (part for part in block.parts if part.family.level_labels is not None)
+    return [(part.columns[0], label) for part in discrete for label in _entries(part, axis)]
 
 
-def drop_unseen(block: Block, statistics: Any) -> tuple[Block, Any]:
-    """Keep only the levels that were counted, unless they were declared."""
-    if not isinstance(block.family, Categorical) or declared_labels(block):
-        return block, statistics
-    totals = statistics.counts.sum((0, 1))
-    return relabel(
-        block, statistics, tuple(v for v, n in zip(block.family.levels, totals, strict=False) if n > 0)
+def drop_unseen(term: Term) -> Term:
+    """Keep only the levels that were counted, where they were guessed."""
+    if not term.first.can_guess_levels:
+        return term
+    totals = term.statistics["counts"].sum((0, 1))
+    return moved(
+        term,
+        relabelled(
+            term.first, tuple(v for v, n in zip(term.first.labels or (), totals, strict=False) if n > 0)
+        ),
     )
 
 
-def set_rare_words_aside(block: Block, statistics: Any) -> tuple[Block, Any]:
-    """Move words below `Text.min_count` out of the vocabulary, but keep their counts."""
-    text = block.family
-    if not isinstance(text, Text) or text.min_count <= 1 or declared_labels(block):
-        return block, statistics
-    words = np.array(text.vocabulary, object)
+def set_rare_words_aside(term: Term) -> Term:
+    """Move words below `min_count` out of the vocabulary, but keep their counts."""
+    block = term.first
+    if term.family.reads != "text" or term.family.min_count <= 1 or not block.learns_labels:
+        return term
+    words, counts = np.array(block.labels, object), term.statistics["counts"]
     # With fractional weights, the order in which rows were added must not decide.
-    common = statistics.counts.sum(0)[: len(words)] >= text.min_count * (1 - 1e-12)
-    rare = RareWords(tuple(words[~common]), statistics.counts[:, : len(words)][:, ~common])
-    return relabel(replace(block, rare=rare), statistics, tuple(words[common]))
+    common = counts.sum(0)[: len(words)] >= term.family.min_count * (1 - 1e-12)
+    rare = RareWords(tuple(words[~common]), counts[:, : len(words)][:, ~common])
+    return moved(term, relabelled(replace(block, rare=rare), tuple(words[common])))
 
 
-def bring_rare_words_back(block: Block, statistics: Any) -> tuple[Block, Any]:
-    if (rare := block.rare) is None:
-        return block, statistics
-    words = union(labels_of(block.family) or (), rare.words)
-    block, statistics = relabel(replace(block, rare=None), statistics, words)
-    return block, replace(statistics, counts=statistics.counts + _moved(rare.counts, rare.words, words))
+def bring_rare_words_back(term: Term) -> Term:
+    if (rare := term.first.rare) is None:
+        return term
+    words = union(term.first.labels or (), rare.words)
+    term = moved(term, relabelled(replace(term.first, rare=None), words))
+    counts = term.statistics["counts"] + take(rare.counts, positions_of(words or [None], rare.words), 1)
+    return replace(term, statistics=term.statistics | {"counts": counts})

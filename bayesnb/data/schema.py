@@ -2,20 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesnb.blocks import Block, Group, assign_families, blocks_of, compact, is_sparse_block
+from bayesnb.blocks import Block, assign_families, compact, is_sparse_block, with_parts
 from bayesnb.data.cells import Cells
-from bayesnb.data.labels import Training, in_order, positions_of, union
-from bayesnb.data.levels import declared_labels, labels_of, with_labels
+from bayesnb.data.labels import Training, positions_of, union
+from bayesnb.data.levels import relabelled
 from bayesnb.data.table import Table
-from bayesnb.families import Binned, Categorical, Family, Gaussian, Text
-from bayesnb.families.binned import quantile_edges
+from bayesnb.families import Categorical, Family, Gaussian
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import listing, quote, warn
+from bayesnb.terms import singles_of
 
 NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 MAX_CODE = 255
@@ -53,30 +54,28 @@ def describe(training: Training, families: Any, guess_codes: bool) -> tuple[Sche
     used, assigned = assign_families(names, families, training.table.sparse)
     cells = Cells(training.table.choose(used))
     unused = training.set_aside + tuple(training.table.names.delete(used).tolist())
-    coded = [
-        c[0] for c, f in assigned if isinstance(f, Categorical) and f == Categorical(concentration=_one(f))
-    ]
-    largest = cells.largest_code(compact(coded)) if guess_codes and coded else np.inf
-    guessed = set(coded) if largest <= MAX_CODE else set()
-    blocks = []
+    default, blocks = partial(family_by_dtype, cells.table), []
     for columns, given in assigned:
-        family = given or family_by_dtype(cells.table, columns[0])
+        family = given or default(columns[0])
         sparse = is_sparse_block(family, training.table.sparse)
-        block = Block(str(names[used[columns[0]]]), columns, family, given, sparse)
-        if columns[0] in guessed:
-            blocks.append(replace(block, family=with_labels(family, tuple(range(int(largest) + 1)))))
-        else:
-            blocks.append(with_data(block, cells, training.weight))
+        blocks.append(
+            with_parts(Block(str(names[used[columns[0]]]), columns, family, given, sparse), default)
+        )
+    coded = [b.columns[0] for b in blocks if guess_codes and b.given and b.can_guess_levels]
+    largest = cells.largest_code(compact(coded)) if coded else np.inf
+    guessed = set(coded) if largest <= MAX_CODE else set()
+    blocks = [
+        relabelled(b, tuple(range(int(largest) + 1)))
+        if b.columns[0] in guessed
+        else with_data(b, cells, training.weight)
+        for b in blocks
+    ]
     if len({block.name for block in blocks}) < len(blocks):
         twice = pd.Index([block.name for block in blocks])
         raise ValueError(
             f"Several columns are spelled {listing(twice[twice.duplicated()])}. Give each its own name."
         )
     return Schema(cells.table.names, training.classes, training.target, unused), blocks, cells
-
-
-def _one(family: Categorical) -> Any:
-    return None if isinstance(family.concentration, tuple) else family.concentration
 
 
 def family_by_dtype(table: Table, column: int) -> Family:
@@ -97,21 +96,19 @@ def family_by_dtype(table: Table, column: int) -> Family:
 
 def with_data(block: Block, cells: Cells, weight: np.ndarray | None) -> Block:
     """The block with edges if it had none, and with any levels or words that these rows add."""
-    family, column = block.family, block.columns[0]
-    if isinstance(family, Binned) and family.edges is None:
-        x = cells.reader(Group((replace(block, family=Gaussian()),)))(slice(None))[:, 0]
-        family = replace(family, edges=quantile_edges(x, weight))
-    elif isinstance(family, Categorical) and declared_labels(block):
-        _check_declared(cells, column, family.levels)
-    elif isinstance(family, Categorical):
-        seen, declared = (
-            cells.factors(column)[1],
-            isinstance(cells.table.column(column).dtype, pd.CategoricalDtype),
-        )
-        family = with_labels(family, union(family.levels or (), seen if declared else in_order(seen)))
-    elif isinstance(family, Text) and not family.num_features and not declared_labels(block):
-        family = with_labels(family, union(family.vocabulary or (), cells.tokens_of(column, family)[1]))
-    return block if family is block.family else replace(block, family=family)
+    return block.of_parts([_with_data(part, cells, weight) for part in block.parts])
+
+
+def _with_data(block: Block, cells: Cells, weight: np.ndarray | None) -> Block:
+    family, labels = block.family, block.labels or ()
+    if block.is_cut and family.is_undeclared:
+        return replace(block, family=family.with_cells(cells.numbers(block.columns[0]), weight))
+    for column in block.columns if family.reads in ("levels", "text") else ():
+        if not block.learns_labels and family.reads == "levels":
+            _check_declared(cells, column, labels)
+        elif block.learns_labels:
+            labels = union(labels, cells.labels_in(column, family))
+    return relabelled(block, labels) if block.learns_labels else block
 
 
 def _check_declared(cells: Cells, column: int, levels: Sequence[Any]) -> None:
@@ -123,17 +120,20 @@ def _check_declared(cells: Cells, column: int, levels: Sequence[Any]) -> None:
         )
 
 
-def warn_of_odd_strings(fit: Fit, names: pd.Index, num_rows: int) -> None:
+def warn_of_odd_strings(fit: Fit, num_rows: int) -> None:
     """Warn of prose and identifiers that went to `Categorical` by default, in a fit of `num_rows` rows."""
-    for block, statistics in blocks_of(g for g in fit.groups if isinstance(g.family, Categorical)):
-        totals, levels = statistics.counts.sum((0, 1)), labels_of(block.family) or ()
+    by_default = (
+        t for t in fit.terms if t.family.reads == "levels" and any(b.given is None for b in t.blocks)
+    )
+    for term in singles_of(by_default):
+        block, totals, levels = term.first, term.statistics["counts"].sum((0, 1)), term.first.labels or ()
         distinct = np.count_nonzero(totals)
         present = round(num_rows * totals.sum() / fit.class_counts.sum())  # with weights, an estimate
         if block.given is not None or distinct < 10 or distinct <= present / 2:
             continue
         if not isinstance(levels[0], str):
             continue
-        name = quote(names[block.columns[0]])
+        name = quote(fit.schema.names[block.columns[0]])
         found = (
             f"Column {name} has {distinct:,} distinct values in {num_rows:,} rows, so as Categorical it "
             "tells little."

@@ -19,9 +19,14 @@ from bayesnb.numerics.pytrees import pytree
 MANY_ROWS = 256
 
 
+def are_few(cells: Array) -> bool:
+    """Under `jax.export` the number of rows may be a symbol, and then it counts as many."""
+    return isinstance(cells.shape[0], int) and cells.shape[0] < MANY_ROWS
+
+
 @pytree
 class Density(ABC):
-    """log p(cells | class) for the blocks of one group, each times its weight. A missing cell adds 0."""
+    """log p(cells | class) for the blocks of one term, each times its weight. A missing cell adds 0."""
 
     weight: Float[Array, "blocks 1"]
 
@@ -57,7 +62,7 @@ class Elementwise(Density):
         return self.weight * self.log_prob(self.cells(x)[..., None])
 
     def add_up(self, cells: Array) -> Float[Array, "rows classes"]:
-        if len(cells) < MANY_ROWS:
+        if are_few(cells):
             return (self.weight * self.log_prob(cells[..., None])).sum(1)
         return fold_columns(lambda total, column, x: total + column.weight * column.log_prob(x), self, cells)
 
@@ -92,7 +97,7 @@ def fold_columns(step: Callable[[Array, Any, Array], Array], density: Any, cells
     """
     columns = jax.tree.map(lambda leaf: leaf[..., None], density), cells.T
     num_classes = max(leaf.shape[-1] for leaf in jax.tree.leaves(density) if leaf.ndim == 2)
-    total = jnp.broadcast_to(jnp.zeros_like(cells[:, 0]), (num_classes, len(cells)))
+    total = jnp.broadcast_to(jnp.zeros_like(cells[:, 0]), (num_classes, cells.shape[0]))
     per_turn = min(max(cells.shape[1] // 2, 1), 10)
     odd = cells.shape[1] % per_turn
     for part in (slice(odd), slice(odd, None)):

@@ -9,8 +9,9 @@ from jaxtyping import Float
 
 from bayesnb.densities.base import Density
 from bayesnb.numerics.cells import TwoFloats, plain, subtract
+from bayesnb.numerics.compiling import on_host_too
 from bayesnb.numerics.functions import Array, weigh
-from bayesnb.numerics.pytrees import pytree, static
+from bayesnb.numerics.pytrees import pytree
 
 
 def log_mean_exp(term: Callable[[Any], Array], draws: Any) -> Array:
@@ -26,12 +27,14 @@ def log_mean_exp(term: Callable[[Any], Array], draws: Any) -> Array:
 
 @pytree
 class Draws(Density):
-    """Each block is averaged apart, as blocks are independent in the posterior. This always runs in JAX."""
+    """Each block is averaged apart, as blocks are independent in the posterior."""
 
     parameters: dict[str, Float[Array, "draws classes *columns"]]
     informative: Float[Array, " columns"]
-    centre: TwoFloats | None  # already taken off `parameters["loc"]`
-    log_likelihood: Callable[[dict[str, Array], Array], Array] = static()
+    centre: TwoFloats | None = None  # already taken off `parameters["loc"]`
+    log_likelihood: Callable[
+        [dict[str, Array], Array], Array
+    ]  # a pytree, so that like fits share compiled code
 
     @property
     def num_draws(self) -> int:
@@ -39,14 +42,26 @@ class Draws(Density):
 
     def at(self, parameters: dict[str, Array], x: Array) -> Float[Array, "rows blocks classes"]:
         """The unweighted terms under one draw."""
-        x = x if isinstance(x, TwoFloats) else plain(x)
         cells = plain(x) if self.centre is None else subtract(x, self.centre)
         cells = jnp.where(self.informative > 0, cells, jnp.nan).astype(jnp.result_type(self.informative))
         terms = self.log_likelihood(parameters, cells).swapaxes(1, 2)
         return terms.sum(1, keepdims=True) if len(self.weight) == 1 else terms
 
+    def by_draw(self, x: Array) -> Float[Array, "draws rows blocks classes"]:
+        return _by_draw(self, plain(x))
+
     def by_block(self, x: Array) -> Array:
-        return weigh(self.weight, log_mean_exp(lambda draw: self.at(draw, x), self.parameters))
+        return weigh(self.weight, _averaged(self, x if isinstance(x, TwoFloats) else plain(x)))
 
     def total(self, x: Array) -> Array:
         return self.by_block(x).sum(1)
+
+
+@on_host_too()
+def _by_draw(density: Draws, x: Array) -> Array:
+    return jax.lax.map(lambda draw: density.at(draw, x), density.parameters)
+
+
+@on_host_too()
+def _averaged(density: Draws, x: Array) -> Array:
+    return log_mean_exp(lambda draw: density.at(draw, x), density.parameters)

@@ -9,9 +9,9 @@ import numpy as np
 from jaxtyping import Float
 from scipy.spatial.distance import cdist
 
-from bayesnb.densities.base import MANY_ROWS, Density, Elementwise, fold_columns
+from bayesnb.densities.base import Density, Elementwise, are_few, fold_columns
 from bayesnb.numerics.cells import TwoFloats, plain, subtract
-from bayesnb.numerics.functions import Array, namespace
+from bayesnb.numerics.functions import Array, in_jax, namespace
 from bayesnb.numerics.pytrees import pytree
 
 
@@ -40,7 +40,7 @@ class Located(Elementwise):
         xp = namespace(centred)
         # A cell so far out that its square would overflow is brought in to where it does not.
         limit = xp.finfo(centred.dtype).max ** 0.4 / self.inverse_scale.max(-1)
-        if xp is jnp:
+        if in_jax(centred):
             limit = jax.lax.stop_gradient(limit)
         return xp.where(xp.abs(centred) > limit, xp.copysign(limit, centred), centred)
 
@@ -83,7 +83,7 @@ class Student(Located):
 
     def total(self, x: Array) -> Array:
         cells = self.cells(x)
-        if len(cells) < MANY_ROWS:
+        if are_few(cells):
             return self.add_up(cells)
         power = self.weight * self.power
         one_power = ((power == power.max(0)) | (self.weight == 0)).all()

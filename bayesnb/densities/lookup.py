@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
-from bayesnb.densities.base import MANY_ROWS, Density
+from bayesnb.densities.base import Density, are_few
 from bayesnb.numerics.cells import plain
-from bayesnb.numerics.functions import Array, log, namespace
+from bayesnb.numerics.functions import Array, in_jax, log, namespace
 from bayesnb.numerics.pytrees import pytree
 
 
@@ -26,7 +26,7 @@ def level_codes(x: Array, num_levels: int, edges: Array | None = None) -> Int[Ar
 
 
 def _edges_passed(x: Array, edges: Array) -> Int[Array, "rows columns"]:
-    if namespace(x, edges) is jnp:
+    if in_jax(x, edges):
         return (x[..., None] >= edges).sum(-1, dtype=jnp.int32)
     # An edge at a time, down contiguous columns and in bytes: NumPy is slow to sum a short last axis.
     x = np.asfortranarray(x)
@@ -48,7 +48,7 @@ class Lookup(Density):
         xp = namespace(probs)
         table = xp.pad(log(probs).transpose(1, 2, 0), ((0, 0), (0, 1), (0, 0)))
         if edges is not None:
-            edges = xp.broadcast_to(edges, (1, len(table), probs.shape[2] - 1))[0].copy()
+            edges = xp.broadcast_to(edges, (len(table), probs.shape[2] - 1)).copy()
         return cls(log_probs=table, edges=edges, weight=xp.ones_like(table[:, :1, 0]))
 
     def _codes(self, x: Array) -> Array:
@@ -60,12 +60,12 @@ class Lookup(Density):
 
     def total(self, x: Array) -> Array:
         codes = self._codes(x)
-        if len(codes) < MANY_ROWS:
+        if are_few(codes):
             return self.by_block(x).sum(1)
 
         def step(total: Array, column: tuple[Array, Array, Array]) -> tuple[Array, None]:
             table, weight, levels = column
             return total + weight * table.at[levels].get(mode="promise_in_bounds"), None
 
-        start = jnp.zeros((len(codes), self.log_probs.shape[2]), self.log_probs.dtype)
+        start = jnp.zeros((codes.shape[0], self.log_probs.shape[2]), self.log_probs.dtype)
         return jax.lax.scan(step, start, (self.log_probs, self.weight, codes.T), unroll=10)[0]

@@ -13,16 +13,17 @@ from jaxtyping import Bool, Float
 
 from bayesnb.densities.base import Density
 from bayesnb.numerics.cells import SparseRows, entry_rows, plain, sum_entries
-from bayesnb.numerics.functions import Array, divide, log_rising, namespace, weigh
+from bayesnb.numerics.functions import Array, divide, in_jax, log_rising, namespace, weigh
 from bayesnb.numerics.pytrees import pytree, static
 
 Term = Callable[[Array, Array], Array]
 
 
 def sum_stored(term: Term, x: Array) -> Array:
-    """Add up `term(columns, values)` over each row's stored entries, for CSR or `SparseRows`."""
+    """Add up `term(columns, values)` over each row's stored entries, in any form."""
     if scipy.sparse.issparse(x):
         return sum_entries(x, term(x.indices, x.data))
+    x = x if isinstance(x, SparseRows) else SparseRows.of(x)
     entries = (x.columns.T, x.values.T)
     first = term(entries[0][0], entries[1][0])
     rest = jax.tree.map(lambda leaf: leaf[1:], entries)
@@ -30,7 +31,7 @@ def sum_stored(term: Term, x: Array) -> Array:
 
 
 def _rows_of(table: Array, columns: Array) -> Array:
-    return table.at[columns].get(mode="clip") if isinstance(table, jax.Array) else table[columns]
+    return table.at[columns].get(mode="clip") if in_jax(table) else table[columns]
 
 
 def _counts(values: Array) -> Array:
@@ -51,8 +52,7 @@ class Sparse(Density):
         """Each stored entry's share of the score, before the weight."""
 
     def total(self, x: Array) -> Array:
-        stored = x if isinstance(x, SparseRows) or scipy.sparse.issparse(x) else SparseRows.of(x)
-        return self.weight * self.score(stored)
+        return self.weight * self.score(x)
 
     def by_block(self, x: Array) -> Array:
         return self.total(x)[:, None]
@@ -92,7 +92,7 @@ class DirichletTokens(Sparse):
         # Most words occur once, and log rising(a, 1) is just log a.
         counts, log_a = _counts(values), _rows_of(self.log_concentration, columns)
         repeated = ((counts != 0) & (counts != 1))[:, 0]
-        if namespace(values) is jnp:
+        if in_jax(values):
             return jax.lax.cond(
                 repeated.any(), lambda: log_rising(jnp.exp(log_a), counts), lambda: counts * log_a
             )
@@ -189,6 +189,7 @@ class MostlyZeros(Sparse):
         if scipy.sparse.issparse(x):
             stored = scipy.sparse.csr_array((x.data != 0, slots[x.indices], x.indptr), (x.shape[0], width))
         else:
+            x = x if isinstance(x, SparseRows) else SparseRows.of(x)
             stored = SparseRows(columns=slots[x.columns], values=1 * (x.values != 0), num_columns=width)
         return plain(stored)[:, :-1] == 0
 

@@ -13,11 +13,6 @@ from bayesnb.evaluation.contenders import ALL, Arguments, Classifier, Contender,
 from bayesnb.evaluation.experiment import EachWarningOnce, Experiment, Trial
 from bayesnb.evaluation.folds import Fold, Folding
 from bayesnb.evaluation.tables import fold_table, means_over
-from bayesnb.families import Family
-from bayesnb.families.discrete import Discrete
-from bayesnb.families.normal import NormalFamily
-from bayesnb.families.rate import RateFamily
-from bayesnb.families.tokens import TokenFamily
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import listing, quote, warn
 from bayesnb.methods import NUTS, SVI, Point, Posterior, name_of
@@ -171,37 +166,12 @@ def _by_strength(trial: Trial, method: Contender, strengths: list[float]) -> dic
 
 
 def _with_stronger_priors(factor: float, fit: Fit) -> Fit:
-    method, on_classes = fit.method, fit.class_prior if fit.is_point else fit.prior_on_classes
-    alpha = method.alpha if isinstance(method, Point) else 1.0
-    if isinstance(method, Point):
-        method = replace(method, alpha=alpha * factor, class_alpha=method.class_alpha * factor)
-    if on_classes is not None and not on_classes.fixed:
-        on_classes = replace(on_classes, values=on_classes.values * factor)
-    groups = tuple(
-        replace(g, blocks=tuple(replace(b, family=_stronger(b.family, factor, alpha)) for b in g.blocks))
-        for g in fit.groups
-    )
-    blocks = [block for group in fit.groups for block in group.blocks]
-    if fixed := [block.name for block in blocks if _stronger(block.family, factor, alpha) is block.family]:
+    if fixed := [block.name for term in fit.terms if not term.conjugate for block in term.blocks]:
         warn(
             f"No prior is varied for {listing(fixed, 10)}, so the results say nothing of any prior there: "
             "only conjugate priors have a strength. Give `compare` a method for each prior instead."
         )
-    return replace(fit, method=method, class_prior=on_classes, groups=groups)
-
-
-def _stronger(family: Family, factor: float, alpha: float) -> Family:
-    if isinstance(family, NormalFamily):
-        return family._with(
-            loc_strength=family.loc_strength * factor, scale_strength=family.scale_strength * factor
-        )
-    if isinstance(family, RateFamily):
-        return family._with(strength=family.strength * factor)
-    if isinstance(family, Discrete | TokenFamily):
-        given = alpha if family.concentration is None else family.concentration
-        scaled = tuple(own * factor for own in given) if isinstance(given, tuple) else given * factor
-        return family._with(concentration=scaled)
-    return family
+    return fit.with_stronger_priors(factor)
 
 
 def _positive_numbers(name: str, given: Any) -> list[Any]:

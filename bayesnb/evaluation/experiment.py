@@ -22,17 +22,15 @@ from bayesnb.data.labels import (
     warn_of_unlabelled,
 )
 from bayesnb.data.table import Table
-from bayesnb.data.tally import Tally
 from bayesnb.evaluation.contenders import Arguments, Contender, Contenders
 from bayesnb.evaluation.folds import Fold, Folding
 from bayesnb.evaluation.metrics import Predictions
 from bayesnb.inference import scoring
-from bayesnb.inference.checks import check_fit
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.rows import Rows
 from bayesnb.messages import BayesNBWarning, quote, warn
 from bayesnb.methods import Method, Point
-from bayesnb.model.fitting import first_tally, infer
+from bayesnb.model.fitting import first_fit, infer
+from bayesnb.numerics.batch import Batch
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,24 +183,22 @@ class Trial:
         return run.trial(Fold(np.union1d(self.fold.train, extra), self.fold.test))
 
     @cached_property
-    def _counted(self) -> tuple[Tally, Rows]:
-        return first_tally(self.train, Point(), self.experiment.families, self.experiment.class_prior)
+    def _counted(self) -> tuple[Fit, Batch]:
+        return first_fit(self.train, Point(), self.experiment.families, self.experiment.class_prior)
 
     @cached_property
     def _test_cells(self) -> Cells:
         return self._counted[0].schema.cells(self.test.table)
 
-    def fit(self, method: Method, change: Callable[[Fit], Fit] = lambda fit: fit) -> Tally:
+    def fit(self, method: Method, change: Callable[[Fit], Fit] = lambda fit: fit) -> Fit:
         """What `bayesnb.fit` gives for the training rows. `change` may alter the priors first."""
-        tally, rows = self._counted
-        counted = change(replace(tally.fit, method=method))
-        check_fit(counted, tally.schema.names, tally.schema.classes)
-        return replace(tally, fit=infer(counted, rows))
+        counted, batch = self._counted
+        return infer(change(replace(counted, method=method)).checked(), batch)
 
     def predict(self, method: Contender, change: Callable[[Fit], Fit] = lambda fit: fit) -> Predictions:
         if isinstance(method, Method):
-            proba = _proba(self.fit(method, change).fit, self._test_cells)
-            self._test_cells.warn_of_unseen()
+            proba = _proba(self.fit(method, change), self._test_cells)
+            self._test_cells.warn_of_ignored()
         else:
             proba = method.proba(self)
         weight = np.ones(len(proba)) if self.test.weight is None else self.test.weight
@@ -211,7 +207,7 @@ class Trial:
 
 def _proba(fit: Fit, cells: Cells) -> np.ndarray:
     """`Model.predict_proba`. Each fold has its own shapes, so a closed form is not worth compiling."""
-    score = scoring.score if any(map(fit.is_drawn, fit.groups)) else scoring.score_on_host
+    score = scoring.score if any(map(fit.is_drawn, fit.terms)) else scoring.score_on_host
     return np.exp(score(fit, cells, "log_proba"))
 
 

@@ -1,9 +1,11 @@
 """Families: a prior and a likelihood for each kind of column."""
 
 from bayesnb.families.base import Family
+from bayesnb.families.belief import Belief
 from bayesnb.families.bernoulli import Bernoulli
 from bayesnb.families.binned import Binned
 from bayesnb.families.categorical import Categorical
+from bayesnb.families.conjugate import Conjugate
 from bayesnb.families.custom import Custom
 from bayesnb.families.exponential import Exponential
 from bayesnb.families.gaussian import Gaussian
@@ -15,9 +17,11 @@ from bayesnb.families.student_t import StudentT
 from bayesnb.families.text import Text
 
 __all__ = [
+    "Belief",
     "Bernoulli",
     "Binned",
     "Categorical",
+    "Conjugate",
     "Custom",
     "Exponential",
     "Family",

@@ -1,4 +1,4 @@
-"""What a family is: a prior and a likelihood for a block of columns."""
+"""What a family is: a prior and a likelihood for a block of columns, and what the core asks of it."""
 
 import copy
 import dataclasses
@@ -13,11 +13,15 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Bool, Float
 
-from bayesnb.families.statistics import Labelled, Moments
+from bayesnb.families.likelihood import Parameters, example
+from bayesnb.families.marginals import can_marginalise
+from bayesnb.families.statistics import Moments, Statistics
 from bayesnb.messages import listing
+from bayesnb.methods import Method
+from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import Array
 
-Parameters = dict[str, Array]
+NAMED: dict[str, type["Family"]] = {}  # the families that model files and specs can name
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,8 +49,18 @@ class Family(ABC):
     'setosa'
     """
 
-    # Whether moving the cells and the parameter `loc` together leaves the likelihood as it is.
-    _located: ClassVar[bool] = False
+    reads: ClassVar[str] = "numbers"  # or "levels", "counts" or "text"; or "parts", a family for each column
+    takes_sparse: ClassVar[bool] = False  # whether it reads a sparse matrix of numbers as one block
+    is_located: ClassVar[bool] = False  # whether moving the cells and `loc` together changes nothing
+    option_from_data: ClassVar[str] = ""  # the option, such as `edges`, that rows fill in if it is None
+
+    def __init_subclass__(cls, name: str | None = None, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        if name is not None:
+            known = NAMED.get(name, cls)  # a notebook may define a class again
+            if (known.__module__, known.__qualname__) != (cls.__module__, cls.__qualname__):
+                raise ValueError(f"The name {name!r} belongs to {known}. Give {cls.__name__} another.")
+            NAMED[name] = cls
 
     @abstractmethod
     def sample_parameters(self, num_classes: int, num_columns: int) -> Parameters:
@@ -56,31 +70,66 @@ class Family(ABC):
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         """The distribution of the cells. It must broadcast over the parameters' first axis."""
 
-    def _parameters(self, num_classes: int, num_columns: Any) -> Parameters:
-        """`sample_parameters`, checked, and with every array given a class and a column axis."""
-        parameters = self.sample_parameters(num_classes, num_columns)
-        name = f"{type(self).__name__}.sample_parameters"
-        if not isinstance(parameters, dict) or not parameters:
-            raise TypeError(f"{name} must return a dict of the arrays that `likelihood` needs.")
-        if wrong := [key for key, a in parameters.items() if jnp.shape(a)[:1] not in ((), (num_classes,))]:
-            raise ValueError(
-                f"{name} must put the {num_classes} classes on the first axis of {listing(wrong)}."
-            )
-        full = {key: jnp.broadcast_to(a, jnp.shape(a) or (num_classes,)) for key, a in parameters.items()}
-        return {key: a[:, None] if a.ndim == 1 and num_columns else a for key, a in full.items()}
+    # The rest is what the core asks of every family, with the answers that suit most. First, its columns.
 
-    def _example(self, num_columns: int, seed: int = 0) -> dist.Distribution:
-        """The likelihood of one class at a draw from the prior."""
-        return self.likelihood(numpyro.handlers.seed(self._parameters, seed)(1, num_columns))
+    @property
+    def has_column_axis(self) -> bool:
+        """Whether the sites of a single column keep their column axis."""
+        return True
 
-    def _is_joint(self, num_columns: int) -> bool:
+    def is_joint(self, num_columns: int) -> bool:
         """Whether the likelihood is one of a whole row of the block, not of each cell."""
-        return self._example(num_columns).event_dim > 0
+        return example(self, num_columns).event_dim > 0
 
-    def _support(self, num_columns: int) -> Support | None:
+    def spans_columns(self, num_columns: int, named_together: bool) -> bool:
+        """Whether these columns make one block, and not one each."""
+        return named_together or self.is_joint(num_columns)
+
+    def num_cells(self, num_columns: int) -> int:
+        """How many cells a row has in so many columns."""
+        return num_columns
+
+    def likeness(self) -> Hashable:
+        """Single columns whose families agree on this are computed together; with None, each stands alone."""
+        return None
+
+    def serving(self, families: Sequence[Self], width: int) -> Self:
+        """One family that does the work of these alike ones, for `width` cells."""
+        return self
+
+    def with_options(self, **changes: Any) -> Self:
+        """A copy with other options, which are not checked."""
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
+
+    def hyperparameters(self) -> dict[str, Any]:
+        """The options that JAX may trace."""
+        return {}
+
+    def check_options(self, name: str, width: int, method: Method) -> None:  # noqa: B027
+        """Refuse options that do not suit the block of this name, or the method."""
+
+    # Its cells
+
+    @property
+    def is_undeclared(self) -> bool:
+        """Whether it leaves its levels, edges or words to the rows."""
+        return bool(self.option_from_data) and getattr(self, self.option_from_data) is None
+
+    @property
+    def level_labels(self) -> Sequence[Any] | None:
+        """Its levels or bins, as a person would name them."""
+        return None
+
+    def with_cells(self, x: Float[np.ndarray, " rows"], weight: np.ndarray | None) -> Self:
+        """An undeclared family of numbers, with what it takes from the first rows."""
+        return self
+
+    def cell_support(self, num_columns: int) -> Support | None:
         """The likelihood's support, unless it moves with the parameters."""
         with jax.enable_x64(True):
-            first, second = (self._example(num_columns, seed).support for seed in (0, 1))
+            first, second = (example(self, num_columns, at).support for at in (0.0, 1.0))
         if not all(map(np.array_equal, jax.tree.leaves(first), jax.tree.leaves(second))):
             return None
 
@@ -91,72 +140,82 @@ class Family(ABC):
 
         return Support(holds, f"values in {first}")
 
-    def _statistics(self, rows: Labelled) -> Any:
-        """What the fit keeps of the rows."""
-        return Moments.of(rows)
+    def marginalises(self, num_columns: int) -> bool:
+        """Whether a row's other cells still count when one is missing."""
+        return num_columns == 1 or can_marginalise(example(self, num_columns))
 
-    def _prior(self, statistics: Any, alpha: float = 1.0) -> Self:
-        """This family, with whatever it leaves to the data filled in."""
-        return self
-
-    def _informative(self, statistics: Any) -> Bool[Array, "1 columns"] | bool:
-        """False for a column from which the family can take no scale."""
-        return True
-
-    def _start(self, statistics: Any) -> Parameters:
-        """Values of sites from which to begin optimising or sampling."""
-        return {}
-
-    def _cells(self, x: Array) -> Array:
+    def as_observed(self, x: Float[Array, "*rows columns"]) -> Array:
         """Cells as the likelihood takes them, with NaN for missing."""
         return x
 
-    def _observe(self, parameters: Parameters, x: Array) -> tuple[dist.Distribution, Array]:
-        """The likelihood masked at missing cells, and the cells with a harmless value there."""
-        likelihood, cells = self.likelihood(parameters), self._cells(x)
-        missing = jnp.isnan(cells).any(-1) if likelihood.event_dim else jnp.isnan(cells)
-        blank = missing[..., None] if likelihood.event_dim else missing
-        cells = jnp.where(blank, likelihood.support.feasible_like(jnp.zeros_like(cells)), cells)
-        return likelihood.mask(~missing), cells.astype(int) if likelihood.support.is_discrete else cells
+    def as_values(self, cells: np.ndarray, rng: np.random.Generator) -> Any:
+        """A column's draws from the likelihood, as a table would hold them."""
+        return cells
 
-    def _log_likelihood(self, parameters: Parameters, x: Array) -> Float[Array, "rows classes columns"]:
-        """Every class's log likelihood of every cell."""
-        with numpyro.validation_enabled(False):
-            likelihood, cells = self._observe(parameters, x[:, None])
-            missing = jnp.isnan(self._cells(x[:, None]))
-            outside = ~likelihood.support(cells) & ~(missing.any(-1) if likelihood.event_dim else missing)
-            terms = jnp.where(outside, -jnp.inf, likelihood.log_prob(cells)).astype(x.dtype)
-        return terms[..., None] if likelihood.event_dim else terms
+    # What it keeps of the rows, and takes from that
+
+    def class_statistics(self, batch: Batch) -> Statistics:
+        """What the fit keeps of the rows: arrays of (classes, columns, ...)."""
+        return vars(Moments.of(batch))
+
+    def fitted_to(self, statistics: Statistics) -> Self:
+        """This family, with whatever its sites and likelihood leave to the data filled in."""
+        return self
+
+    def informative_columns(self, statistics: Statistics, point: bool) -> Bool[Array, " columns"] | bool:
+        """False for a column from which the family, or its `point` fit, can take no scale."""
+        return True
+
+    def constant_cells(self, statistics: Statistics) -> Array:
+        """What the columns that are not informative held, where the statistics tell."""
+        return np.nan
+
+    def initial_values(self, statistics: Statistics) -> Parameters:
+        """Values of sites from which to begin optimising or sampling."""
+        return {}
+
+    def check_fit(  # noqa: B027
+        self, statistics: Statistics, method: Method, names: Sequence[Any], classes: Sequence[Any]
+    ) -> None:
+        """Refuse, or warn of, what all the rows have shown in the columns of these names."""
+
+    def shown_parameters(self, parameters: Parameters) -> Parameters:
+        """What `summary` lists of some draws."""
+        return parameters
+
+    def telling_columns(self, statistics: Statistics, top: int) -> np.ndarray | None:
+        """For `summary`, if it is not to list all columns: the positions of each class's `top` ones."""
+        return None
+
+    # What the calibrated method needs
+
+    def learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:
+        """Priors to choose among by leave-one-out loss. Each is some changes of options for each block."""
+        return []
+
+    def as_if_new(self, statistics: Statistics, x: Array, taken: np.ndarray, undeclared: bool) -> Array:
+        """Training cells, less any level or word that would be unseen without `taken` of its own row."""
+        return x
+
+    def without_own_row(self, x: Array, y: Array, taken: Array) -> Float[np.ndarray, "rows columns"] | None:
+        """`Conjugate.leave_out` for a fitted family with no posterior, if it has a formula for that."""
+        return None
 
 
-class Builtin(Family):
-    """A family of this package: a frozen dataclass that can serve many columns at once.
-
-    Once fitted, an option that differs by class or column is an array of (classes or 1, columns, ...).
-    With `num_columns=None` the sites have no column axis: the form for one column of the program.
-    """
+class Options(Family):
+    """A family that is a frozen dataclass of options, and takes each column by itself."""
 
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
-    def _with(self, **changes: Any) -> Self:
-        """A copy with other options, which may be arrays and are not checked."""
-        changed = copy.copy(self)
-        vars(changed).update(changes)
-        return changed
+    @property
+    def has_column_axis(self) -> bool:
+        return False  # `sample_parameters` then gets None for `num_columns`
 
-    def _column(self, position: int) -> Self:
-        return self._with(**{k: a[:, position] for k, a in vars(self).items() if isinstance(a, np.ndarray)})
+    def spans_columns(self, num_columns: int, named_together: bool) -> bool:
+        return False
 
-    def _likeness(self) -> Hashable:
-        """Columns whose families agree on this are computed together."""
+    def likeness(self) -> Hashable:
         return id(self)
-
-    def _serving(self, families: Sequence[Self]) -> Self:
-        """One family that does the work of these alike ones, a column each."""
-        return self
-
-    def _options(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.init}
 
     def __repr__(self) -> str:
         def spell(value: Any) -> str:
@@ -169,13 +228,22 @@ class Builtin(Family):
             return value.__name__ if isinstance(value, type) else repr(value)
 
         defaults = {field.name: field.default for field in dataclasses.fields(self)}
-        changed = {k: spell(v) for k, v in self._options().items() if spell(v) != spell(defaults[k])}
+        changed = {k: spell(v) for k, v in options_of(self).items() if spell(v) != spell(defaults[k])}
         return f"{type(self).__name__}({', '.join(f'{k}={v}' for k, v in changed.items())})"
 
 
-def site(name: str, prior: Any, num_classes: int, num_columns: int | None) -> Array:
+def options_of(dataclass: Any) -> dict[str, Any]:
+    return {
+        field.name: getattr(dataclass, field.name) for field in dataclasses.fields(dataclass) if field.init
+    }
+
+
+def site_shape(num_classes: int, num_columns: int | None) -> tuple[int, ...]:
+    return (num_classes,) if num_columns is None else (num_classes, num_columns)
+
+
+def site(name: str, prior: Any, shape: tuple[int, ...]) -> Array:
     """A parameter for each class and column: drawn if `prior` is a distribution, else that constant."""
-    shape = (num_classes,) if num_columns is None else (num_classes, num_columns)
     if not isinstance(prior, dist.Distribution):
         return jnp.broadcast_to(prior, shape)
     return numpyro.sample(name, prior.expand(shape).to_event())

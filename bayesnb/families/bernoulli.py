@@ -1,14 +1,35 @@
 """Yes or no."""
 
+from dataclasses import dataclass
+
 import numpyro.distributions as dist
 
-from bayesnb.families.base import Parameters, Support, site
-from bayesnb.families.dirichlet import as_concentration
+from bayesnb.families.base import Support, site
+from bayesnb.families.dirichlet import Dirichlet
 from bayesnb.families.discrete import Discrete
+from bayesnb.families.likelihood import Parameters
 from bayesnb.numerics.functions import Array, namespace
 
 
-class Bernoulli(Discrete):
+@dataclass(frozen=True, eq=False)
+class Beta(Dirichlet):
+    """Two levels, with the second's probability as the site."""
+
+    @staticmethod
+    def to_site(probs: Array) -> Array:
+        return probs[..., 1]
+
+    @staticmethod
+    def from_site(probs: Array) -> Array:
+        return namespace(probs).stack([1 - probs, probs], -1)
+
+    def sites(self, shape: tuple[int, ...]) -> Parameters:
+        return {
+            "probs": site("probs", dist.Beta(self.concentration[..., 1], self.concentration[..., 0]), shape)
+        }
+
+
+class Bernoulli(Discrete, name="Bernoulli"):
     """Cells of 0 or 1, or booleans, with the site `probs` ~ Beta: the probability of a 1.
 
     `concentration` is one number, or a pair for 0 and 1. `None` is `Point.alpha` in a point fit, else 1.
@@ -18,25 +39,15 @@ class Bernoulli(Discrete):
     'setosa'
     """
 
-    def __init__(self, *, concentration: float | tuple[float, float] | None = None) -> None:
-        vars(self).update(concentration=as_concentration(concentration))
-
-    def sample_parameters(self, num_classes: int, num_columns: int) -> Parameters:
-        prior = dist.Beta(self.concentration[..., 1], self.concentration[..., 0])
-        return {"probs": site("probs", prior, num_classes, num_columns)}
+    takes_sparse = True
+    _belief = Beta
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.Bernoulli(probs=parameters["probs"])
 
     @property
-    def _labels(self) -> tuple[int, int]:
+    def level_labels(self) -> tuple[int, int]:
         return 0, 1
 
-    def _support(self, num_columns: int) -> Support:
+    def cell_support(self, num_columns: int) -> Support:
         return Support(lambda x: (x == 0) | (x == 1), "0 and 1 (for presence, pass `counts > 0`)")
-
-    def _to_site(self, probs: Array) -> Array:
-        return probs[..., 1]
-
-    def _from_site(self, probs: Array) -> Array:
-        return namespace(probs).stack([1 - probs, probs], -1)

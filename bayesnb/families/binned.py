@@ -1,21 +1,19 @@
 """Numbers of any shape, cut into intervals."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Self
 
 import numpy as np
-import numpyro.distributions as dist
 
-from bayesnb.families.base import Parameters, site
-from bayesnb.families.dirichlet import as_concentration
 from bayesnb.families.discrete import Discrete
 from bayesnb.messages import quote
-from bayesnb.numerics.functions import weighted_quantiles
+from bayesnb.numerics.functions import Array, namespace, weighted_quantiles
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Binned(Discrete):
+class Binned(Discrete, name="Binned"):
     """`Categorical` on the intervals between `edges`, with one more interval at each end.
 
     A value on an edge belongs to the interval above it. `None` cuts the n training values at quantiles
@@ -26,12 +24,12 @@ class Binned(Discrete):
     Binned(edges=(0.8, 1.75))
     """
 
-    edges: Any = None
+    edges: Sequence[float] | None = None
 
-    _hyperparameters = ("concentration", "edges")
+    option_from_data = "edges"
 
     def __post_init__(self) -> None:
-        vars(self).update(concentration=as_concentration(self.concentration))
+        super().__post_init__()
         if self.edges is not None:
             edges = np.asarray(self.edges)
             numbers = edges.ndim == 1 and edges.dtype.kind in "iuf" and not np.isnan(edges).any()
@@ -39,28 +37,30 @@ class Binned(Discrete):
                 raise ValueError(f"edges must be a list of increasing numbers, not {quote(self.edges)}.")
             vars(self).update(edges=tuple(edges[np.isfinite(edges)].astype(float).tolist()))
 
-    def sample_parameters(self, num_classes: int, num_columns: int) -> Parameters:
-        return {"probs": site("probs", dist.Dirichlet(self.concentration), num_classes, num_columns)}
-
-    def likelihood(self, parameters: Parameters) -> dist.Distribution:
-        return dist.Categorical(probs=parameters["probs"])
-
     @property
-    def _edges(self) -> np.ndarray:
-        return np.asarray(self.edges, float)
+    def _edges(self) -> Array:
+        return namespace(self.edges).asarray(self.edges)
 
     @property
     def _num_levels(self) -> int:
         return self._edges.shape[-1] + 1
 
     @property
-    def _labels(self) -> tuple[str, ...]:
-        bounds = [-np.inf, *self.edges, np.inf]
+    def level_labels(self) -> tuple[str, ...] | None:
+        if self.edges is None:
+            return None
+        bounds = [-np.inf, *self._edges, np.inf]
         digits = next(d for d in (6, 10, 17) if len({f"{bound:.{d}g}" for bound in bounds}) == len(bounds))
         return tuple(f"[{low:.{digits}g}, {high:.{digits}g})" for low, high in pairwise(bounds))
 
-    def _support(self, num_columns: int) -> None:
-        return None
+    def with_cells(self, x: np.ndarray, weight: np.ndarray | None) -> Self:
+        return replace(self, edges=quantile_edges(x, weight).tolist())
+
+    def as_values(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        edges = np.array(self.edges or [np.nan])
+        step = np.diff(edges).mean() if len(edges) > 1 else 1.0  # the width given to the two open intervals
+        bounds, codes = np.concatenate([edges[:1] - step, edges, edges[-1:] + step]), cells.astype(int)
+        return bounds[codes] + rng.random(len(codes)) * np.diff(bounds)[codes]
 
 
 def quantile_edges(x: np.ndarray, weight: np.ndarray | None, num_bins: int | None = None) -> np.ndarray:

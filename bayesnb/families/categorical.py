@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpyro.distributions as dist
+import numpy as np
 
-from bayesnb.families.base import Parameters, site
-from bayesnb.families.dirichlet import as_concentration
 from bayesnb.families.discrete import Discrete
+from bayesnb.families.statistics import Statistics
 from bayesnb.messages import listing, quote
 
 
@@ -24,7 +23,7 @@ def as_labels(name: str, labels: Any) -> tuple[Any, ...] | None:
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Categorical(Discrete):
+class Categorical(Discrete, name="Categorical"):
     """One of several levels, with the site `probs` ~ Dirichlet(concentration).
 
     `concentration` is one number, or one for each level. `None` is `Point.alpha` in a point fit, else 1.
@@ -36,20 +35,14 @@ class Categorical(Discrete):
 
     levels: Any = None
 
+    reads = "levels"
+
     def __post_init__(self) -> None:
-        vars(self).update(
-            concentration=as_concentration(self.concentration), levels=as_labels("levels", self.levels)
-        )
+        super().__post_init__()
+        vars(self).update(levels=as_labels("levels", self.levels))
 
-    def sample_parameters(self, num_classes: int, num_columns: int) -> Parameters:
-        return {"probs": site("probs", dist.Dirichlet(self.concentration), num_classes, num_columns)}
-
-    def likelihood(self, parameters: Parameters) -> dist.Distribution:
-        return dist.Categorical(probs=parameters["probs"])
-
-    @property
-    def _labels(self) -> tuple[Any, ...]:
-        return self.levels
-
-    def _support(self, num_columns: int) -> None:
-        return None
+    def as_if_new(
+        self, statistics: Statistics, x: np.ndarray, taken: np.ndarray, undeclared: bool
+    ) -> np.ndarray:
+        elsewhere = statistics["counts"].sum(0)[np.arange(x.shape[1]), x.clip(0)] - taken
+        return np.where(elsewhere > 1e-9, x, np.nan)

@@ -1,6 +1,8 @@
 """The prior on class probabilities."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
@@ -9,20 +11,24 @@ import numpyro.distributions as dist
 from jaxtyping import Float
 
 from bayesnb.families import dirichlet
-from bayesnb.numerics.functions import Array, log, weigh
+from bayesnb.messages import listing, quote
+from bayesnb.numerics.functions import Array, in_jax, is_traced, joins, log, namespace, weigh
+from bayesnb.numerics.pytrees import pytree, static
+from bayesnb.numerics.random import Random
+from bayesnb.options import check_number
 
 
-@dataclass(frozen=True, eq=False)
+@pytree
 class ClassPrior:
     """Dirichlet(`values`), or with `fixed` the probabilities themselves."""
 
     values: Float[Array, " classes"]
-    fixed: bool = False
-    uniform: bool = False  # fixed, and to stay uniform when classes are added
+    fixed: bool = static(default=False)
+    uniform: bool = static(default=False)  # fixed, and to stay uniform when classes are added
 
     @classmethod
     def equal(cls, num_classes: int) -> "ClassPrior":
-        return cls(np.full(num_classes, 1 / num_classes), fixed=True, uniform=True)
+        return cls(values=np.full(num_classes, 1 / num_classes), fixed=True, uniform=True)
 
     def sample(self) -> Array:
         if self.fixed:
@@ -30,27 +36,72 @@ class ClassPrior:
         return numpyro.sample("class_probs", dist.Dirichlet(jnp.asarray(self.values)))
 
     def update(self, counts: Array) -> "ClassPrior":
-        return self if self.fixed else ClassPrior(counts + self.values.astype(counts.dtype))
+        return self if self.fixed else replace(self, values=counts + self.values)
 
     @property
     def mean(self) -> Array:
         return dirichlet.mean(self.values)
 
-    def log_evidence(self, counts: np.ndarray) -> float:
+    def log_evidence(self, counts: Array) -> Array:
+        return (
+            weigh(counts, log(self.values)).sum()
+            if self.fixed
+            else dirichlet.log_evidence(self.values, counts)
+        )
+
+    def leave_out(self, taken: Float[Array, "classes rows"]) -> Float[Array, "classes rows"]:
+        """Log class probabilities for each row, without what is `taken` of it from each class."""
+        left = self.values[:, None] - taken * (not self.fixed)
+        return log(left / left.sum(0))
+
+    def draw(self, rng: Random, draws: int) -> Float[np.ndarray, "draws classes"]:
         if self.fixed:
-            return float(weigh(counts, log(self.values)).sum())
-        return float(dirichlet.log_evidence(self.values, counts))
+            return np.broadcast_to(self.values, (draws, len(self.values)))
+        return dirichlet.Dirichlet(self.values).draw(rng, (draws,))["probs"]
 
-    def leave_out(
-        self, y: np.ndarray, taken: Float[np.ndarray, "rows 1"]
-    ) -> Float[np.ndarray, "rows classes"]:
-        """Log class probabilities without `taken` of each row."""
-        taken = 0 * taken if self.fixed else taken
-        total = log(self.values.sum() - taken)
-        result = log(self.values) - total
-        result[np.arange(len(y)), y] = (log(self.values[y, None] - taken) - total)[:, 0]
-        return result
+    def conditioned(self, rng: Random, draws: int) -> Callable[[Array], Float[Array, "classes rows draws"]]:
+        """Log class probabilities, up to a constant, under draws that know which class each row joins."""
+        xp = namespace(self.values)
+        if self.fixed:
+            without = with_row = log(self.values)[:, None]
+        else:
+            without, extra = dirichlet.Dirichlet(self.values).gamma_draws(rng, draws)
+            with_row = xp.logaddexp(without, extra)
+        return lambda chosen: xp.where(joins(chosen, len(self.values)), with_row[:, None], without[:, None])
 
-    def draw(self, rng: np.random.Generator, draws: int) -> Float[np.ndarray, "draws classes"]:
-        size = (draws, len(self.values))
-        return np.broadcast_to(self.values, size) if self.fixed else dirichlet.draw(rng, self.values, size)
+
+def read_class_prior(given: Any, classes: Sequence[Any]) -> ClassPrior | None:
+    if given is None:
+        return None
+    if isinstance(given, str) and given == "uniform":
+        return ClassPrior.equal(len(classes))
+    if isinstance(given, dist.Dirichlet):
+        if given.concentration.shape != (len(classes),):
+            raise ValueError(
+                f"class_prior has a concentration of shape {given.concentration.shape}, but needs one number "
+                f"for each of the {len(classes)} classes, {listing(classes)}."
+            )
+        check_number("The concentration of class_prior", given.concentration.min(), above=0)
+        return ClassPrior(values=_on_host(given.concentration))
+    if not hasattr(given, "items"):
+        error = ValueError if isinstance(given, str) else TypeError
+        raise error(
+            f"class_prior takes None, 'uniform', {{label: probability}} or a Dirichlet, not {quote(given)}."
+        )
+    given = dict(given.items())
+    if odd := set(given) ^ set(classes):
+        raise ValueError(
+            f"class_prior must name exactly the classes {listing(classes)}, and differs in "
+            f"{listing(sorted(odd, key=str))}. Declare classes that the data lacks with `classes`."
+        )
+    for label, probability in given.items():
+        check_number(f"class_prior[{quote(label)}]", probability, least=0)
+    probs = _on_host([given[label] for label in classes])
+    if not in_jax(probs) and abs(probs.sum() - 1) > 1e-6:
+        raise ValueError(f"The probabilities in class_prior must sum to 1, not {probs.sum():g}.")
+    return ClassPrior(values=probs / probs.sum(), fixed=True)
+
+
+def _on_host(values: Any) -> Array:
+    """As float64, unless they are traced."""
+    return jnp.asarray(values) if is_traced(values) else np.asarray(values, float)

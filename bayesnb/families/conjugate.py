@@ -1,89 +1,260 @@
-"""The private interface of families that have a closed form."""
+"""Families with a closed form: the few formulas that one writes, and the kernels that follow from them."""
 
 from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass, fields
+from functools import cache
+from types import SimpleNamespace
 from typing import Any, ClassVar, Self
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 
 from bayesnb.densities.base import Density
-from bayesnb.families.base import Builtin, Parameters
+from bayesnb.densities.draws import Draws
+from bayesnb.families import derived
+from bayesnb.families.base import Options, site_shape
+from bayesnb.families.belief import Belief
+from bayesnb.families.likelihood import LogLikelihood, Parameters, flatten, unflatten
+from bayesnb.families.statistics import Statistics
 from bayesnb.methods import Point
-from bayesnb.numerics.functions import Array
+from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.cells import plain
+from bayesnb.numerics.functions import Array, namespace
+from bayesnb.numerics.pytrees import ByValue
+from bayesnb.numerics.random import Random, new_seed
 
 # (cells, the class that each row joins in each draw, random numbers) -> log p(cells | class, draw)
-Scorer = Callable[
-    [Array, Int[np.ndarray, "rows draws"], np.random.Generator], Float[np.ndarray, "classes rows draws"]
-]
+Scorer = Callable[[Array, Int[Array, "rows draws"], Random], Float[Array, "classes rows draws"]]
 
 
-class Conjugate(Builtin):
-    """A family whose posterior is the same family with other hyperparameters.
+@dataclass(frozen=True, repr=False)
+class Conjugate(Options):
+    """A family with a closed form: a frozen dataclass of options, with formulas in `jax.numpy` for one class.
 
-    `_point` is called on the family as given; `_update` on a prior; the rest on a prior or a posterior.
+    Write `statistics`, `prior`, `likelihood` and `sample_parameters`, and a `Belief`; the rest follows.
+    The manual's page on extending has an example. Options annotated as `float` can be traced by JAX. To be
+    saved, and named in specs, it takes a name: `class Geometric(bnb.Conjugate, name="Geometric")`.
+
+    Attributes:
+        reads: "numbers"; "levels", as positions in its option `levels`; or "counts", which may be sparse.
+        joint: Whether the formulas take a block's columns at once, and not one column.
+        axes: For each statistic with axes that merging must line up, their names: "columns" or "levels".
+        strengths: The options that count as rows, which `prior_sensitivity` multiplies.
+
+    >>> isinstance(bnb.Gaussian(), bnb.Conjugate), bnb.Gaussian.strengths
+    (True, ('loc_strength', 'scale_strength'))
     """
 
-    _hyperparameters: ClassVar[tuple[str, ...]]
+    joint: ClassVar[bool] = False
+    axes: ClassVar[dict[str, tuple[str, ...]]] = {}
+    strengths: ClassVar[tuple[str, ...]] = ()
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        jax.tree_util.register_pytree_node(cls, flatten, unflatten)
+        if cls.reads == "levels":
+            cls.option_from_data = "levels"
 
     @abstractmethod
-    def _point(self, statistics: Any, method: Point) -> Parameters:
-        """The classic estimates."""
+    def statistics(self, x: Float[Array, " rows *columns"], weight: Float[Array, " rows"]) -> Statistics:
+        """Named, weighted sums over one class's rows. A missing cell is a harmless one of weight 0."""
 
     @abstractmethod
-    def _density(self, parameters: Parameters) -> Density:
+    def prior(self, pooled: Statistics) -> Belief:
+        """Each class's belief before its rows. `pooled` is the statistics of all rows, which may be none."""
+
+    def log_base(self, statistics: Statistics) -> Array:
+        """The part of the rows' log likelihood that has no parameter: by default the statistic "log_base"."""
+        return statistics.get("log_base", 0.0)
+
+    def log_evidence(self, belief: Belief, statistics: Statistics) -> Array:
+        """The log marginal likelihood of some rows. Override it where the default would lose digits."""
+        return (
+            belief.update(statistics).log_normalizer() - belief.log_normalizer() + self.log_base(statistics)
+        )
+
+    def log_predictive(self, belief: Belief, x: Array) -> Array:
+        """The log density of one cell, or of a joint family's row: by default its evidence."""
+        return self.log_evidence(belief, self.statistics(x[None], jnp.ones(1, jnp.result_type(float, x))))
+
+    def combine(self, statistics: Statistics) -> Statistics:
+        """The statistics of several sets of rows, which lie along the first axis: by default their sum."""
+        return {name: array.sum(0) for name, array in statistics.items()}
+
+    def reweight(self, statistics: Statistics, factor: Array) -> Statistics:
+        """The statistics had every row's weight been multiplied: by default their product with it."""
+        return {name: array * factor for name, array in statistics.items()}
+
+    def sample_parameters(self, num_classes: int, num_columns: int) -> Parameters:
+        """As for any `Family`. It is not needed if the belief has `sites`."""
+        blank = self.class_statistics(
+            Batch(np.full((1, num_columns or 1), np.nan), np.zeros(1, int), None, 1)
+        )
+        sites = self.prior_of(blank).sites(site_shape(num_classes, None if self.joint else num_columns))
+        if sites is None:
+            raise TypeError(f"{type(self).__name__} needs `sample_parameters`, or its belief needs `sites`.")
+        return sites
+
+    # Kernels: the same for all classes and columns at once. A family may have faster ones. Here a
+    # hyperparameter has columns on its first axis, and a posterior (classes, columns), unless it is joint.
+
+    def across(self, formula: Callable[..., Any], by_column: Any, by_class: Any = ()) -> Any:
+        return derived.across(self, formula, by_column, by_class)
+
+    def class_statistics(self, batch: Batch) -> Statistics:
+        return derived.class_statistics(self, 1.0 * plain(batch.x), batch.shares * batch.weights[:, None])
+
+    def prior_of(self, statistics: Statistics) -> Belief:
+        return self.across(type(self).prior, (self.combine(statistics),))
+
+    def updated(self, prior: Belief, statistics: Statistics) -> Belief:
+        return self.across(_update, (prior,), (statistics,))
+
+    def initial_values(self, statistics: Statistics) -> Parameters:
+        return self.across(_point, (), (self.updated(self.prior_of(statistics), statistics),))
+
+    def point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
+        return self.initial_values(statistics)
+
+    def point_density(self, parameters: Parameters, width: int) -> Density:
         """The likelihood at one set of parameters."""
+        one_draw, weight = (
+            {name: a[None] for name, a in parameters.items()},
+            np.ones((1 if self.joint else width, 1)),
+        )
+        return Draws(
+            parameters=one_draw, informative=np.ones(width), log_likelihood=LogLikelihood(self), weight=weight
+        )
 
-    @abstractmethod
-    def _log_likelihood_of(self, parameters: Parameters, statistics: Any) -> Array:
-        """The log likelihood of all rows, from their statistics alone."""
-
-    @abstractmethod
-    def _update(self, statistics: Any) -> Self:
-        """The posterior."""
-
-    @abstractmethod
-    def _log_evidence(self, statistics: Any) -> Float[Array, "classes columns"]:
-        """The log marginal likelihood of the rows."""
-
-    @abstractmethod
-    def _predictive(self) -> Density:
+    def predictive(self, posterior: Any, width: int) -> Density:
         """The likelihood averaged over the parameters."""
+        return derived.Predictive(
+            family=self, belief=posterior, weight=np.ones((1 if self.joint else width, 1))
+        )
 
-    @abstractmethod
-    def _leave_out(self, x: Array, y: Array, taken: Float[Array, "rows 1"]) -> Float[Array, "rows columns"]:
-        """The log predictive of each row in its own class `y`, with `taken` of that row taken out."""
+    def log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array | None:
+        """That of all rows, from their statistics alone. Without it, samplers read the rows."""
+        return None
 
-    @abstractmethod
-    def _draw(self, rng: np.random.Generator, draws: int, shape: tuple[int, int]) -> Parameters:
-        """Parameters of (draws, classes, columns, ...), drawn on the host."""
+    def leave_out(
+        self, posterior: Any, x: Array, y: Array, taken: Array
+    ) -> Float[np.ndarray, "rows columns"]:
+        """On the host: each row's log predictive in its own class, with (rows, 1) `taken` of it taken out."""
+        return derived.leave_out(self, posterior, 1.0 * plain(x), y, taken)
 
-    @abstractmethod
-    def _conditioned(self, rng: np.random.Generator, draws: int, weight: np.ndarray) -> Scorer:
+    def conditioned(self, posterior: Any, rng: Random, draws: int, weight: Array) -> Scorer:
         """Score rows under draws that know of the row: it is first added to the class that it joins."""
+        return lambda x, chosen, rng: derived.conditioned(
+            self, posterior, 1.0 * plain(x), chosen, weight, new_seed(rng)
+        )
+
+    # What any family is asked
+
+    @property
+    def has_column_axis(self) -> bool:
+        return self.joint or type(self).sample_parameters is not Conjugate.sample_parameters
+
+    def is_joint(self, num_columns: int) -> bool:
+        return self.joint
+
+    def spans_columns(self, num_columns: int, named_together: bool) -> bool:
+        return self.joint
+
+    def marginalises(self, num_columns: int) -> bool:
+        """If a joint family says that it does, its formulas get missing cells as NaN."""
+        return not self.joint or self.reads in ("counts", "text")
+
+    def as_observed(self, x: Array) -> Array:
+        return namespace(x).where(derived.in_support(self, 1.0 * x), x, np.nan)
+
+    @property
+    def level_labels(self) -> Sequence[Any] | None:
+        return vars(self).get("levels")
+
+    def as_values(self, cells: np.ndarray, rng: np.random.Generator) -> Any:
+        return (
+            np.fromiter(self.level_labels or [None], object)[cells.astype(int)]
+            if self.reads == "levels"
+            else cells
+        )
+
+    def with_labels(self, labels: Sequence[Any]) -> Self:
+        """The family with these levels or words."""
+        return self.with_options(**{self.option_from_data: labels})
+
+    def with_columns(self, order: Sequence[int]) -> Self:
+        """The family for its columns in this order: a joint one may have options with an entry for each."""
+        each = {
+            k: a for k, a in self.hyperparameters().items() if isinstance(a, tuple) and len(a) == len(order)
+        }
+        return self.with_options(**{k: tuple(a[j] for j in order) for k, a in each.items() if self.joint})
+
+    def part_for(self, default: Any) -> Any:
+        """With `reads = "parts"`: the family for a column that would by itself get `default`."""
+        return default
+
+    def stronger(self, factor: float, alpha: float) -> Self:
+        """With a prior that counts for `factor` times as many rows. A strength of None is `alpha`."""
+        given = {name: alpha if (own := getattr(self, name)) is None else own for name in self.strengths}
+        return self.with_options(**jax.tree.map(lambda strength: strength * factor, given))
+
+    def hyperparameters(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _options_of_kind(type(self))[0]}
+
+    def likeness(self) -> Hashable:
+        if self.joint:
+            return None
+        shapes = (len(a) if isinstance(a, tuple) else str(a is None) for a in self.hyperparameters().values())
+        rest = {name: getattr(self, name) for name in _options_of_kind(type(self))[1]}
+        return (
+            *shapes,
+            len(vars(self).get("levels") or "?"),
+            ByValue(SimpleNamespace(**rest)) if rest else None,
+        )
+
+    def serving(self, families: Sequence[Self], width: int) -> Self:
+        """Hyperparameters become arrays, and labels their positions, so that like fits have one structure."""
+        changes: dict[str, Any] = {}
+        for name, value in self.hyperparameters().items():
+            if name == "parts":
+                changes[name] = tuple(part.serving([part], 1) for part in value)
+            elif value is not None:
+                each = [getattr(family, name) for family in families]
+                xp = namespace(*jax.tree.leaves(each))
+                array = 1.0 * xp.asarray(each)
+                changes[name] = array[0] if self.joint else xp.broadcast_to(array, (width, *array.shape[1:]))
+        if self.reads in ("levels", "text") and (labels := getattr(self, self.option_from_data)) is not None:
+            changes[self.option_from_data] = range(max(len(labels), 1))
+        return self.with_options(**changes)
+
+
+@cache
+def _options_of_kind(kind: type[Conjugate]) -> tuple[list[str], list[str]]:
+    """The names of a family's hyperparameters, and of its other options but the levels."""
+    numbers = [own.name for own in fields(kind) if "float" in str(own.type) or own.name == "parts"]
+    return numbers, [own.name for own in fields(kind) if own.name not in (*numbers, "levels")]
+
+
+def _update(family: Conjugate, prior: Belief, statistics: Statistics) -> Belief:
+    return prior.update(statistics)
+
+
+def _point(family: Conjugate, belief: Belief) -> Parameters:
+    return belief.point()
+
+
+class Broadcasting(Conjugate):
+    """Its formulas hold for all classes and columns at once, in NumPy or JAX: a fit compiles nothing."""
 
     @abstractmethod
-    def _marginals(self) -> dict[str, tuple[Array, Callable[[float], Array]]]:
-        """Each parameter's mean and quantile function."""
+    def class_statistics(self, batch: Batch) -> Statistics: ...
 
-    @abstractmethod
-    def _strength(self, parameter: str) -> Float[Array, "classes columns"]:
-        """How many rows, or tokens, the hyperparameters of this parameter are worth."""
+    def statistics(self, x: Array, weight: Array) -> Statistics:
+        batch = Batch(x.reshape(len(x), -1), namespace(x).zeros(len(x), int), weight, 1)
+        return {name: a[0] if self.joint else a[0, 0] for name, a in self.class_statistics(batch).items()}
 
-    def _point_informative(self, statistics: Any) -> Array:
-        """`_informative` for a point fit, which may ignore a prior that is given."""
-        return self._informative(statistics)
-
-    def _likeness(self) -> Hashable:
-        values = [getattr(self, name) for name in self._hyperparameters]
-        return tuple(len(value) if isinstance(value, tuple) else str(value is None) for value in values)
-
-    def _serving(self, families: Sequence[Self]) -> Self:
-        by_name = {name: [getattr(family, name) for family in families] for name in self._hyperparameters}
-        differing = {name: values for name, values in by_name.items() if any(v != values[0] for v in values)}
-        return self._with(**{name: np.array([values], float) for name, values in differing.items()})
-
-
-def joins(chosen: Int[np.ndarray, "rows draws"], num_classes: int) -> np.ndarray:
-    """(classes, rows, draws): whether the row joins that class in that draw."""
-    return chosen == np.arange(num_classes)[:, None, None]
+    def across(self, formula: Callable[..., Any], by_column: Any, by_class: Any = ()) -> Any:
+        return formula(self, *by_column, *by_class)

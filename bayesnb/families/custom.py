@@ -7,13 +7,14 @@ from typing import Any
 
 import numpyro.distributions as dist
 
-from bayesnb.families.base import Builtin, Parameters, site
+from bayesnb.families.base import Options, site, site_shape
+from bayesnb.families.likelihood import Parameters
 from bayesnb.messages import quote
 from bayesnb.options import check_number
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class Custom(Builtin):
+class Custom(Options, name="Custom"):
     """Cells from `distribution`, whose arguments are given in `priors` as NumPyro priors or constants.
 
     Each prior becomes a site of that name, with a value for each class.
@@ -47,7 +48,10 @@ class Custom(Builtin):
         vars(self).update(priors=dict(self.priors))
 
     def sample_parameters(self, num_classes: int, num_columns: int) -> Parameters:
-        return {name: site(name, prior, num_classes, num_columns) for name, prior in self.priors.items()}
+        return {
+            name: site(name, prior, site_shape(num_classes, num_columns))
+            for name, prior in self.priors.items()
+        }
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         constants = {

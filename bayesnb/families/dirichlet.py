@@ -1,27 +1,34 @@
 """The Dirichlet mathematics that class probabilities, levels and words share. Levels are the last axis."""
 
-import numbers
-from collections.abc import Callable
-from typing import Any
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
+import numpyro.distributions as dist
 from scipy import special
 
-from bayesnb.numerics.functions import Array, divide, log_gamma_draws, log_rising
+from bayesnb.families.base import site
+from bayesnb.families.belief import BroadcastingBelief, Spread
+from bayesnb.families.conjugate import Broadcasting
+from bayesnb.families.likelihood import Parameters
+from bayesnb.families.statistics import Statistics
+from bayesnb.messages import quote
+from bayesnb.methods import Method, Point
+from bayesnb.numerics.functions import (
+    Array,
+    divide,
+    gammaln,
+    in_jax,
+    log,
+    log_rising,
+    log_sum_exp,
+    namespace,
+    weigh,
+)
+from bayesnb.numerics.random import Random, log_gamma_draws
 from bayesnb.options import check_number
-
-
-def as_concentration(concentration: Any) -> float | tuple[float, ...] | None:
-    """The option checked: None, one number for all levels, or a tuple with a number for each."""
-    if concentration is None:
-        return None
-    if isinstance(concentration, numbers.Real | str) or np.ndim(concentration) != 1:
-        check_number("concentration", concentration, least=0)
-        return concentration
-    values = np.asarray(concentration, float)
-    for extreme in (values.min(initial=0), values.max(initial=0)):
-        check_number("concentration", extreme, least=0)
-    return tuple(values.tolist())
 
 
 def mean(concentration: Array) -> Array:
@@ -29,26 +36,127 @@ def mean(concentration: Array) -> Array:
     return divide(concentration, concentration.sum(-1, keepdims=True), otherwise=1 / concentration.shape[-1])
 
 
-def log_evidence(concentration: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def log_evidence(concentration: Array, counts: Array) -> Array:
     """The log probability of a sequence with these counts."""
     return log_rising(concentration, counts).sum(-1) - log_rising(concentration.sum(-1), counts.sum(-1))
 
 
-def draw(rng: np.random.Generator, concentration: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
-    probs = special.softmax(log_gamma_draws(rng, concentration, size), axis=-1)
-    return np.maximum(probs, np.finfo(float).tiny)
+@dataclass(frozen=True, eq=False)
+class Dirichlet(BroadcastingBelief):
+    """The site `probs`."""
+
+    concentration: Array
+
+    @staticmethod
+    def to_site(probs: Array) -> Array:
+        """The value of the site, given every level's probability."""
+        return probs
+
+    @staticmethod
+    def from_site(probs: Array) -> Array:
+        return probs
+
+    def update(self, statistics: Statistics) -> Self:
+        return type(self)(self.concentration + statistics["counts"])
+
+    def log_normalizer(self) -> Array:
+        return gammaln(self.concentration).sum(-1) - gammaln(self.concentration.sum(-1))
+
+    def point(self) -> Parameters:
+        return {"probs": self.to_site(mean(self.concentration))}
+
+    def sites(self, shape: tuple[int, ...]) -> Parameters:
+        return {"probs": site("probs", dist.Dirichlet(self.concentration), shape)}
+
+    def draw(self, rng: Random, size: tuple[int, ...]) -> Parameters:
+        gammas = log_gamma_draws(rng, self.concentration, (*size, self.concentration.shape[-1]))
+        probs = namespace(gammas).exp(gammas - log_sum_exp(gammas, -1))
+        return {"probs": self.to_site(probs.clip(np.finfo(probs.dtype).tiny))}
+
+    def gamma_draws(self, rng: Random, draws: int) -> tuple[Array, Array]:
+        """Logs of a Gamma draw for each level, (..., levels, draws), and of what one more row adds.
+
+        A Dirichlet draw is Gamma draws over their sum, and Gamma(a + 1) is Gamma(a) plus an Exponential.
+        """
+        shape = self.concentration.shape
+        gammas = log_gamma_draws(rng, self.concentration[..., None], (*shape, draws))
+        return gammas, log(rng.standard_exponential((*shape[:-1], 1, draws)))
+
+    def spreads(self) -> dict[str, Spread]:
+        """Each level is Beta against the rest."""
+        own, rest = self.concentration, self.concentration.sum(-1, keepdims=True) - self.concentration
+        return {
+            "probs": Spread(self.point()["probs"], _beta_quantile, (self.to_site(own), self.to_site(rest)))
+        }
+
+    def strength(self, parameter: str) -> Array:
+        return self.to_site(self.concentration.sum(-1, keepdims=True) + 0 * self.concentration)
 
 
-def gamma_draws(rng: np.random.Generator, concentration: np.ndarray, draws: int) -> tuple[Array, Array]:
-    """Logs of a Gamma draw for each level, (..., levels, draws), and of what one more row would add to one.
-
-    A Dirichlet draw is Gamma draws over their sum, and a Gamma(a + 1) draw is Gamma(a) plus an Exponential.
-    """
-    gammas = log_gamma_draws(rng, concentration[..., None], (*concentration.shape, draws))
-    return gammas, np.log(rng.standard_exponential((*concentration.shape[:-1], 1, draws)))
+def _beta_quantile(share: float, own: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    return np.where(rest > 0, special.betaincinv(own, rest, share), 1.0)
 
 
-def marginals(concentration: np.ndarray) -> tuple[Array, Callable[[float], Array]]:
-    """Each level's mean and quantile function: it is Beta against the rest."""
-    rest = concentration.sum(-1, keepdims=True) - concentration
-    return mean(concentration), lambda q: np.where(rest > 0, special.betaincinv(concentration, rest, q), 1.0)
+@dataclass(frozen=True, kw_only=True, repr=False)
+class DirichletFamily(Broadcasting):
+    """The statistic `counts`, of levels or of tokens, under a Dirichlet prior."""
+
+    concentration: float | Sequence[float] | None = None
+
+    strengths = ("concentration",)
+    _belief = Dirichlet
+
+    def __post_init__(self) -> None:
+        """Check the option: None, one number for all levels, or a tuple with a number for each."""
+        given: Any = self.concentration
+        if given is not None and np.ndim(given) != 1:
+            check_number("concentration", given, least=0)
+        elif given is not None and not in_jax(given, *given[:100]):
+            values = np.asarray(given, float)
+            for extreme in (values.min(initial=0), values.max(initial=0)):
+                check_number("concentration", extreme, least=0)
+            vars(self).update(concentration=tuple(values.tolist()))
+        elif given is not None:
+            vars(self).update(concentration=tuple(given))
+
+    def prior(self, pooled: Statistics, alpha: Array = 1.0) -> Dirichlet:
+        counts, given = pooled["counts"], alpha if self.concentration is None else self.concentration
+        xp = namespace(counts, given)
+        given = xp.asarray(given, counts.dtype)
+        return self._belief(
+            xp.broadcast_to(given if given.ndim == counts.ndim else given[..., None], counts.shape)
+        )
+
+    def log_evidence(self, belief: Any, statistics: Statistics) -> Array:
+        return log_evidence(belief.concentration, statistics["counts"])
+
+    def point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
+        return self.prior(self.combine(statistics), method.alpha).update(statistics).point()
+
+    def log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
+        return weigh(statistics["counts"], log(self._belief.from_site(parameters["probs"]))).sum()
+
+    def with_labels(self, labels: Sequence[Any]) -> Self:
+        """If each level or word has a concentration, a new one gets the least."""
+        concentration, before = self.concentration, getattr(self, self.option_from_data)
+        if isinstance(concentration, tuple) and before is not None:
+            own, least = dict(zip(before, concentration, strict=False)), min(concentration)
+            concentration = tuple(own.get(label, least) for label in labels) or concentration[:1]
+        return self.with_options(concentration=concentration, **{self.option_from_data: labels})
+
+    @abstractmethod
+    def _size(self, width: int) -> int:
+        """How many levels or tokens there are."""
+
+    def check_options(self, name: str, width: int, method: Method) -> None:
+        if isinstance(self.concentration, tuple) and len(self.concentration) != (size := self._size(width)):
+            raise ValueError(
+                f"Column {quote(name)} has {size} levels or tokens, but its concentration has "
+                f"{len(self.concentration)} numbers. Give one for each, or one for all."
+            )
+        numbers = self.concentration if isinstance(self.concentration, tuple) else (self.concentration,)
+        if not isinstance(method, Point) and not in_jax(*numbers) and 0 in numbers:
+            raise ValueError(
+                f"Column {quote(name)} has concentration 0, which is no prior. "
+                "Raise it, or use method='point'."
+            )

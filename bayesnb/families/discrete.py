@@ -1,130 +1,122 @@
 """What `Categorical`, `Bernoulli` and `Binned` share: counts of levels under a Dirichlet prior."""
 
-from abc import abstractmethod
-from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
+import jax
+import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 import scipy.sparse
-from scipy import special
 
 from bayesnb.densities.lookup import Lookup, level_codes
 from bayesnb.families import dirichlet
-from bayesnb.families.base import Parameters
-from bayesnb.families.conjugate import Conjugate, Scorer, joins
-from bayesnb.families.statistics import Labelled, LevelCounts
-from bayesnb.methods import Point
-from bayesnb.numerics.functions import Array, divide, log, namespace, weigh
+from bayesnb.families.base import Support
+from bayesnb.families.conjugate import Scorer
+from bayesnb.families.dirichlet import Dirichlet, DirichletFamily
+from bayesnb.families.likelihood import Parameters
+from bayesnb.families.statistics import Statistics
+from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.functions import Array, divide, in_jax, joins, log, log_sum_exp, namespace
+from bayesnb.numerics.random import Random
+
+CONCENTRATIONS = 2.0 ** np.arange(-4, 9)  # the means among which the calibrated method chooses
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class Discrete(Conjugate):
-    """Once fitted, `concentration` is an array of (classes or 1, columns, levels)."""
-
-    concentration: Any = None
-
-    _hyperparameters: ClassVar[tuple[str, ...]] = ("concentration",)
-
-    @property
-    @abstractmethod
-    def _labels(self) -> tuple[Any, ...]:
-        """The levels, as a person would name them."""
+class Discrete(DirichletFamily):
+    axes: ClassVar = {"counts": ("levels",)}
 
     @property
     def _num_levels(self) -> int:
-        return max(len(self._labels), 1)  # a column with no values still needs a valid Dirichlet
+        return len(self.level_labels or "?")  # a column with no values still needs a valid Dirichlet
 
     @property
     def _edges(self) -> Array | None:
         return None
 
-    def _to_site(self, probs: Array) -> Array:
-        """The value of the site `probs`, given every level's probability."""
-        return probs
-
-    def _from_site(self, probs: Array) -> Array:
-        return probs
+    def _size(self, width: int) -> int:
+        return self._num_levels
 
     def _codes(self, x: Array) -> Array:
         return level_codes(x, self._num_levels, self._edges)
 
-    def _cells(self, x: Array) -> Array:
+    def likelihood(self, parameters: Parameters) -> dist.Distribution:
+        return dist.Categorical(probs=parameters["probs"])
+
+    def cell_support(self, num_columns: int) -> Support | None:
+        return None
+
+    def as_observed(self, x: Array) -> Array:
         codes = self._codes(x)
         return namespace(codes).where(codes >= 0, codes, np.nan)
 
-    def _is_joint(self, num_columns: int) -> bool:
-        return False
+    def class_statistics(self, batch: Batch) -> Statistics:
+        x, num_levels = batch.x, self._num_levels
+        if scipy.sparse.issparse(x):
+            zeros = batch.class_counts[:, None] - batch.by_entry(x.data != 0)
+            return {"counts": np.stack([np.maximum(zeros, 0), batch.by_entry(x.data == 1)], -1)}
+        checked = not in_jax(x) and x.dtype.kind in "iu" and self._edges is None
+        codes = x if checked else self._codes(x)  # of which -1 and -2 count for nothing
+        if in_jax(codes):
+            counts = jax.lax.map(lambda level: batch.by_class(codes == level), jnp.arange(num_levels))
+            return {"counts": jnp.moveaxis(counts, 0, -1)}
+        shape = (batch.num_classes, codes.shape[1], num_levels + 2)
+        cells = np.arange(2, np.prod(shape), shape[2]).reshape(shape[:2]).take(batch.y, axis=0)
+        np.add(cells, codes, out=cells, casting="unsafe")
+        weight = None if batch.weight is None else np.repeat(batch.weight, shape[1])
+        return {
+            "counts": np.bincount(cells.ravel(), weight, np.prod(shape)).reshape(shape)[..., 2:].astype(float)
+        }
 
-    def _likeness(self) -> Hashable:
-        return super()._likeness(), self._num_levels
+    def point_density(self, parameters: Parameters, width: int) -> Lookup:
+        return Lookup.of(self._belief.from_site(parameters["probs"]), self._edges)
 
-    def _statistics(self, rows: Labelled) -> LevelCounts:
-        if scipy.sparse.issparse(rows.x):
-            ones, not_zeros = rows.by_entry(rows.x.data == 1), rows.by_entry(rows.x.data != 0)
-            return LevelCounts(np.stack([np.maximum(rows.class_weights() - not_zeros, 0), ones], -1))
-        checked = isinstance(rows.x, np.ndarray) and rows.x.dtype.kind in "iu" and self._edges is None
-        return LevelCounts.of(rows if checked else replace(rows, x=self._codes(rows.x)), self._num_levels)
+    def predictive(self, posterior: Dirichlet, width: int) -> Lookup:
+        return Lookup.of(dirichlet.mean(posterior.concentration), self._edges)
 
-    def _prior(self, statistics: LevelCounts, alpha: float = 1.0) -> Self:
-        given = np.asarray(alpha if self.concentration is None else self.concentration, float)
-        by_level = given[..., None] if given.ndim == 2 else given
-        return self._with(concentration=np.broadcast_to(by_level, (1, *statistics.counts.shape[1:])))
-
-    def _update(self, statistics: LevelCounts) -> Self:
-        counts = statistics.counts
-        return self._with(concentration=counts + self.concentration.astype(counts.dtype))
-
-    def _start(self, statistics: LevelCounts) -> Parameters:
-        return {"probs": self._to_site(dirichlet.mean(self._update(statistics).concentration))}
-
-    def _point(self, statistics: LevelCounts, method: Point) -> Parameters:
-        return self._prior(statistics, method.alpha)._start(statistics)
-
-    def _density(self, parameters: Parameters) -> Lookup:
-        return Lookup.of(self._from_site(parameters["probs"]), self._edges)
-
-    def _log_likelihood_of(self, parameters: Parameters, statistics: LevelCounts) -> Array:
-        return weigh(statistics.counts, log(self._from_site(parameters["probs"]))).sum()
-
-    def _log_evidence(self, statistics: LevelCounts) -> Array:
-        return dirichlet.log_evidence(self.concentration, statistics.counts)
-
-    def _predictive(self) -> Lookup:
-        return Lookup.of(dirichlet.mean(self.concentration), self._edges)
-
-    def _leave_out(self, x: Array, y: Array, taken: Array) -> Array:
+    def leave_out(self, posterior: Dirichlet, x: Array, y: Array, taken: Array) -> Array:
         codes = self._codes(x)
-        own = self.concentration[y[:, None], np.arange(codes.shape[1]), codes] - taken
-        return log(divide(own, (self.concentration.sum(-1)[y] - taken) * (codes >= 0), otherwise=1))
+        own = posterior.concentration[y[:, None], np.arange(codes.shape[1]), codes] - taken
+        return log(divide(own, (posterior.concentration.sum(-1)[y] - taken) * (codes >= 0), otherwise=1))
 
-    def _draw(self, rng: np.random.Generator, draws: int, shape: tuple[int, int]) -> Parameters:
-        size = (draws, *shape, self._num_levels)
-        return {"probs": self._to_site(dirichlet.draw(rng, self.concentration, size))}
-
-    def _conditioned(self, rng: np.random.Generator, draws: int, weight: np.ndarray) -> Scorer:
-        num_classes, num_columns, num_levels = self.concentration.shape
-        gammas, extra = dirichlet.gamma_draws(rng, self.concentration, draws)
-        total = special.logsumexp(gammas, axis=2, keepdims=True)
+    def conditioned(self, posterior: Dirichlet, rng: Random, draws: int, weight: Array) -> Scorer:
+        num_classes, num_columns, num_levels = posterior.concentration.shape
+        gammas, extra = posterior.gamma_draws(rng, draws)
+        xp, total = namespace(gammas), log_sum_exp(gammas, 2)
         without, with_row = (
             table.transpose(1, 2, 0, 3).reshape(num_columns * num_levels, -1)
-            for table in (gammas - total, np.logaddexp(gammas, extra) - np.logaddexp(total, extra))
+            for table in (gammas - total, xp.logaddexp(gammas, extra) - xp.logaddexp(total, extra))
         )
 
-        def score(x: Array, chosen: np.ndarray, _: np.random.Generator) -> np.ndarray:
-            codes = self._codes(x)
-            rows, columns = np.nonzero(codes >= 0)
-            entries = (weight[columns], (rows, columns * num_levels + codes[rows, columns]))
-            one_hot = scipy.sparse.csr_array(entries, (len(codes), len(without)))
-            shape = (len(codes), num_classes, draws)
+        def score(x: Array, chosen: Array, _: Random) -> Array:
+            one_hot, shape = _one_hot(self._codes(x), num_levels, weight), (len(chosen), num_classes, draws)
             terms = [(one_hot @ table).reshape(shape).swapaxes(0, 1) for table in (with_row, without)]
-            return np.where(joins(chosen, num_classes), *terms)
+            return xp.where(joins(chosen, num_classes), *terms)
 
         return score
 
-    def _marginals(self) -> dict[str, tuple[Array, Callable[[float], Array]]]:
-        mean, quantile = dirichlet.marginals(self.concentration)
-        return {"probs": (self._to_site(mean), lambda q: self._to_site(quantile(q)))}
+    def learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:
+        """Centre each block's Dirichlet on its pooled frequencies, and choose its strength by the evidence.
 
-    def _strength(self, parameter: str) -> Array:
-        return self.concentration.sum(-1)
+        The log of the mean concentration is Normal(0, 1). A column that says nothing of the class gets a
+        strong prior, under which all classes look alike.
+        """
+        if self.concentration is not None:
+            return []
+        num_classes, _, num_levels = statistics["counts"].shape
+        by_block = statistics["counts"].reshape(num_classes, num_blocks, -1, num_levels)
+        shape = num_levels * dirichlet.mean(by_block.sum((0, 2)) + 1)
+        log_posterior = [
+            dirichlet.log_evidence(mean * shape[:, None], by_block).sum((0, 2)) - np.log(mean) ** 2 / 2
+            for mean in CONCENTRATIONS
+        ]
+        best = CONCENTRATIONS[np.argmax(log_posterior, axis=0), None] * shape
+        return [[{"concentration": tuple(own)} for own in best.tolist()]]
+
+
+def _one_hot(codes: Array, num_levels: int, weight: Array) -> Array:
+    """(rows, columns · levels), with a column's weight at its level; sparse on the host."""
+    if in_jax(codes):
+        return ((codes[..., None] == jnp.arange(num_levels)) * weight[:, None]).reshape(len(codes), -1)
+    rows, columns = np.nonzero(codes >= 0)
+    entries = (weight[columns], (rows, columns * num_levels + codes[rows, columns]))
+    return scipy.sparse.csr_array(entries, (len(codes), codes.shape[1] * num_levels))

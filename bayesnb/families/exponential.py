@@ -2,12 +2,19 @@
 
 import numpyro.distributions as dist
 
-from bayesnb.families.base import Parameters, Support
-from bayesnb.families.rate import RateFamily
+from bayesnb.families.base import Support
+from bayesnb.families.likelihood import Parameters
+from bayesnb.families.rate import Gamma, RateFamily
 from bayesnb.numerics.functions import Array, divide
 
 
-class Exponential(RateFamily):
+class RateOfWaits(Gamma):
+    @staticmethod
+    def events_and_exposure(count: Array, total: Array) -> tuple[Array, Array]:
+        return count, total
+
+
+class Exponential(RateFamily, name="Exponential"):
     """Durations, with the site `rate` ~ Gamma(strength, strength / rate): `strength` rows at `rate`.
 
     `None` is one over the column's mean over all classes. A point fit adds `Point.alpha` such rows.
@@ -17,18 +24,16 @@ class Exponential(RateFamily):
     ['a', 'a', 'a', 'b', 'b']
     """
 
+    _belief = RateOfWaits
+
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.Exponential(parameters["rate"])
 
-    def _support(self, num_columns: int) -> Support:
+    def cell_support(self, num_columns: int) -> Support:
         return Support(lambda x: x >= 0, "numbers of at least 0")
 
     @staticmethod
-    def _events_and_exposure(count: Array, total: Array) -> tuple[Array, Array]:
-        return count, total
-
-    @staticmethod
-    def _log_base(x: Array) -> Array:
+    def _log_base_of(x: Array) -> Array:
         return 0 * x
 
     @staticmethod

@@ -3,12 +3,13 @@
 import numpyro.distributions as dist
 
 from bayesnb.densities.located import Located
-from bayesnb.families.base import Parameters
+from bayesnb.families.likelihood import Parameters
 from bayesnb.families.normal import NormalFamily
+from bayesnb.families.statistics import Statistics
 from bayesnb.numerics.functions import Array
 
 
-class Gaussian(NormalFamily):
+class Gaussian(NormalFamily, name="Gaussian"):
     """Normal cells, with sites `loc` and `scale`. The posterior predictive is Student's t.
 
         variance ~ scaled inverse chi-square(scale_strength, scale²)
@@ -21,13 +22,19 @@ class Gaussian(NormalFamily):
     Gaussian(loc_strength=0.1)
     """
 
-    _located = True
+    is_located = takes_sparse = True
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.Normal(parameters["loc"], parameters["scale"])
 
-    def _support(self, num_columns: int) -> None:
+    def cell_support(self, num_columns: int) -> None:
         return None
+
+    def as_observed(self, x: Array) -> Array:
+        return x
+
+    def constant_cells(self, statistics: Statistics) -> Array:
+        return self._pooled_mean(statistics)
 
     def _transform(self, x: Array) -> Array:
         return x

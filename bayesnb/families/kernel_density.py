@@ -7,25 +7,21 @@ from typing import Any, Self
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from jaxtyping import Float
+from scipy import special
 
-from bayesnb.families.base import Builtin, Parameters
-from bayesnb.families.statistics import Labelled, Moments, Statistics
+from bayesnb.families.base import Options
+from bayesnb.families.likelihood import Parameters
+from bayesnb.families.statistics import Moments, Statistics
+from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.cells import padded_width
 from bayesnb.numerics.functions import divide, log
 from bayesnb.options import check_number
 
 MAX_POINTS = 1024
 
 
-@dataclass(frozen=True, eq=False)
-class Kernels(Statistics):
-    points: Float[np.ndarray, "classes 1 points"]
-    weights: Float[np.ndarray, "classes 1 points"]
-    bandwidth: Float[np.ndarray, "classes 1"]  # by Scott's rule; 0 for a constant or empty column
-
-
 @dataclass(frozen=True, kw_only=True, repr=False)
-class KernelDensity(Builtin):
+class KernelDensity(Options, name="KernelDensity"):
     """A normal kernel on each training value. It has no sites, so every method gives the same density.
 
     `bandwidth` is the kernels' standard deviation. `None` is Scott's rule, sd · n^(-1/5), in each class;
@@ -38,32 +34,38 @@ class KernelDensity(Builtin):
 
     bandwidth: float | None = None
 
-    _located = True
+    is_located = True
 
     def __post_init__(self) -> None:
         if self.bandwidth is not None:
             check_number("bandwidth", self.bandwidth, above=0)
 
     def sample_parameters(self, num_classes: int, num_columns: int) -> Parameters:
-        return {name: jnp.asarray(vars(self)[f"_{name}"]) for name in ("loc", "logits", "scale")}
+        loc, weights, scale = (array if num_columns else array[:, 0] for array in vars(self)["_kernels"])
+        return {
+            "loc": jnp.asarray(loc),
+            "logits": jnp.asarray(log(weights).clip(-1e30)),
+            "scale": jnp.asarray(scale),
+        }
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         kernels = dist.Normal(parameters["loc"], parameters["scale"][..., None])
         return dist.MixtureSameFamily(dist.Categorical(logits=parameters["logits"]), kernels)
 
-    def _is_joint(self, num_columns: int) -> bool:
+    def is_joint(self, num_columns: int) -> bool:
         return False
 
-    def _support(self, num_columns: int) -> None:
+    def cell_support(self, num_columns: int) -> None:
         return None
 
-    def _likeness(self) -> Hashable:
-        return object()  # each column has its own number of points
+    def likeness(self) -> Hashable:
+        return None  # each column has its own number of points
 
-    def _statistics(self, rows: Labelled) -> Kernels:
-        x, moments = rows.x[:, 0], Moments.of(rows)
-        weight, present = np.ones(len(x)) if rows.weight is None else rows.weight, ~np.isnan(x)
-        members = [present & (rows.y == c) for c in range(rows.num_classes)]
+    def class_statistics(self, batch: Batch) -> Statistics:
+        """Each class's kernels, and its bandwidth by Scott's rule: 0 for a constant or empty column."""
+        x, moments = batch.x[:, 0], Moments.of(batch)
+        weight, present = batch.weights, ~np.isnan(x)
+        members = [present & (batch.y == c) for c in range(batch.num_classes)]
         kernels = [_kernels(x[used], weight[used]) for used in (m if m.any() else present for m in members)]
         width = max(len(points) for points, _ in kernels)
         points = np.array([[np.pad(p, (0, width - len(p)), "edge")] for p, _ in kernels])
@@ -74,14 +76,32 @@ class KernelDensity(Builtin):
             return variance**0.5 * np.maximum(of.count, 1) ** -0.2
 
         own, pooled = scott(moments), scott(moments.pooled())
-        return Kernels(points, weights, np.where(own > 1e-9 * pooled, own, pooled))
+        return {"points": points, "weights": weights, "bandwidth": np.where(own > 1e-9 * pooled, own, pooled)}
 
-    def _informative(self, statistics: Kernels) -> Any:
-        return (statistics.bandwidth > 0).any(0, keepdims=True)
+    def informative_columns(self, statistics: Statistics, point: bool) -> Any:
+        return (statistics["bandwidth"] > 0).any(0)
 
-    def _prior(self, statistics: Kernels, alpha: float = 1.0) -> Self:
-        scale = np.where(statistics.bandwidth > 0, self.bandwidth or statistics.bandwidth, 1.0)
-        return self._with(_loc=statistics.points, _logits=log(statistics.weights).clip(-1e30), _scale=scale)
+    def fitted_to(self, statistics: Statistics) -> Self:
+        scale = np.where(statistics["bandwidth"] > 0, self.bandwidth or statistics["bandwidth"], 1.0)
+        points, size = statistics["points"], statistics["points"].shape[-1]
+        more = ((0, 0), (0, 0), (0, padded_width(size) - size))  # so that like fits have one shape
+        return self.with_options(
+            _kernels=(np.pad(points, more, "edge"), np.pad(statistics["weights"], more), scale)
+        )
+
+    def shown_parameters(self, parameters: Parameters) -> Parameters:
+        return {"bandwidth": parameters["scale"]}
+
+    def without_own_row(self, x: np.ndarray, y: np.ndarray, taken: np.ndarray) -> np.ndarray:
+        """It sums the mixture again: subtracting the row's kernel leaves no digits of an isolated row."""
+        points, weights, scale = (array[y, 0].reshape(len(y), -1) for array in vars(self)["_kernels"])
+        squared = ((np.nan_to_num(x) - points) / scale).clip(-1e100, 1e100) ** 2
+        weights[np.arange(len(y)), squared.argmin(1)] -= taken[:, 0]
+        log_shares = log(divide(weights.clip(0), weights.clip(0).sum(1, keepdims=True)))
+        terms = special.logsumexp(log_shares - squared / 2, 1, keepdims=True) - np.log(
+            scale * np.sqrt(2 * np.pi)
+        )
+        return np.where(np.isnan(x), 0, terms)
 
 
 def _kernels(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,14 +1,17 @@
 """Positive, skewed numbers."""
 
+import numpy as np
 import numpyro.distributions as dist
 
 from bayesnb.densities.located import Located, OnLogs
-from bayesnb.families.base import Parameters, Support
+from bayesnb.families.base import Support
+from bayesnb.families.likelihood import Parameters
 from bayesnb.families.normal import NormalFamily
+from bayesnb.families.statistics import Statistics
 from bayesnb.numerics.functions import Array, namespace
 
 
-class LogNormal(NormalFamily):
+class LogNormal(NormalFamily, name="LogNormal"):
     """`Gaussian` on log x, with the same options and sites; densities are those of x itself.
 
     >>> bnb.fit(iris, "species", families=bnb.LogNormal()).predict(iris)[0]
@@ -18,11 +21,14 @@ class LogNormal(NormalFamily):
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.LogNormal(parameters["loc"], parameters["scale"])
 
-    def _support(self, num_columns: int) -> Support:
+    def cell_support(self, num_columns: int) -> Support:
         return Support(lambda x: x > 0, "numbers above 0")
 
-    def _cells(self, x: Array) -> Array:
+    def as_observed(self, x: Array) -> Array:
         return namespace(x).where(x > 0, x, float("nan"))
+
+    def constant_cells(self, statistics: Statistics) -> Array:
+        return np.exp(self._pooled_mean(statistics).clip(max=709))
 
     def _transform(self, x: Array) -> Array:
         xp = namespace(x)

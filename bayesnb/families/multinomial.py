@@ -1,12 +1,9 @@
 """A block of counts."""
 
-from collections.abc import Sequence
-
-from bayesnb.families.dirichlet import as_concentration
 from bayesnb.families.tokens import TokenFamily
 
 
-class Multinomial(TokenFamily):
+class Multinomial(TokenFamily, name="Multinomial"):
     """Columns that count the tokens of one sequence, with the site `probs` ~ Dirichlet(concentration).
 
     The posterior predictive is the Dirichlet-multinomial, in which a repeated token counts for less.
@@ -19,6 +16,3 @@ class Multinomial(TokenFamily):
             a       b
     0  0.6838  0.3162
     """
-
-    def __init__(self, *, concentration: float | Sequence[float] | None = None) -> None:
-        vars(self).update(concentration=as_concentration(concentration))

@@ -1,7 +1,7 @@
 """The normal-inverse-chi-square mathematics that `Gaussian` and `LogNormal` share."""
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self
@@ -13,12 +13,20 @@ from scipy import special
 
 from bayesnb.densities.base import Density
 from bayesnb.densities.located import Located, Normal, Student
-from bayesnb.families.base import Parameters, site
-from bayesnb.families.conjugate import Conjugate, Scorer, joins
-from bayesnb.families.statistics import Labelled, Moments
-from bayesnb.methods import Point
-from bayesnb.numerics.functions import Array, divide, log_gamma_draws, log_rising, namespace
+from bayesnb.families.base import site
+from bayesnb.families.belief import BroadcastingBelief, Spread
+from bayesnb.families.conjugate import Broadcasting, Scorer
+from bayesnb.families.likelihood import Parameters
+from bayesnb.families.statistics import Moments, Statistics
+from bayesnb.messages import listing, quote, warn
+from bayesnb.methods import Method, Point
+from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.cells import plain
+from bayesnb.numerics.functions import Array, divide, gammaln, joins, log_rising, namespace
+from bayesnb.numerics.random import Random, log_gamma_draws
 from bayesnb.options import check_number
+
+LOG_TWO_PI = float(np.log(2 * np.pi))
 
 
 def scaled_inverse_chi(strength: Array, scale: Array) -> dist.Distribution:
@@ -27,16 +35,74 @@ def scaled_inverse_chi(strength: Array, scale: Array) -> dist.Distribution:
     return dist.TransformedDistribution(precision, PowerTransform(-0.5))
 
 
+@dataclass(frozen=True, eq=False)
+class NormalInverseChiSquare(BroadcastingBelief):
+    """variance ~ squares / χ²(scale_strength), and mean ~ Normal(loc, variance / loc_strength)."""
+
+    loc: Array
+    squares: Array
+    loc_strength: Array
+    scale_strength: Array
+
+    def update(self, statistics: Statistics) -> Self:
+        seen = Moments(**statistics)
+        share = seen.count / (self.loc_strength + seen.count)
+        gap = (seen.origin - self.loc) + seen.offset
+        gap = namespace(gap).where(seen.count != 0, gap, 0)
+        squares = self.squares + seen.squares + self.loc_strength * share * gap**2
+        # Taking a far row out may cancel every digit.
+        squares = namespace(squares).maximum(squares, self.squares * np.finfo(squares.dtype).eps)
+        return type(self)(
+            self.loc + share * gap, squares, self.loc_strength + seen.count, self.scale_strength + seen.count
+        )
+
+    def log_normalizer(self) -> Array:
+        xp, half = namespace(self.squares), self.scale_strength / 2
+        return gammaln(half) - half * xp.log(self.squares / 2) - xp.log(self.loc_strength) / 2
+
+    def point(self) -> Parameters:
+        return {"loc": self.loc, "scale": (self.squares / self.scale_strength) ** 0.5}
+
+    def sites(self, shape: tuple[int, ...]) -> Parameters:
+        scale = site("scale", scaled_inverse_chi(self.scale_strength, self.point()["scale"]), shape)
+        return {
+            "loc": site("loc", dist.Normal(self.loc, scale / self.loc_strength**0.5), shape),
+            "scale": scale,
+        }
+
+    def draw(self, rng: Random, size: tuple[int, ...]) -> Parameters:
+        log_precision = log_gamma_draws(rng, self.scale_strength / 2, size)
+        least = 0.85 * float(np.log(np.finfo(log_precision.dtype).tiny))
+        scale = (self.squares / 2) ** 0.5 * namespace(log_precision).exp(-log_precision.clip(least) / 2)
+        return {"loc": self.loc + scale * rng.standard_normal(size) / self.loc_strength**0.5, "scale": scale}
+
+    def spreads(self) -> dict[str, Spread]:
+        df, root = self.scale_strength, self.squares**0.5
+        mean_scale = np.where(df > 1, root / 2**0.5 / special.poch(np.maximum(df - 1, 1e-9) / 2, 0.5), np.inf)
+        error = root / (df * self.loc_strength) ** 0.5
+        return {
+            "loc": Spread(
+                self.loc,
+                lambda q, loc, error, df: loc + error * special.stdtrit(df, q),
+                (self.loc, error, df),
+            ),
+            "scale": Spread(mean_scale, lambda q, root, df: root / special.chdtri(df, q) ** 0.5, (root, df)),
+        }
+
+    def strength(self, parameter: str) -> Array:
+        return self.loc_strength if parameter == "loc" else self.scale_strength
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
-class NormalFamily(Conjugate):
-    """Normal cells, after `_transform`."""
+class NormalFamily(Broadcasting):
+    """Normal cells, after `_transform`. The statistics are `Moments`."""
 
-    loc: Any = None
-    scale: Any = None
-    loc_strength: Any = 1.0
-    scale_strength: Any = 2.0
+    loc: float | None = None
+    scale: float | None = None
+    loc_strength: float = 1.0
+    scale_strength: float = 2.0
 
-    _hyperparameters = ("loc", "scale", "loc_strength", "scale_strength")
+    strengths = ("loc_strength", "scale_strength")
 
     def __post_init__(self) -> None:
         if self.loc is not None:
@@ -58,106 +124,95 @@ class NormalFamily(Conjugate):
     def _in_units(self, density: Located) -> Density:
         """The density of the cells, given that of the transformed ones."""
 
-    def sample_parameters(self, num_classes: int, num_columns: int) -> Parameters:
-        scale = site("scale", scaled_inverse_chi(self.scale_strength, self.scale), num_classes, num_columns)
-        loc = site("loc", dist.Normal(self.loc, scale / self.loc_strength**0.5), num_classes, num_columns)
-        return {"loc": loc, "scale": scale}
+    def class_statistics(self, batch: Batch) -> Statistics:
+        return vars(Moments.of(replace(batch, x=self._transform(batch.x))))
 
-    def _is_joint(self, num_columns: int) -> bool:
-        return False
+    def combine(self, statistics: Statistics) -> Statistics:
+        return vars(Moments(**statistics).pooled())
 
-    def _statistics(self, rows: Labelled) -> Moments:
-        return Moments.of(replace(rows, x=self._transform(rows.x)))
+    def reweight(self, statistics: Statistics, factor: Array) -> Statistics:
+        return statistics | {name: statistics[name] * factor for name in ("count", "squares")}
 
-    def _informative(self, statistics: Moments) -> Array:
-        return (self.loc is not None and self.scale is not None) or self._point_informative(statistics)
-
-    def _point_informative(self, statistics: Moments) -> Array:
-        return statistics.pooled().squares > 0
-
-    def _prior(self, statistics: Moments, alpha: float = 1.0) -> Self:
-        pooled = statistics.pooled()
-        variance = divide(pooled.squares, pooled.count * (pooled.squares > 0), otherwise=1)
-        return self._with(
-            loc=pooled.mean if self.loc is None else self.loc,
-            scale=variance**0.5 if self.scale is None else self.scale,
+    def prior(self, pooled: Statistics) -> NormalInverseChiSquare:
+        moments = Moments(**pooled)
+        loc = moments.mean if self.loc is None else self.loc
+        variance = moments.variance if self.scale is None else self.scale**2
+        return NormalInverseChiSquare(
+            loc, self.scale_strength * variance, self.loc_strength, self.scale_strength
         )
 
-    def _start(self, statistics: Moments) -> Parameters:
-        posterior = self._update(statistics)
-        return {"loc": posterior.loc, "scale": posterior.scale}
+    def log_base(self, statistics: Statistics) -> Array:
+        seen = Moments(**statistics)
+        return self._log_jacobian(seen.count * seen.mean) - seen.count * LOG_TWO_PI / 2
 
-    def _point(self, statistics: Moments, method: Point) -> Parameters:
-        xp, count, pooled = namespace(statistics.count), statistics.count, statistics.pooled()
-        spread = divide(pooled.squares, pooled.count * (pooled.squares > 0), otherwise=1)
+    def log_evidence(self, belief: Any, statistics: Statistics) -> Array:
+        after, count = belief.update(statistics), statistics["count"]
+        xp = namespace(after.squares)
+        return (
+            log_rising(belief.scale_strength / 2, count / 2)
+            - xp.log1p(count / belief.loc_strength) / 2
+            + belief.scale_strength / 2 * xp.log(belief.squares / after.squares)
+            - count / 2 * xp.log(after.squares / 2)
+            + self.log_base(statistics)
+        )
+
+    def informative_columns(self, statistics: Statistics, point: bool) -> Array:
+        declared = self.loc is not None and self.scale is not None and not point
+        return declared or self.combine(statistics)["squares"] > 0
+
+    def _pooled_mean(self, statistics: Statistics) -> Array:
+        pooled = Moments(**self.combine(statistics))
+        return np.where(pooled.count > 0, pooled.mean, np.nan)
+
+    def point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
+        own, pooled = Moments(**statistics), Moments(**self.combine(statistics))
+        xp, spread = namespace(own.count), pooled.variance
         borrowed = divide(pooled.squares, (pooled.count - method.ddof) * (pooled.squares > 0), spread)
-        own = divide(statistics.squares, count - method.ddof)
-        variance = xp.where(self._too_light(count, method), borrowed, own)
+        variance = xp.where(
+            _too_light(own.count, method), borrowed, divide(own.squares, own.count - method.ddof)
+        )
         variance = xp.maximum(variance + method.var_smoothing * spread, 1e-24 * spread)
-        return {"loc": xp.where(count > 0, statistics.mean, pooled.mean), "scale": variance**0.5}
+        return {"loc": xp.where(own.count > 0, own.mean, pooled.mean), "scale": variance**0.5}
 
-    @staticmethod
-    def _too_light(count: Array, method: Point) -> Array:
-        """Whether this much weight is too little for a variance of its own."""
-        return count < method.ddof + 1 - 1e-9 if method.ddof > 0 else count <= 0
+    def check_fit(
+        self, statistics: Statistics, method: Method, names: Sequence[Any], classes: Sequence[Any]
+    ) -> None:
+        if isinstance(method, Point):
+            _check_variances(Moments(**statistics), method, names, classes)
 
-    def _density(self, parameters: Parameters) -> Density:
+    def point_density(self, parameters: Parameters, width: int) -> Density:
         loc, scale = parameters["loc"], parameters["scale"]
-        constant = -namespace(scale).log(scale * (2 * np.pi) ** 0.5)
+        constant = -namespace(scale).log(scale) - LOG_TWO_PI / 2
         return self._in_units(Normal.around(loc, 0.5**0.5 / scale, constant=constant))
 
-    def _log_likelihood_of(self, parameters: Parameters, statistics: Moments) -> Array:
-        count, mean, scale = statistics.count, statistics.mean, parameters["scale"]
-        squares = statistics.squares + count * (mean - parameters["loc"]) ** 2
-        normal = -squares / (2 * scale**2) - count * namespace(scale).log(scale * (2 * np.pi) ** 0.5)
-        return (normal + self._log_jacobian(count * mean)).sum()
+    def log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
+        seen, scale = Moments(**statistics), parameters["scale"]
+        squares = seen.squares + seen.count * (seen.mean - parameters["loc"]) ** 2
+        kernel = -squares / (2 * scale**2) - seen.count * namespace(scale).log(scale)
+        return (kernel + self.log_base(statistics)).sum()
 
-    @property
-    def _squares(self) -> Array:
-        return self.scale_strength * self.scale**2
-
-    def _update(self, statistics: Moments) -> Self:
-        count = statistics.count
-        share = count / (self.loc_strength + count)
-        gap = namespace(count).where(count > 0, statistics.mean - self.loc, 0)
-        squares = self._squares + statistics.squares + self.loc_strength * share * gap**2
-        return self._with(
-            loc=self.loc + share * gap,
-            scale=(squares / (self.scale_strength + count)) ** 0.5,
-            loc_strength=self.loc_strength + count,
-            scale_strength=self.scale_strength + count,
+    def predictive(self, posterior: NormalInverseChiSquare, width: int) -> Density:
+        # Student-t with df = scale_strength; `spread` is its scale times √df.
+        df, spread = posterior.scale_strength, (posterior.squares * (1 + 1 / posterior.loc_strength)) ** 0.5
+        constant = log_rising(df / 2, 0.5) - namespace(spread).log(spread * np.pi**0.5)
+        return self._in_units(
+            Student.around(posterior.loc, 1 / spread, constant=constant, power=(df + 1) / 2)
         )
 
-    def _log_evidence(self, statistics: Moments) -> Array:
-        after, count = self._update(statistics), statistics.count
-        return (
-            log_rising(self.scale_strength / 2, count / 2)
-            + np.log(self.loc_strength / after.loc_strength) / 2
-            + self.scale_strength / 2 * np.log(self._squares / after._squares)
-            - count / 2 * np.log(np.pi * after._squares)
-            + self._log_jacobian(count * statistics.mean)
-        )
-
-    def _predictive(self) -> Density:
-        # Student-t with df = scale_strength; `width` is its scale times √df.
-        df, width = self.scale_strength, (self._squares * (1 + 1 / self.loc_strength)) ** 0.5
-        constant = log_rising(df / 2, 0.5) - namespace(width).log(width * np.pi**0.5)
-        return self._in_units(Student.around(self.loc, 1 / width, constant=constant, power=(df + 1) / 2))
-
-    def _leave_out(self, x: Array, y: Array, taken: Array) -> Array:
+    def leave_out(self, posterior: NormalInverseChiSquare, x: Array, y: Array, taken: Array) -> Array:
         # Without the row, squares shrink by the share taken · reach · (x - loc)². Putting that into the
         # Student-t leaves one logarithm for each cell, and a second if only part of the row goes.
-        x, whole = self._transform(x), (taken == 1).all()
+        x, whole = self._transform(plain(x)), (taken == 1).all()
         # What follows is worked out once for each class, or, for parts of rows, once for each row.
         of, y, taken = (slice(None), y, 1) if whole else (y, np.arange(len(y)), taken)
-        before, squares = self.loc_strength[of], self._squares[of]
-        strength, df = (before - taken).clip(1e-100), (self.scale_strength[of] - taken).clip(1e-100)
+        before, squares = posterior.loc_strength[of], posterior.squares[of]
+        strength, df = (before - taken).clip(1e-100), (posterior.scale_strength[of] - taken).clip(1e-100)
         reach = before / strength / squares
         constant = log_rising(df / 2, 0.5) - (np.log(np.pi * squares) + np.log1p(1 / strength)) / 2
         # Fresh memory costs more than the arithmetic, so two arrays serve throughout.
         terms = np.empty(x.shape)
         own = partial(np.take, indices=y, axis=0, out=np.empty(x.shape), mode="clip")
-        np.square(np.subtract(x, own(self.loc[of]), out=terms), out=terms)
+        np.square(np.subtract(x, own(posterior.loc[of]), out=terms), out=terms)
         second = 0 if whole else (df + 1) / 2 * np.log1p(reach * (before / (strength + 1) - taken) * terms)
         terms *= own(-taken * reach)
         terms += 1
@@ -168,51 +223,58 @@ class NormalFamily(Conjugate):
         terms[np.isnan(x)] = 0
         return terms
 
-    def _draw(self, rng: np.random.Generator, draws: int, shape: tuple[int, int]) -> Parameters:
-        log_precision = log_gamma_draws(rng, self.scale_strength / 2, (draws, *shape))
-        scale = np.sqrt(self._squares / 2) * np.exp(-np.maximum(log_precision, -600) / 2)
-        noise = rng.standard_normal(scale.shape)
-        return {"loc": self.loc + scale * noise / self.loc_strength**0.5, "scale": scale}
-
-    def _conditioned(self, rng: np.random.Generator, draws: int, weight: np.ndarray) -> Scorer:
+    def conditioned(
+        self, posterior: NormalInverseChiSquare, rng: Random, draws: int, weight: Array
+    ) -> Scorer:
         # Write variance = squares / χ² and mean = loc + sd · ε. With r = (x - loc) / √squares, a cell's
         # log likelihood is -(r χ - ε)² / 2 + log χ - log(squares) / 2: linear in r² and r, whether or
         # not the row has been added. So all rows share χ and ε, and each class takes a matrix product.
-        def coefficients(added: int) -> np.ndarray:
-            size = (*self.loc.shape, draws)
-            df, strength = self.scale_strength[..., None] + added, self.loc_strength[..., None] + added
-            log_chi = (log_gamma_draws(rng, df / 2, size) + np.log(2)) / 2
-            chi, noise = np.exp(log_chi), rng.standard_normal(size) / strength**0.5
-            constant = log_chi - noise**2 / 2 - np.log(self._squares[..., None]) / 2
-            terms = -(chi**2) / 2, chi * noise, constant
-            return np.concatenate([term * weight[:, None] for term in terms], 1)
+        xp, (loc, squares, strength, df) = namespace(posterior.loc), vars(posterior).values()
+        farthest = float(np.finfo(loc.dtype).max) ** 0.33
 
-        without, with_row = coefficients(0), coefficients(1)
-        kept = (self.loc_strength / (self.loc_strength + 1))[:, None]
+        def coefficients(added: int) -> Array:
+            size = (*loc.shape, draws)
+            log_chi = (log_gamma_draws(rng, (df[..., None] + added) / 2, size) + float(np.log(2))) / 2
+            chi, noise = xp.exp(log_chi), rng.standard_normal(size) / (strength[..., None] + added) ** 0.5
+            terms = -(chi**2) / 2, chi * noise, log_chi - noise**2 / 2 - xp.log(squares[..., None]) / 2
+            return xp.concatenate([term * weight[:, None] for term in terms], 1)
 
-        def score(x: Array, chosen: np.ndarray, _: np.random.Generator) -> np.ndarray:
-            x = self._transform(x)
-            present = np.broadcast_to(~np.isnan(x), (len(self.loc), *x.shape))
-            r = (x - self.loc[:, None]) / self._squares[:, None] ** 0.5
-            r = np.where(present, r, 0).clip(-1e100, 1e100)
+        without, with_row, kept = coefficients(0), coefficients(1), (strength / (strength + 1))[:, None]
+
+        def score(x: Array, chosen: Array, _: Random) -> Array:
+            x = self._transform(plain(x))
+            present = xp.broadcast_to(~xp.isnan(x), (len(loc), *x.shape))
+            r = (xp.where(present, x - loc[:, None], 0) / squares[:, None] ** 0.5).clip(-farthest, farthest)
             growth = 1 + kept * r**2
             r_after = kept * r / growth**0.5
-            joined = np.concatenate([r_after**2, r_after, present], 2) @ with_row
-            joined -= (np.log(growth) @ weight)[..., None] / 2
-            return np.where(joins(chosen, len(r)), joined, np.concatenate([r**2, r, present], 2) @ without)
+            joined = xp.concatenate([r_after**2, r_after, present], 2) @ with_row
+            joined -= (xp.log(growth) @ weight)[..., None] / 2
+            return xp.where(joins(chosen, len(r)), joined, xp.concatenate([r**2, r, present], 2) @ without)
 
         return score
 
-    def _marginals(self) -> dict[str, tuple[Array, Callable[[float], Array]]]:
-        df, root = self.scale_strength, self._squares**0.5
-        mean_scale = np.where(df > 1, root / 2**0.5 / special.poch(np.maximum(df - 1, 1e-9) / 2, 0.5), np.inf)
-        return {
-            "loc": (
-                self.loc,
-                lambda q: self.loc + self.scale / self.loc_strength**0.5 * special.stdtrit(df, q),
-            ),
-            "scale": (mean_scale, lambda q: root / special.chdtri(df, q) ** 0.5),
-        }
 
-    def _strength(self, parameter: str) -> Array:
-        return self.loc_strength if parameter == "loc" else self.scale_strength
+def _too_light(count: Array, method: Point) -> Array:
+    """Whether this much weight is too little for a variance of its own."""
+    return (count <= 0) | ((method.ddof > 0) & (count < method.ddof + 1 - 1e-9))
+
+
+def _check_variances(moments: Moments, method: Point, names: Sequence[Any], classes: Sequence[Any]) -> None:
+    pooled = moments.pooled()
+    varies = pooled.squares > 0
+    for j in np.flatnonzero(_too_light(pooled.count, method) & varies).tolist():
+        raise ValueError(
+            f"Column {quote(names[j])} weighs {pooled.count[j]:g} rows in all, too little for a variance "
+            f"with ddof={method.ddof:g}. Weights count as rows: scale them up, or use Point(ddof=0)."
+        )
+    if (light := _too_light(moments.count, method) & varies).any():
+        several_rows = (moments.count < 1.5) & (moments.squares > 1e-20 * pooled.squares)
+        fractional = (light & ((moments.count % 1 > 1e-9) | several_rows)).any()
+        of_classes, of_columns = (np.flatnonzero(light.any(axis)).tolist() for axis in (1, 0))
+        remedy = "Weights count as rows; for weights that are shares, use Point(ddof=0)."
+        warn(
+            "Some classes have too few values for a variance of their own, and borrow the column's (with no "
+            f"values, its mean too): classes {listing(classes[c] for c in of_classes)}, in "
+            f"columns {listing(names[j] for j in of_columns)}. "
+            + (remedy if fractional else "Add rows, or use method='posterior'.")
+        )

@@ -3,12 +3,19 @@
 import numpy as np
 import numpyro.distributions as dist
 
-from bayesnb.families.base import Parameters, Support
-from bayesnb.families.rate import RateFamily
+from bayesnb.families.base import Support
+from bayesnb.families.likelihood import Parameters
+from bayesnb.families.rate import Gamma, RateFamily
 from bayesnb.numerics.functions import Array, gammaln
 
 
-class Poisson(RateFamily):
+class RateOfEvents(Gamma):
+    @staticmethod
+    def events_and_exposure(count: Array, total: Array) -> tuple[Array, Array]:
+        return total, count
+
+
+class Poisson(RateFamily, name="Poisson"):
     """Counts, with the site `rate` ~ Gamma(strength · rate, strength): `strength` rows at `rate`.
 
     `None` is the column's mean over all classes. A point fit adds `Point.alpha` such rows.
@@ -18,18 +25,16 @@ class Poisson(RateFamily):
     ['a', 'a', 'a', 'b', 'b']
     """
 
+    _belief = RateOfEvents
+
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.Poisson(parameters["rate"])
 
-    def _support(self, num_columns: int) -> Support:
+    def cell_support(self, num_columns: int) -> Support:
         return Support(lambda x: (x >= 0) & (x == np.floor(x)), "whole numbers of at least 0")
 
     @staticmethod
-    def _events_and_exposure(count: Array, total: Array) -> tuple[Array, Array]:
-        return total, count
-
-    @staticmethod
-    def _log_base(x: Array) -> Array:
+    def _log_base_of(x: Array) -> Array:
         return -gammaln(x + 1)
 
     @staticmethod

@@ -5,9 +5,8 @@ events in an exposure of 1; a duration is the exposure for 1 event.
 """
 
 from abc import abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import numpyro.distributions as dist
@@ -15,23 +14,88 @@ from jaxtyping import Float
 from scipy import special
 
 from bayesnb.densities.base import NonNegative
-from bayesnb.families.base import Parameters, site
-from bayesnb.families.conjugate import Conjugate, Scorer, joins
-from bayesnb.families.statistics import Labelled, Totals
+from bayesnb.families.base import site
+from bayesnb.families.belief import BroadcastingBelief, Spread
+from bayesnb.families.conjugate import Broadcasting, Scorer
+from bayesnb.families.likelihood import Parameters
+from bayesnb.families.statistics import Statistics
 from bayesnb.methods import Point
-from bayesnb.numerics.functions import Array, divide, log, log_gamma_draws, log_rising, namespace, weigh
+from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.functions import (
+    Array,
+    divide,
+    gammaln,
+    in_jax,
+    joins,
+    log,
+    log_rising,
+    namespace,
+    weigh,
+)
 from bayesnb.numerics.pytrees import pytree, static
+from bayesnb.numerics.random import Random, log_gamma_draws
 from bayesnb.options import check_number
 
 
+@dataclass(frozen=True, eq=False)
+class Gamma(BroadcastingBelief):
+    """The site `rate`, as known from `count` cells that add up to `total`."""
+
+    count: Array
+    total: Array
+
+    @staticmethod
+    @abstractmethod
+    def events_and_exposure(count: Array, total: Array) -> tuple[Array, Array]: ...
+
+    @property
+    def arguments(self) -> tuple[Array, Array]:
+        return self.events_and_exposure(self.count, self.total)
+
+    def update(self, statistics: Statistics) -> Self:
+        xp, pairs = (
+            namespace(self.total),
+            ((self.count, statistics["count"]), (self.total, statistics["total"])),
+        )
+        return type(self)(
+            *(xp.maximum(own + more, own * 1e-16) for own, more in pairs)
+        )  # `more` may be negative
+
+    def log_normalizer(self) -> Array:
+        events, exposure = self.arguments
+        return gammaln(events) - events * log(exposure)
+
+    def point(self) -> Parameters:
+        return {"rate": divide(*self.arguments)}
+
+    def sites(self, shape: tuple[int, ...]) -> Parameters:
+        return {"rate": site("rate", dist.Gamma(*self.arguments), shape)}
+
+    def draw(self, rng: Random, size: tuple[int, ...]) -> Parameters:
+        events, exposure = self.arguments
+        gammas = namespace(events).exp(log_gamma_draws(rng, events, size))
+        return {"rate": gammas.clip(np.finfo(gammas.dtype).tiny ** 0.85) / exposure}
+
+    def spreads(self) -> dict[str, Spread]:
+        return {
+            "rate": Spread(
+                self.point()["rate"], lambda q, n, t: special.gammaincinv(n, q) / t, self.arguments
+            )
+        }
+
+    def strength(self, parameter: str) -> Array:
+        return self.count
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
-class RateFamily(Conjugate):
-    """rate ~ Gamma(events, exposure), those of `strength` rows at `rate`."""
+class RateFamily(Broadcasting):
+    """The prior is that of `strength` rows at `rate`."""
 
-    rate: Any = None
-    strength: Any = 1.0
+    rate: float | None = None
+    strength: float = 1.0
 
-    _hyperparameters = ("rate", "strength")
+    strengths = ("strength",)
+    _belief: ClassVar[type[Gamma]]
 
     def __post_init__(self) -> None:
         if self.rate is not None:
@@ -40,94 +104,75 @@ class RateFamily(Conjugate):
 
     @staticmethod
     @abstractmethod
-    def _events_and_exposure(count: Array, total: Array) -> tuple[Array, Array]:
-        """Those of `count` cells that add up to `total`."""
-
-    @staticmethod
-    @abstractmethod
-    def _log_base(x: Array) -> Array: ...
+    def _log_base_of(x: Array) -> Array: ...
 
     @staticmethod
     @abstractmethod
     def _mean_cell(rate: Array) -> Array:
         """The mean of a cell at this rate. The function is its own inverse."""
 
-    @property
-    def _gamma(self) -> tuple[Array, Array]:
-        return self._events_and_exposure(self.strength, self.strength * self._mean_cell(self.rate))
-
-    def sample_parameters(self, num_classes: int, num_columns: int) -> Parameters:
-        return {"rate": site("rate", dist.Gamma(*self._gamma), num_classes, num_columns)}
-
-    def _is_joint(self, num_columns: int) -> bool:
-        return False
-
-    def _cells(self, x: Array) -> Array:
+    def as_observed(self, x: Array) -> Array:
         return namespace(x).where(x >= 0, x, np.nan)
 
-    def _statistics(self, rows: Labelled) -> Totals:
-        present = rows.x >= 0
-        x = namespace(rows.x).where(present, rows.x, 0)
-        return Totals(
-            rows.by_class(present.astype(x.dtype)), rows.by_class(x), rows.by_class(self._log_base(x))
-        )
+    def class_statistics(self, batch: Batch) -> Statistics:
+        present = batch.x >= 0
+        x = namespace(batch.x).where(present, batch.x, 0)
+        terms = {"count": present.astype(x.dtype), "total": x, "log_base": self._log_base_of(x)}
+        return {name: batch.by_class(values) for name, values in terms.items()}
 
-    def _informative(self, statistics: Totals) -> Array:
-        return self.rate is not None or statistics.total.sum(0, keepdims=True) > 0
+    def _prior_mean(self, pooled: Statistics) -> Array:
+        if self.rate is not None:
+            return self._mean_cell(self.rate)
+        return divide(pooled["total"], pooled["count"] * (pooled["total"] > 0), otherwise=1)
 
-    def _prior(self, statistics: Totals, alpha: float = 1.0) -> Self:
-        total, count = statistics.total.sum(0, keepdims=True), statistics.count.sum(0, keepdims=True)
-        pooled = self._mean_cell(divide(total, count * (total > 0), otherwise=1))
-        return self._with(rate=pooled if self.rate is None else self.rate)
+    def prior(self, pooled: Statistics) -> Gamma:
+        return self._belief(self.strength, self.strength * self._prior_mean(pooled))
 
-    def _update(self, statistics: Totals) -> Self:
-        strength, before = self.strength + statistics.count, self._mean_cell(self.rate)
-        mean = divide(self.strength * before + statistics.total, strength, otherwise=before)
-        return self._with(rate=self._mean_cell(mean), strength=strength)
+    def log_evidence(self, belief: Any, statistics: Statistics) -> Array:
+        seen = belief.events_and_exposure(statistics["count"], statistics["total"])
+        return _log_marginal(*belief.arguments, *seen) + statistics["log_base"]
 
-    def _start(self, statistics: Totals) -> Parameters:
-        return {"rate": self._update(statistics).rate}
+    def informative_columns(self, statistics: Statistics, point: bool) -> Array:
+        return self.rate is not None or statistics["total"].sum(0) > 0
 
-    def _point(self, statistics: Totals, method: Point) -> Parameters:
-        return self._prior(statistics)._with(strength=method.alpha)._start(statistics)
+    def constant_cells(self, statistics: Statistics) -> Array:
+        return np.where(statistics["count"].sum(0) > 0, 0, np.nan)
 
-    def _density(self, parameters: Parameters) -> NonNegative:
-        rate = parameters["rate"].T
-        return AtRate(rate=rate, family=type(self), weight=namespace(rate).ones_like(rate[:, :1]))
+    def point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
+        before = self._prior_mean(self.combine(statistics))
+        mean = divide(method.alpha * before + statistics["total"], method.alpha + statistics["count"], before)
+        return {"rate": self._mean_cell(mean)}
 
-    def _log_likelihood_of(self, parameters: Parameters, statistics: Totals) -> Array:
-        events, exposure = self._events_and_exposure(statistics.count, statistics.total)
+    def point_density(self, parameters: Parameters, width: int) -> NonNegative:
+        return AtRate(rate=parameters["rate"].T, family=type(self), weight=np.ones((width, 1)))
+
+    def log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
+        events, exposure = self._belief.events_and_exposure(statistics["count"], statistics["total"])
         return (
-            weigh(events, log(parameters["rate"])) - exposure * parameters["rate"] + statistics.log_base
+            weigh(events, log(parameters["rate"])) - exposure * parameters["rate"] + statistics["log_base"]
         ).sum()
 
-    def _log_evidence(self, statistics: Totals) -> Array:
-        seen = self._events_and_exposure(statistics.count, statistics.total)
-        return _log_marginal(*self._gamma, *seen) + statistics.log_base
+    def predictive(self, posterior: Gamma, width: int) -> NonNegative:
+        shape, inverse_scale = (a.T for a in posterior.arguments)
+        return OverRates(
+            shape=shape, inverse_scale=inverse_scale, family=type(self), weight=np.ones((width, 1))
+        )
 
-    def _predictive(self) -> NonNegative:
-        shape, inverse_scale = (a.T for a in self._gamma)
-        weight = namespace(shape).ones_like(shape[:, :1])
-        return OverRates(shape=shape, inverse_scale=inverse_scale, family=type(self), weight=weight)
+    def leave_out(self, posterior: Gamma, x: Array, y: Array, taken: Array) -> Array:
+        count, x = 1.0 * (x >= 0), np.where(x >= 0, x, 0)
+        row = {"count": count, "total": x, "log_base": self._log_base_of(x)}
+        own = self._belief(posterior.count[y], posterior.total[y])
+        return self.log_evidence(own.update(self.reweight(row, -taken)), row)
 
-    def _leave_out(self, x: Array, y: Array, taken: Array) -> Array:
-        present = x >= 0
-        x = np.where(present, x, 0)
-        own = self._events_and_exposure(present * 1.0, x)
-        left = [np.maximum(a[y] - taken * b, a[y] * 1e-16) for a, b in zip(self._gamma, own, strict=True)]
-        return _log_marginal(left[0], left[1], *own) + self._log_base(x)
-
-    def _draw(self, rng: np.random.Generator, draws: int, shape: tuple[int, int]) -> Parameters:
-        events, exposure = self._gamma
-        return {"rate": np.exp(log_gamma_draws(rng, events, (draws, *shape)).clip(-600)) / exposure}
-
-    def _conditioned(self, rng: np.random.Generator, draws: int, weight: np.ndarray) -> Scorer:
-        shape, inverse_scale = self._gamma
+    def conditioned(self, posterior: Gamma, rng: Random, draws: int, weight: Array) -> Scorer:
+        if in_jax(posterior.total):
+            return super().conditioned(posterior, rng, draws, weight)
+        shape, inverse_scale = posterior.arguments
         log_rate = log_gamma_draws(rng, shape[..., None], (*shape.shape, draws))
         log_rate -= np.log(inverse_scale[..., None])
 
-        def score(x: Array, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-            events, exposure = self._events_and_exposure((x >= 0) * 1.0, np.where(x >= 0, x, 0))
+        def score(x: Array, chosen: np.ndarray, rng: Random) -> np.ndarray:
+            events, exposure = posterior.events_and_exposure((x >= 0) * 1.0, np.where(x >= 0, x, 0))
             joined = np.zeros(chosen.shape)
             for j, (n, t) in enumerate(zip(events.T[..., None], exposure.T[..., None], strict=True)):
                 drawn = log_gamma_draws(rng, shape[chosen, j] + n, chosen.shape)
@@ -137,13 +182,6 @@ class RateFamily(Conjugate):
             return np.where(joins(chosen, len(shape)), joined, without)
 
         return score
-
-    def _marginals(self) -> dict[str, tuple[Array, Callable[[float], Array]]]:
-        events, exposure = self._gamma
-        return {"rate": (self.rate, lambda q: special.gammaincinv(events, q) / exposure)}
-
-    def _strength(self, parameter: str) -> Array:
-        return self.strength
 
 
 def _log_marginal(shape: Array, inverse_scale: Array, events: Array, exposure: Array) -> Array:
@@ -159,8 +197,8 @@ class AtRate(NonNegative):
     family: type[RateFamily] = static()
 
     def formula(self, x: Array) -> Array:
-        events, exposure = self.family._events_and_exposure(1.0, x)
-        return weigh(events, log(self.rate)) - exposure * self.rate + self.family._log_base(x)
+        events, exposure = self.family._belief.events_and_exposure(1.0, x)
+        return weigh(events, log(self.rate)) - exposure * self.rate + self.family._log_base_of(x)
 
 
 @pytree
@@ -172,5 +210,5 @@ class OverRates(NonNegative):
     family: type[RateFamily] = static()
 
     def formula(self, x: Array) -> Array:
-        own = self.family._events_and_exposure(1.0, x)
-        return _log_marginal(self.shape, self.inverse_scale, *own) + self.family._log_base(x)
+        own = self.family._belief.events_and_exposure(1.0, x)
+        return _log_marginal(self.shape, self.inverse_scale, *own) + self.family._log_base_of(x)

@@ -5,26 +5,18 @@ from typing import Any, Self
 
 import numpy as np
 import numpyro.distributions as dist
-from jaxtyping import Float
 
-from bayesnb.families.base import Builtin, Parameters, site
+from bayesnb.families.base import Options, options_of, site, site_shape
+from bayesnb.families.likelihood import Parameters
 from bayesnb.families.normal import scaled_inverse_chi
-from bayesnb.families.statistics import Labelled, Statistics
+from bayesnb.families.statistics import Statistics
+from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import weighted_quantiles
 from bayesnb.options import check_number
 
 
-@dataclass(frozen=True, eq=False)
-class Medians(Statistics):
-    """Where the cells lie, by measures that outliers do not move."""
-
-    median: Float[np.ndarray, "classes columns"]
-    pooled_median: Float[np.ndarray, "1 columns"]
-    pooled_spread: Float[np.ndarray, "1 columns"]  # 0 for a constant or empty column
-
-
 @dataclass(frozen=True, kw_only=True, repr=False)
-class StudentT(Builtin):
+class StudentT(Options, name="StudentT"):
     """Heavy-tailed cells. Each of `df`, `loc` and `scale` is a NumPyro prior, a constant, or None for
 
         df    ~ Gamma(2, 0.1)
@@ -41,55 +33,64 @@ class StudentT(Builtin):
     loc: Any = None
     scale: Any = None
 
-    _located = True
+    is_located = True
+    _median, _spread = 0.0, 1.0  # until it is fitted
 
     def __post_init__(self) -> None:
-        for name, value in self._options().items():
+        for name, value in options_of(self).items():
             if value is not None and not isinstance(value, dist.Distribution):
                 check_number(name, value, above=-np.inf if name == "loc" else 0)
 
     def sample_parameters(self, num_classes: int, num_columns: int) -> Parameters:
-        median, spread = vars(self).get("_median", 0.0), vars(self).get("_spread", 1.0)
         defaults = {
             "df": dist.Gamma(2.0, 0.1),
-            "loc": dist.Normal(median, 5 * spread),
-            "scale": scaled_inverse_chi(1.0, spread / 2),
+            "loc": dist.Normal(self._median, 5 * self._spread),
+            "scale": scaled_inverse_chi(1.0, self._spread / 2),
         }
-        priors = {name: defaults[name] if given is None else given for name, given in self._options().items()}
-        return {name: 1.0 * site(name, prior, num_classes, num_columns) for name, prior in priors.items()}
+        priors = {
+            name: defaults[name] if given is None else given for name, given in options_of(self).items()
+        }
+        return {
+            name: 1.0 * site(name, prior, site_shape(num_classes, num_columns))
+            for name, prior in priors.items()
+        }
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.StudentT(parameters["df"], parameters["loc"], parameters["scale"])
 
-    def _is_joint(self, num_columns: int) -> bool:
+    def is_joint(self, num_columns: int) -> bool:
         return False
 
-    def _support(self, num_columns: int) -> None:
+    def cell_support(self, num_columns: int) -> None:
         return None
 
-    def _statistics(self, rows: Labelled) -> Medians:
-        weight = np.ones(len(rows.y)) if rows.weight is None else rows.weight
+    def class_statistics(self, batch: Batch) -> Statistics:
+        """Where the cells lie, by measures that outliers do not move. A constant column's spread is 0."""
+        weight, columns = batch.weights, batch.x.T
 
         def median(x: np.ndarray, among: Any = True, otherwise: float = 0.0) -> float:
             used = among & ~np.isnan(x)
             return float(weighted_quantiles(x[used], weight[used], 0.5)) if used.any() else otherwise
 
-        def of_column(x: np.ndarray) -> Medians:
-            pooled = median(x)
-            deviation = np.abs(x - pooled)
-            spread = 1.4826 * (median(deviation) or median(deviation, deviation > 0))
-            by_class = [[median(x, rows.y == c, pooled)] for c in range(rows.num_classes)]
-            return Medians(np.array(by_class), np.array([[pooled]]), np.array([[spread]]))
+        pooled = np.array([median(x) for x in columns])
+        spread = [1.4826 * (median(d) or median(d, d > 0)) for d in np.abs(columns - pooled[:, None])]
+        members = (batch.y == c for c in range(batch.num_classes))
+        by_class = [[median(x, own, m) for x, m in zip(columns, pooled, strict=True)] for own in members]
+        return {
+            "median": np.array(by_class),
+            "pooled_median": pooled[None],
+            "pooled_spread": np.array([spread]),
+        }
 
-        return Medians.side_by_side([of_column(x) for x in rows.x.T])
+    def informative_columns(self, statistics: Statistics, point: bool) -> Any:
+        return (self.loc is not None and self.scale is not None) or statistics["pooled_spread"][0] > 0
 
-    def _informative(self, statistics: Medians) -> Any:
-        return (self.loc is not None and self.scale is not None) or statistics.pooled_spread > 0
+    def fitted_to(self, statistics: Statistics) -> Self:
+        spread = statistics["pooled_spread"][0]
+        return self.with_options(
+            _median=statistics["pooled_median"][0], _spread=np.where(spread > 0, spread, 1.0)
+        )
 
-    def _prior(self, statistics: Medians, alpha: float = 1.0) -> Self:
-        spread = np.where(statistics.pooled_spread > 0, statistics.pooled_spread, 1.0)
-        return self._with(_median=statistics.pooled_median, _spread=spread)
-
-    def _start(self, statistics: Medians) -> Parameters:
-        start = {"loc": statistics.median, "scale": vars(self)["_spread"] + 0 * statistics.median}
+    def initial_values(self, statistics: Statistics) -> Parameters:
+        start = {"loc": statistics["median"], "scale": self._spread + 0 * statistics["median"]}
         return {name: value for name, value in start.items() if getattr(self, name) is None}

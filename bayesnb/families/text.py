@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from bayesnb.families.categorical import as_labels
-from bayesnb.families.dirichlet import as_concentration
 from bayesnb.families.tokens import TokenFamily
 from bayesnb.messages import listing, quote
 from bayesnb.options import check_number, check_whole
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Text(TokenFamily):
+class Text(TokenFamily, name="Text"):
     """`Multinomial` over the lower-cased words of a string column, as scikit-learn tokenises them.
 
     `analyzer` is "word", or "char" or "char_wb" for languages without spaces; `ngram_range` is the
@@ -32,6 +33,9 @@ class Text(TokenFamily):
     binary: bool = False
     vocabulary: Any = None
 
+    reads = "text"
+    option_from_data = "vocabulary"
+
     def __post_init__(self) -> None:
         if not isinstance(self.ngram_range, tuple | list) or len(self.ngram_range) != 2:
             raise TypeError(f"ngram_range must be a pair such as (1, 2), not {quote(self.ngram_range)}.")
@@ -46,15 +50,24 @@ class Text(TokenFamily):
             check_whole("num_features", self.num_features)
             if self.min_count > 1 or self.vocabulary is not None:
                 raise ValueError("Hashing keeps no words: give num_features, or min_count or vocabulary.")
+        super().__post_init__()
         vars(self).update(
-            concentration=as_concentration(self.concentration),
-            ngram_range=tuple(self.ngram_range),
-            vocabulary=as_labels("vocabulary", self.vocabulary),
+            ngram_range=tuple(self.ngram_range), vocabulary=as_labels("vocabulary", self.vocabulary)
         )
         if odd := [word for word in self.vocabulary or () if word != str(word).lower()]:
             raise ValueError(f"No text can hold {listing(odd)} of the vocabulary. Give lower-case strings.")
 
     @property
-    def _width(self) -> int:
-        """How many columns the counts have; a column with no words still needs a valid Dirichlet."""
-        return self.num_features or max(len(self.vocabulary), 1)
+    def is_undeclared(self) -> bool:
+        return self.vocabulary is None and self.num_features is None
+
+    def spans_columns(self, num_columns: int, named_together: bool) -> bool:
+        return False
+
+    def num_cells(self, num_columns: int) -> int:
+        return self.num_features or max(len(self.vocabulary), 1)  # with no words, it still needs a Dirichlet
+
+    def as_values(self, cells: np.ndarray, rng: np.random.Generator) -> list[str]:
+        if self.num_features:
+            raise ValueError("is hashed, so it has no words to sample. Drop num_features.")
+        return [" ".join(np.repeat(self.vocabulary or [""], row)) for row in cells.astype(int)]

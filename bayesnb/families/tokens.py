@@ -1,13 +1,10 @@
 """What `Multinomial` and `Text` share: a row is a sequence of tokens, and its cells count them."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 import numpyro.distributions as dist
 import scipy.sparse
 from numpyro.distributions import constraints
@@ -15,12 +12,17 @@ from scipy import special
 
 from bayesnb.densities.sparse import DirichletTokens, Tokens
 from bayesnb.families import dirichlet
-from bayesnb.families.base import Parameters, Support
-from bayesnb.families.conjugate import Conjugate, Scorer, joins
-from bayesnb.families.statistics import Labelled, TokenCounts
-from bayesnb.methods import Point
+from bayesnb.families.base import Support
+from bayesnb.families.conjugate import Scorer
+from bayesnb.families.dirichlet import Dirichlet, DirichletFamily
+from bayesnb.families.likelihood import Parameters
+from bayesnb.families.statistics import Statistics
+from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import entry_rows, sum_entries
-from bayesnb.numerics.functions import Array, divide, log, log_gamma_draws, log_rising, namespace, weigh
+from bayesnb.numerics.functions import Array, divide, in_jax, joins, log, log_rising, namespace, weigh
+from bayesnb.numerics.random import Random, log_gamma_draws
+
+CONCENTRATIONS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)  # among which the calibrated method chooses
 
 
 class TokenSequence(dist.Distribution):
@@ -43,89 +45,59 @@ class TokenSequence(dist.Distribution):
         return weigh(jnp.asarray(value), log(self.probs)).sum(-1)
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
-class TokenFamily(Conjugate):
-    """Once fitted, `concentration` is an array of (classes or 1, columns)."""
-
-    concentration: Any = None
-    _length: Any = field(default=1, init=False, compare=False)  # the mean number of tokens in a row
-
-    _hyperparameters = ("concentration",)
-
-    def sample_parameters(self, num_classes: int, num_columns: int) -> Parameters:
-        return {
-            "probs": numpyro.sample(
-                "probs", dist.Dirichlet(self.concentration).expand([num_classes]).to_event()
-            )
-        }
+class TokenFamily(DirichletFamily):
+    reads = "counts"
+    joint = True
+    axes: ClassVar = {"counts": ("columns",)}
+    _length = 1  # the mean number of tokens in a row, once it is fitted
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
-        return TokenSequence(parameters["probs"], max(round(float(self._length)), 1))
+        return TokenSequence(parameters["probs"], self._length)
 
-    def _is_joint(self, num_columns: int) -> bool:
-        return True
+    def _size(self, width: int) -> int:
+        return width
 
-    def _support(self, num_columns: int) -> Support:
+    def cell_support(self, num_columns: int) -> Support:
         return Support(lambda x: x >= 0, "counts of at least 0")
 
-    def _cells(self, x: Array) -> Array:
+    def as_observed(self, x: Array) -> Array:
         return namespace(x).where(x > 0, x, 0)  # a missing count is tokens that were not seen
 
-    def _statistics(self, rows: Labelled) -> TokenCounts:
-        if scipy.sparse.issparse(rows.x):
-            return TokenCounts(rows.by_entry(rows.x.data), rows.class_weights())
-        return TokenCounts(rows.by_class(self._cells(rows.x)), rows.by_class(jnp.ones_like(rows.x[:, :1])))
+    def class_statistics(self, batch: Batch) -> Statistics:
+        sparse = scipy.sparse.issparse(batch.x)
+        counts = batch.by_entry(batch.x.data) if sparse else batch.by_class(self.as_observed(batch.x))
+        return {"counts": counts, "rows": batch.class_counts[:, None]}
 
-    def _prior(self, statistics: TokenCounts, alpha: float = 1.0) -> Self:
-        given = np.asarray(alpha if self.concentration is None else self.concentration, float)
-        length = divide(statistics.counts.sum(), statistics.rows.sum())
-        return self._with(
-            concentration=np.broadcast_to(given, (1, statistics.counts.shape[1])), _length=length
-        )
+    def fitted_to(self, statistics: Statistics) -> Self:
+        length = divide(statistics["counts"].sum(), statistics["rows"].sum())
+        return self.with_options(_length=max(round(float(length)), 1))
 
-    def _update(self, statistics: TokenCounts) -> Self:
-        counts = statistics.counts
-        return self._with(concentration=counts + self.concentration.astype(counts.dtype))
-
-    def _start(self, statistics: TokenCounts) -> Parameters:
-        return {"probs": dirichlet.mean(self._update(statistics).concentration)}
-
-    def _point(self, statistics: TokenCounts, method: Point) -> Parameters:
-        return self._prior(statistics, method.alpha)._start(statistics)
-
-    def _density(self, parameters: Parameters) -> Tokens:
+    def point_density(self, parameters: Parameters, width: int) -> Tokens:
         return Tokens(log_probs=log(parameters["probs"]).T.copy(), weight=np.ones((1, 1)))
 
-    def _log_likelihood_of(self, parameters: Parameters, statistics: TokenCounts) -> Array:
-        return weigh(statistics.counts, log(parameters["probs"])).sum()
-
-    def _log_evidence(self, statistics: TokenCounts) -> Array:
-        return dirichlet.log_evidence(self.concentration, statistics.counts)[:, None]
-
-    def _predictive(self) -> DirichletTokens:
+    def predictive(self, posterior: Dirichlet, width: int) -> DirichletTokens:
         return DirichletTokens(
-            log_concentration=log(self.concentration).T.copy(),
-            total_concentration=self.concentration.sum(1),
+            log_concentration=log(posterior.concentration).T.copy(),
+            total_concentration=posterior.concentration.sum(1),
             weight=np.ones((1, 1)),
         )
 
-    def _leave_out(self, x: Array, y: Array, taken: Array) -> Array:
+    def leave_out(self, posterior: Dirichlet, x: Array, y: Array, taken: Array) -> Array:
         rows, lengths = entry_rows(x), x.sum(1)[:, None]
-        whole = self.concentration[y[rows], x.indices]
+        whole = posterior.concentration[y[rows], x.indices]
         left = np.maximum(whole - taken[rows, 0] * x.data, whole * 1e-16)
-        total = self.concentration.sum(1)[y, None] - taken * lengths
+        total = posterior.concentration.sum(1)[y, None] - taken * lengths
         return sum_entries(x, log_rising(left, x.data)[:, None]) - log_rising(total, lengths)
 
-    def _draw(self, rng: np.random.Generator, draws: int, shape: tuple[int, int]) -> Parameters:
-        return {"probs": dirichlet.draw(rng, self.concentration, (draws, *shape))}
+    def conditioned(self, posterior: Dirichlet, rng: Random, draws: int, weight: Array) -> Scorer:
+        if in_jax(posterior.concentration):
+            return super().conditioned(posterior, rng, draws, weight)
+        totals = posterior.concentration.sum(1, keepdims=True)
 
-    def _conditioned(self, rng: np.random.Generator, draws: int, weight: np.ndarray) -> Scorer:
-        totals = self.concentration.sum(1, keepdims=True)
-
-        def score(x: Array, chosen: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        def score(x: Array, chosen: np.ndarray, rng: Random) -> np.ndarray:
             # Only the words in these rows are drawn; all others together are one more Gamma draw.
             words, positions = np.unique(x.indices, return_inverse=True)
-            used = self.concentration[:, words]
+            used = posterior.concentration[:, words]
             shapes = np.hstack([used, np.maximum(totals - used.sum(1, keepdims=True), 1e-300)])
             gammas = log_gamma_draws(rng, shapes[..., None], (*shapes.shape, draws))
             total, lengths = special.logsumexp(gammas, axis=1), x.sum(1)[:, None]
@@ -141,8 +113,23 @@ class TokenFamily(Conjugate):
 
         return score
 
-    def _marginals(self) -> dict[str, tuple[Array, Callable[[float], Array]]]:
-        return {"probs": dirichlet.marginals(self.concentration)}
+    def telling_columns(self, statistics: Statistics, top: int) -> np.ndarray:
+        """By the lower end of their log odds against the other classes."""
+        counts = statistics["counts"] + 1
+        others = counts.sum(0) - counts + (len(counts) == 1)
+        odds = (
+            log(dirichlet.mean(counts)) - log(dirichlet.mean(others)) - 2 * np.sqrt(1 / counts + 1 / others)
+        )
+        return np.argsort(-odds, axis=1, kind="stable")[:, :top]
 
-    def _strength(self, parameter: str) -> Array:
-        return self.concentration.sum(1, keepdims=True)
+    def learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:
+        """The evidence is a poor guide: it mostly rewards predicting the words that all classes share."""
+        return [[{"concentration": own}] for own in CONCENTRATIONS] if self.concentration is None else [[{}]]
+
+    def as_if_new(self, statistics: Statistics, x: Array, taken: np.ndarray, undeclared: bool) -> Array:
+        # Counts with no empty column, as from a vectoriser fitted to these rows, hold no new word either.
+        totals = statistics["counts"].sum(0)
+        if not (undeclared or totals.all()):
+            return x
+        elsewhere = totals[x.indices] - taken[entry_rows(x), 0] * x.data
+        return scipy.sparse.csr_array((x.data * (elsewhere > 1e-9), x.indices, x.indptr), x.shape)

@@ -9,26 +9,50 @@ from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from typing import Any, TypeVar
 
-import jax
 import numpy as np
 from jaxtyping import Float
 from scipy import special
 from threadpoolctl import threadpool_limits
 
-from bayesnb.blocks import Group
-from bayesnb.densities.sparse import damper
-from bayesnb.families import dirichlet
-from bayesnb.families.conjugate import Scorer
-from bayesnb.families.tokens import TokenFamily
+from bayesnb.families.class_prior import ClassPrior
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.rows import Source
 from bayesnb.inference.scoring import FEW_DRAWS, warn_of_few_draws
+from bayesnb.inference.source import Source, cells_in_a_row, chunks_of
 from bayesnb.numerics.cells import padded_width, plain
-from bayesnb.numerics.chunks import map_chunks, row_chunks
-from bayesnb.numerics.functions import Array, log, weigh
+from bayesnb.numerics.chunks import map_chunks
+from bayesnb.numerics.functions import Array, below_best, log, weigh
+from bayesnb.numerics.random import Random
 
 Result = TypeVar("Result")
-Scores = Float[np.ndarray, "classes rows draws"]
+Scores = Float[Array, "classes rows draws"]
+
+
+def exact_scorer(
+    fit: Fit, rng: Random, draws: int
+) -> Callable[[list[Array], Array, Random], tuple[Array, Scores]]:
+    """From each term's cells and the predictive, to the class that each row joins and its exact scores."""
+    strata = (rng.permutation(draws) + rng.random(draws)) / draws
+    scorers = {
+        term: term.family.conditioned(
+            term.posterior, rng, draws, term.weight * (term.family.joint or term.informative)
+        )
+        for term in fit.terms
+        if not fit.is_drawn(term)
+    }
+    # Sampled class probabilities are among the stored draws.
+    classes = fit.posterior_on_classes if fit.class_draws is None else ClassPrior.equal(fit.num_classes)
+    of_classes = classes.conditioned(rng, draws)
+
+    def score(cells: list[Array], proba: Array, rng: Random) -> tuple[Array, Scores]:
+        chosen = (proba.cumsum(1)[:, :-1, None] <= strata).sum(1)
+        scores = of_classes(chosen)
+        scores += fit.offsets[:, None, None]
+        for term, x in zip(fit.terms, cells, strict=True):
+            if term in scorers:
+                scores += term.damped(scorers[term](x, chosen, rng), x)
+        return chosen, scores
+
+    return score
 
 
 def map_conditioned(
@@ -43,62 +67,24 @@ def map_conditioned(
 
     The scores are log probabilities less those of each draw's best class, and `reduce` may overwrite them.
     """
-    rng = np.random.default_rng(seed)
-    strata = (rng.permutation(draws) + rng.random(draws)) / draws
-    readers = [source.reader(group) for group in fit.groups]
-    scorers = [None if fit.is_drawn(group) else _exact(group, rng, draws) for group in fit.groups]
-    class_term = _class_term(fit, rng, draws)
-    chunks = _chunks(fit, source, draws)
+    readers = [source.reader(term) for term in fit.terms]
+    exact, chunks = exact_scorer(fit, np.random.default_rng(seed), draws), _chunks(fit, source, draws)
     size = padded_width(chunks[0].stop) if chunks[0].stop > 8 else chunks[0].stop  # each size compiles
 
     def run(rows: slice) -> tuple[Result, int]:
         rng, cells = np.random.default_rng([seed, rows.start]), [read(rows) for read in readers]
-        chosen = (proba[rows].cumsum(1)[:, :-1, None] <= strata).sum(1)
-        score, effective = class_term(chosen), np.full(len(chosen), np.inf)
-        for scorer, x in zip(scorers, cells, strict=True):
-            if scorer is not None:
-                score += scorer(x, chosen, rng)
+        (chosen, score), effective = exact(cells, proba[rows], rng), np.full(len(proba[rows]), np.inf)
         for weight, table in _stored(fit, cells, size):
             picked, counting = _resample(table, chosen, rng)
             score += weigh(weight, picked)
             effective = np.minimum(effective, counting[np.arange(len(chosen)), proba[rows].argmax(1)])
-        return reduce(rows, _below_best(score, proba[rows])), int((effective < FEW_DRAWS).sum())
+        score, _ = below_best(score, log(proba[rows].T)[..., None])
+        return reduce(rows, score), int((effective < FEW_DRAWS).sum())
 
     with threadpool_limits(1, "blas") if len(chunks) > 1 else nullcontext():  # the chunks fill the cores
         results = list(map_chunks(run, chunks))
     warn_of_few_draws(sum(starved for _, starved in results))
     return [result for result, _ in results]
-
-
-def _exact(group: Group, rng: np.random.Generator, draws: int) -> Scorer:
-    if isinstance(group.family, TokenFamily):
-        tokens, damping = group.posterior._conditioned(rng, draws, group.weights), group.first.damping
-        return lambda x, chosen, rng: tokens(x, chosen, rng) * damper(x, damping)
-    scorer = group.posterior._conditioned(rng, draws, group.weights * group.informative)
-    return lambda x, chosen, rng: scorer(plain(x), chosen, rng)
-
-
-def _class_term(fit: Fit, rng: np.random.Generator, draws: int) -> Callable[[np.ndarray], np.ndarray]:
-    classes, offsets = fit.posterior_on_classes, np.reshape(fit.offsets, (-1, 1))
-    if fit.class_draws is not None:  # `_stored` has them
-        without = with_row = np.zeros((fit.num_classes, draws))
-    elif classes.fixed:
-        without = with_row = np.tile(log(classes.values)[:, None] + offsets, draws)
-    else:
-        gammas, extra = dirichlet.gamma_draws(rng, classes.values, draws)
-        without, with_row = gammas + offsets, np.logaddexp(gammas, extra) + offsets
-
-    def term(chosen: np.ndarray) -> np.ndarray:
-        score = np.repeat(without[:, None], len(chosen), 1)
-        np.put_along_axis(score, chosen[None], with_row[chosen, np.arange(draws)][None], 0)
-        return score
-
-    return term
-
-
-@jax.jit
-def _each_draw(density: Any, x: Array) -> Float[Array, "blocks rows classes draws"]:
-    return jax.lax.map(lambda draw: density.at(draw, x), density.parameters).transpose(2, 1, 3, 0)
 
 
 def _stored(
@@ -108,10 +94,11 @@ def _stored(
     count, tables = cells[0].shape[0], list[tuple[float, np.ndarray]]()
     if fit.class_draws is not None:
         tables.append((1.0, np.broadcast_to(log(fit.class_draws).T, (count, *fit.class_draws.shape[::-1]))))
-    for group, density, x in zip(fit.groups, fit.densities, cells, strict=True):
-        if fit.is_drawn(group):
+    densities: Any = fit.densities
+    for term, density, x in zip(fit.terms, densities, cells, strict=True):
+        if fit.is_drawn(term):
             padded = np.pad(plain(x).astype(float), ((0, size - count), (0, 0)))
-            tables += zip(group.weights, np.asarray(_each_draw(density, padded))[:, :count], strict=True)
+            tables += zip(term.weight, density.by_draw(padded).transpose(2, 1, 3, 0)[:, :count], strict=True)
     if fit.user_program is not None:  # its blocks may depend on each other
         tables = [(1.0, np.asarray(sum(table for _, table in tables)))]
     return iter(tables)
@@ -133,25 +120,10 @@ def _resample(
     return np.take_along_axis(table, picks[:, None], 2).swapaxes(0, 1), effective
 
 
-def _below_best(score: np.ndarray, otherwise: np.ndarray) -> Scores:
-    best = score.max(0)
-    if (impossible := ~np.isfinite(best)).any():
-        score = np.where(impossible, log(otherwise.T)[..., None], score)
-        best = score.max(0)
-    score -= best
-    return score
-
-
 def _chunks(fit: Fit, source: Source, draws: int) -> list[slice]:
     """Chunks whose temporaries hold about 2^19 numbers, or 16 times that for tokens and stored draws."""
-    per_row = float(fit.num_classes * draws)
-    for group, density in zip(fit.groups, fit.densities, strict=True):
-        if fit.is_drawn(group):
-            per_row += fit.num_classes * group.width * density.num_draws / 16  # type: ignore[attr-defined]
-        elif isinstance(group.family, TokenFamily):
-            per_row += (
-                fit.num_classes * draws * source.row_lengths(group).sum() / max(source.num_rows, 1) / 16
-            )
-        else:
-            per_row += fit.num_classes * group.width
-    return row_chunks(source.num_rows, per_row, 2**19)
+    pairs: list[tuple[Any, Any]] = list(zip(fit.terms, fit.densities, strict=True))
+    stored = sum(term.width * density.num_draws for term, density in pairs if fit.is_drawn(term))
+    tokens = cells_in_a_row(source, (term for term in fit.terms if term.reads_counts))
+    per_class = draws + (stored + tokens * draws) / 16 + sum(t.width for t in fit.terms if not t.reads_counts)
+    return chunks_of(source, [], per_row=fit.num_classes * per_class, room=2**19)

@@ -3,24 +3,30 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 from jaxtyping import Float
-from numpyro import handlers
 
-from bayesnb.blocks import Group
 from bayesnb.densities.base import Density
-from bayesnb.densities.draws import Draws
-from bayesnb.densities.sparse import Damped, MostlyZeros, Sparse
-from bayesnb.families import Text, dirichlet
-from bayesnb.families.base import Parameters
+from bayesnb.densities.sparse import Damped, MostlyZeros
+from bayesnb.families import dirichlet
 from bayesnb.families.class_prior import ClassPrior
+from bayesnb.families.likelihood import Parameters
+from bayesnb.inference.sites import over_draws, parameters_at
+from bayesnb.messages import quote
 from bayesnb.methods import NUTS, SVI, Method, Point, Posterior
-from bayesnb.numerics.cells import TwoFloats
-from bayesnb.numerics.functions import Array, log, namespace
+from bayesnb.numerics.functions import Array, in_jax, log
+from bayesnb.numerics.pytrees import label, pytree, register_fields, static
 from bayesnb.predictor import Layout, Predictor
+from bayesnb.terms import Term
+
+if TYPE_CHECKING:
+    from bayesnb.data.schema import Schema
+
+register_fields(Point)  # its numbers can be traced
+jax.tree_util.register_static(Posterior)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,28 +49,29 @@ class Samples:
         return {name: a.reshape(a.shape[0] * a.shape[1], *a.shape[2:]) for name, a in self.sites.items()}
 
 
-@dataclass(frozen=True, eq=False)
+@pytree
 class Calibration:
-    """What the calibrated method learns, besides the blocks and their weights."""
+    """What the calibrated method learns, besides the terms and their weights."""
 
-    offsets: Float[np.ndarray, " classes"]  # added to the log class probabilities
+    offsets: Float[Array, " classes"]  # added to the log class probabilities
     # For conformal sets: a bounded sample of leave-one-out log p(y given x), with the rows' weights.
-    scores: Float[np.ndarray, " rows"]
-    score_weights: Float[np.ndarray, " rows"]
+    scores: Float[np.ndarray, " rows"] = label(default=None)
+    score_weights: Float[np.ndarray, " rows"] = label(default=None)
 
 
-@dataclass(frozen=True, eq=False)
+@pytree
 class Fit:
-    """Everything else is derived from these fields, when it is first asked for."""
+    """What both `Model` and `State` hold. Everything else is derived from it, when it is first asked for."""
 
     method: Method
-    class_prior: ClassPrior | None  # None for the method's default
+    class_prior: ClassPrior | None = None  # None for the method's default
     class_counts: Float[Array, " classes"]
-    groups: tuple[Group, ...]
-    num_columns: int
-    samples: Samples | None = None
+    terms: tuple[Term, ...]
+    num_columns: int = static()
     calibration: Calibration | None = None
-    user_program: Callable[..., Any] | None = None
+    schema: "Schema" = label(default=None)
+    samples: Samples | None = label(default=None)
+    user_program: Callable[..., Any] | None = label(default=None)
 
     def __getstate__(self) -> dict[str, Any]:
         return {own.name: getattr(self, own.name) for own in fields(self)}
@@ -82,16 +89,39 @@ class Fit:
         """Whether even the class probabilities and the conjugate blocks are draws."""
         return isinstance(self.method, NUTS | SVI)
 
-    def is_drawn(self, group: Group) -> bool:
-        return self.is_sampled or not group.conjugate
+    def is_drawn(self, term: Term) -> bool:
+        return self.is_sampled or not term.conjugate
 
     @property
-    def generative_groups(self) -> list[Group]:
-        return [group for group in self.groups if group.first.generative]
+    def generative_terms(self) -> list[Term]:
+        return [term for term in self.terms if term.generative]
+
+    def require_posterior(self, member: str) -> None:
+        if self.is_point:
+            raise ValueError(
+                f'{member} needs a posterior, and this is a point fit. Fit with method="posterior".'
+            )
+
+    def checked(self) -> "Fit":
+        """Refuse, or warn of, what shows only once all the rows have been counted."""
+        for term in self.terms:
+            names = self.schema.names[list(term.columns)]
+            for block in term.blocks:
+                block.family.check_options(block.name, block.width, self.method)
+            for array in term.statistics.values():
+                for place in np.argwhere(~np.isfinite(np.atleast_2d(array.T).T))[:1]:
+                    name = quote(names[min(place[1], len(names) - 1)])
+                    raise ValueError(
+                        f"Column {name} has values so large that their sums overflow. Rescale it."
+                    )
+            term.family.check_fit(term.statistics, self.method, names, self.schema.classes)
+        return self
+
+    # The classes
 
     @cached_property
     def prior_on_classes(self) -> ClassPrior:
-        return self.class_prior or ClassPrior(np.ones(self.num_classes))
+        return self.class_prior or ClassPrior(values=0 * self.class_counts + 1)
 
     @cached_property
     def posterior_on_classes(self) -> ClassPrior:
@@ -114,29 +144,32 @@ class Fit:
         return self.posterior_on_classes.mean if self.class_draws is None else self.class_draws.mean(0)
 
     @cached_property
-    def offsets(self) -> Array:
-        return 0.0 if self.calibration is None else self.calibration.offsets
+    def offsets(self) -> Float[Array, " classes"]:
+        return 0 * self.class_counts if self.calibration is None else self.calibration.offsets
 
-    def drawn_parameters(self, group: Group) -> Parameters:
-        return parameters_at(group, {} if self.samples is None else self.samples.flat, self.num_classes)
+    # The densities
+
+    def drawn_parameters(self, term: Term) -> Parameters:
+        return parameters_at(term, {} if self.samples is None else self.samples.flat, self.num_classes)
 
     @cached_property
     def densities(self) -> tuple[Density, ...]:
-        """Each group's density, masked but not weighted."""
-        return tuple(self._density(group) for group in self.groups)
+        """Each term's density, masked but not weighted."""
+        return tuple(self._density(term) for term in self.terms)
 
-    def _density(self, group: Group) -> Density:
-        if self.is_drawn(group):
-            return over_draws(group, self.drawn_parameters(group))
-        if isinstance(self.method, Point):
-            density = group.prior._density(group.family._point(group.statistics, self.method))
-            informative = group.family._point_informative(group.statistics)
+    def _density(self, term: Term) -> Density:
+        if self.is_drawn(term):
+            return over_draws(term, self.drawn_parameters(term))
+        if self.is_point:
+            density = term.family.point_density(
+                term.family.point_estimate(term.statistics, self.method), term.width
+            )
         else:
-            density, informative = group.posterior._predictive(), group.informative
-        if isinstance(density, Sparse):
+            density = term.family.predictive(term.posterior, term.width)
+        if term.family.joint:
             return density
-        density = density.scaled(namespace(informative).broadcast_to(informative, (1, group.width))[0])
-        return MostlyZeros.of(density) if group.first.sparse else density
+        density = density.scaled(term.informative_for(self.is_point))
+        return MostlyZeros.of(density) if term.sparse and not in_jax(self.class_counts) else density
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -144,16 +177,16 @@ class Fit:
         if self.user_program is not None:
             log_prior = log(self.class_draws)
         if self.calibration is not None:
-            pairs = list(zip(densities, self.groups, strict=True))
-            uncalibrated = log_prior, tuple(d.weight * group.first.generative for d, group in pairs)
-            log_prior, densities = log_prior + self.offsets, tuple(_weighted(d, g) for d, g in pairs)
+            pairs = list(zip(densities, self.terms, strict=True))
+            uncalibrated = log_prior, tuple(density.weight * term.generative for density, term in pairs)
+            log_prior, densities = log_prior + self.offsets, tuple(_weighted(*pair) for pair in pairs)
         return Predictor(
             _log_prior=log_prior, _densities=densities, _uncalibrated=uncalibrated, _layout=self.layout
         )
 
     @property
     def layout(self) -> Layout:
-        columns = tuple(None if isinstance(g.family, Text) else g.columns for g in self.groups)
+        columns = tuple(None if term.family.reads == "text" else term.columns for term in self.terms)
         return Layout(columns=columns, num_columns=self.num_columns)
 
     @cached_property
@@ -162,77 +195,45 @@ class Fit:
         with jax.enable_x64(True):
             return jax.device_put(self.predictor)
 
-    def log_evidence(self) -> float:
-        total = self.prior_on_classes.log_evidence(self.class_counts)
-        return total + float(sum(g.prior._log_evidence(g.evidence).sum() for g in self.generative_groups))
+    def log_evidence(self) -> Array:
+        return sum(
+            (t.log_evidence() for t in self.generative_terms),
+            self.prior_on_classes.log_evidence(self.class_counts),
+        )
+
+    # Other fits
+
+    def has_shape_of(self, other: "Fit") -> bool:
+        """Whether the statistics of both line up."""
+        shapes = (
+            [(type(t.family), tuple(t.columns), jax.tree.map(np.shape, t.statistics)) for t in fit.terms]
+            for fit in (self, other)
+        )
+        return next(shapes) == next(shapes)
 
     def exact(self) -> "Fit":
         """The closed form of the posterior, which NUTS or SVI may only have approximated."""
         return replace(self, method=Posterior(), samples=None) if self.is_sampled else self
 
-    def without_rows(self) -> "Fit":
-        """The same recipe with empty statistics."""
-        groups = tuple(
-            replace(group, statistics=group.statistics.map(np.zeros_like)) for group in self.groups
-        )
-        return replace(self, class_counts=np.zeros_like(self.class_counts), groups=groups)
+    def reweighted(self, factor: Array) -> "Fit":
+        """The fit had every row's weight been multiplied."""
+        terms = tuple(replace(t, statistics=t.family.reweight(t.statistics, factor)) for t in self.terms)
+        return replace(self, class_counts=self.class_counts * factor, terms=terms)
+
+    def with_stronger_priors(self, factor: float) -> "Fit":
+        """Each conjugate prior counts for `factor` times as many rows, as does a point fit's smoothing."""
+        method, on_classes = self.method, self.class_prior if self.is_point else self.prior_on_classes
+        alpha = method.alpha if isinstance(method, Point) else 1.0
+        if isinstance(method, Point):
+            method = replace(method, alpha=alpha * factor, class_alpha=method.class_alpha * factor)
+        if on_classes is not None and not on_classes.fixed:
+            on_classes = replace(on_classes, values=on_classes.values * factor)
+        terms = tuple(term.stronger(factor, alpha) for term in self.terms)
+        return replace(self, method=method, class_prior=on_classes, terms=terms)
 
 
-def _weighted(density: Density, group: Group) -> Density:
+def _weighted(density: Any, term: Term) -> Density:
     """The density as a calibrated score counts it."""
-    if group.first.damping and isinstance(density, Sparse):
-        density = Damped(tokens=density, damping=group.first.damping, weight=density.weight)
-    return density.scaled(group.weights)
-
-
-def site_shapes(group: Group, num_classes: int) -> dict[str, tuple[int, ...]]:
-    """The group's sample sites, found without running them."""
-
-    def sites() -> dict[str, Array]:
-        trace = handlers.trace(handlers.seed(group.prior._parameters, 0)).get_trace(num_classes, group.width)
-        return {name: site["value"] for name, site in trace.items() if site["type"] == "sample"}
-
-    return {name: value.shape for name, value in jax.eval_shape(sites).items()}
-
-
-def parameters_at(group: Group, draws: dict[str, np.ndarray], num_classes: int) -> Parameters:
-    """A group's parameters, (draws, classes, columns, ...), from draws of the public sites.
-
-    A family with no sites has a single draw.
-    """
-    sites = {}
-    for name, shape in site_shapes(group, num_classes).items():
-        by_block = [draws[f"{block.name}.{name}"] for block in group.blocks]
-        sites[name] = (
-            np.stack([a.reshape(len(a), num_classes, -1) for a in by_block], 2)
-            if not group.first.wide
-            else by_block[0]
-        )
-        sites[name] = sites[name].reshape(len(by_block[0]), *shape)
-    if group.conjugate:
-        return sites
-
-    def at(values: dict[str, Array], _: Array) -> Parameters:
-        return handlers.substitute(group.prior._parameters, values)(num_classes, group.width)
-
-    num_draws = max(map(len, sites.values()), default=1)
-    with jax.enable_x64(True):
-        parameters = jax.jit(jax.vmap(at))(sites, np.zeros(num_draws))
-    return {name: np.asarray(value, float) for name, value in parameters.items()}
-
-
-def over_draws(group: Group, parameters: Parameters) -> Draws:
-    """The group's likelihood, averaged over these draws."""
-    centre = None
-    if group.family._located and not group.first.sparse:
-        loc = parameters["loc"]
-        middle = np.median(np.moveaxis(loc[0], 1, 0).reshape(group.width, -1), axis=1)
-        parameters = parameters | {"loc": loc - middle.reshape(-1, *[1] * (loc.ndim - 3))}
-        centre = TwoFloats.of(middle)
-    return Draws(
-        parameters=parameters,
-        informative=np.asarray(group.informative, float),
-        centre=centre,
-        log_likelihood=group.prior._log_likelihood,
-        weight=np.ones((len(group.blocks), 1)),
-    )
+    if term.damping:
+        density = Damped(tokens=density, damping=term.damping, weight=density.weight)
+    return density.scaled(term.weight)

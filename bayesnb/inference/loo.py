@@ -1,58 +1,57 @@
-"""Exact leave-one-out scores, from the statistics less each row."""
+"""Exact leave-one-out log p(y given x): from the statistics less each row, and the same prior."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
-from scipy import special
 
-from bayesnb.blocks import Group
-from bayesnb.densities.sparse import damper
-from bayesnb.families.tokens import TokenFamily
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.rows import Rows
-from bayesnb.numerics.cells import plain
-from bayesnb.numerics.chunks import each_chunk, row_chunks
-from bayesnb.numerics.functions import Array
-
-
-def taken_out(rows: Rows) -> Float[np.ndarray, "rows 1"]:
-    """How much of each row is left out: one row's worth, or all of a lighter one."""
-    return np.ones((len(rows.y), 1)) if rows.weight is None else np.minimum(rows.weight, 1)[:, None]
-
-
-def own_class_terms(
-    group: Group, x: Array, y: np.ndarray, taken: np.ndarray
-) -> Float[np.ndarray, "rows blocks"]:
-    """Each block's unweighted log predictive in the row's own class, fitted without the row."""
-    if isinstance(group.family, TokenFamily):
-        return group.posterior._leave_out(x, y, taken) * damper(x, group.first.damping)
-    terms = group.posterior._leave_out(plain(x), y, taken)
-    terms[:, ~group.informative] = 0
-    return terms.sum(1, keepdims=True) if group.first.wide else terms
+from bayesnb.inference.source import chunks_of
+from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.chunks import each_chunk
+from bayesnb.numerics.functions import Array, normalise, weigh
 
 
 def leave_one_out(
-    fit: Fit, rows: Rows, joint: Float[np.ndarray, "rows classes"]
+    fit: Fit, batch: Batch, joint: Float[np.ndarray, "rows classes"]
 ) -> Float[np.ndarray, " rows"]:
-    """log p(y given x) of each row, given the other rows and the same prior.
+    """On the host. `joint` is the ordinary predictive: taking a row out changes its own class alone."""
+    readers, result = [batch.x.reader(term) for term in fit.terms], np.empty(len(batch.y))
 
-    `joint` is the ordinary posterior predictive: taking a row out changes its own class alone.
-    """
-    readers = [rows.source.reader(group) for group in fit.groups]
-    taken, result = taken_out(rows), np.empty(len(rows.y))
+    def run(rows: slice) -> None:
+        chunk = batch.part([read(rows) for read in readers], rows)
+        own = chunk.y, np.arange(len(chunk.y))
+        evidence = np.subtract(
+            joint[rows].T, np.nan_to_num(fit.predictor._log_prior, neginf=0)[:, None], order="C"
+        )
+        evidence[own] = _evidence(fit, chunk.x, chunk.y, chunk.taken)
+        result[rows] = _log_proba(fit, evidence, chunk.shares.T * chunk.taken.T)[own]
 
-    def run(chunk: slice) -> None:
-        y, own = rows.y[chunk], (np.arange(chunk.stop - chunk.start), rows.y[chunk])
-        classes = fit.posterior_on_classes
-        score = classes.leave_out(y, taken[chunk]) + fit.offsets
-        evidence = joint[chunk] - np.nan_to_num(fit.predictor._log_prior, neginf=0)
-        terms = zip(fit.groups, readers, strict=True)
-        evidence[own] = sum(own_class_terms(g, read(chunk), y, taken[chunk]) @ g.weights for g, read in terms)
-        # NumPy is slow to reduce a short last axis, so the classes go first in memory.
-        result[chunk] = special.log_softmax(np.add(score, evidence, order="F"), axis=1)[own]
-
-    tokens = [isinstance(group.family, TokenFamily) for group in fit.groups]
-    widths = [
-        rows.source.row_lengths(g).mean() if t else g.width for g, t in zip(fit.groups, tokens, strict=True)
-    ]
-    each_chunk(run, row_chunks(len(rows.y), sum(widths), 2**18))
+    made_dense = sum(term.width for term in fit.terms if term.sparse and not term.reads_counts)
+    each_chunk(run, chunks_of(batch.x, fit.terms, per_row=fit.num_classes + made_dense))
     return result
+
+
+def traced(fit: Fit, batch: Batch) -> Float[Array, " rows"]:
+    """In JAX, where a row may have a share in every class."""
+    shares = batch.shares.T.astype(batch.weights.dtype)
+
+    def in_class(position: Array, taken: Array) -> Array:
+        return _evidence(fit, batch.x, jnp.full(len(taken), position), taken[:, None])
+
+    taken = shares * batch.taken.T
+    return weigh(shares, _log_proba(fit, jax.vmap(in_class)(jnp.arange(fit.num_classes), taken), taken)).sum(
+        0
+    )
+
+
+def _evidence(fit: Fit, cells: list[Array], y: Array, taken: Array) -> Float[Array, " rows"]:
+    terms = zip(fit.terms, cells, strict=True)
+    return sum(term.leave_out(x, y, taken).dot(term.weight) for term, x in terms)
+
+
+def _log_proba(
+    fit: Fit, evidence: Array, taken: Float[Array, "classes rows"]
+) -> Float[Array, "classes rows"]:
+    log_prior = fit.posterior_on_classes.leave_out(taken) + fit.offsets[:, None]
+    return normalise(log_prior + evidence, log_prior)[0]

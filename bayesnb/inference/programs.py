@@ -7,30 +7,15 @@ import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
+from numpyro import handlers
 
-from bayesnb.blocks import Group
 from bayesnb.inference.fit import Fit
 from bayesnb.methods import Point
 from bayesnb.numerics.cells import plain
 from bayesnb.numerics.functions import Array
-from bayesnb.program import Feature, naive_bayes
-
-
-def features_of(group: Group, family: Any) -> list[Feature]:
-    """The group's blocks apart again, each with its share of `family`."""
-    if group.first.wide:
-        return [Feature(group.first.name, family, group.width, group.informative)]
-    return [
-        Feature(b.name, family._column(j), None, group.informative[j]) for j, b in enumerate(group.blocks)
-    ]
-
-
-def by_site(group: Group, values: dict[str, Array], axis: int) -> dict[str, Array]:
-    """A group's arrays under their public names; `axis` is their column axis."""
-    if group.first.wide:
-        return {f"{group.first.name}.{name}": value for name, value in values.items()}
-    blocks = enumerate(group.blocks)
-    return {f"{b.name}.{name}": value.take(j, axis) for j, b in blocks for name, value in values.items()}
+from bayesnb.numerics.random import Keys
+from bayesnb.program import naive_bayes
+from bayesnb.terms import Term
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -44,15 +29,16 @@ class Program:
     ) -> None:
         fit = self.fit
         alpha = (fit.method.alpha or 1.0) if isinstance(fit.method, Point) else 1.0
-        parts: list[Any] = [None] * len(fit.groups)
+        parts: list[Any] = [None] * len(fit.terms)
         if x is not None:
             parts = [plain(part) for part in fit.layout.split(x).parts]
-        features, cells = [], []
-        for group, part in zip(fit.groups, parts, strict=True):
-            if group.first.generative:
-                features += features_of(group, group.family._prior(group.statistics, alpha))
-                whole = part is None or group.first.wide
-                cells += [part] * len(group.blocks) if whole else list(jnp.unstack(part, axis=1))
+        blocks, cells = list[Term](), list[Any]()
+        for term, part in zip(fit.terms, parts, strict=True):
+            if term.generative:
+                blocks += term.stronger(1, alpha).split()
+                cells += (
+                    [part] * len(term.blocks) if part is None else jnp.split(part, len(term.blocks), axis=1)
+                )
         sizes = {len(given) for given in (parts[0], y, sample_weight) if given is not None}
         if num_rows is not None:
             sizes.add(num_rows)
@@ -61,7 +47,7 @@ class Program:
         weight = jnp.ones(next(iter(sizes), 1)) if sample_weight is None else jnp.asarray(sample_weight)
         if y is not None:  # a row with no label, y = -1, is left out
             weight, y = weight * (jnp.asarray(y) >= 0), jnp.maximum(jnp.asarray(y), 0)
-        naive_bayes(fit.prior_on_classes, features, cells, y, weight)
+        naive_bayes(fit.prior_on_classes, blocks, cells, y, weight)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,16 +60,16 @@ class Guide:
         self, x: Any = None, y: Any = None, *, sample_weight: Any = None, num_rows: int | None = None
     ) -> None:
         fit, values = self.fit, self._one_draw()
-        exact = [group for group in fit.generative_groups if not fit.is_drawn(group)]
+        exact = [term for term in fit.generative_terms if not fit.is_drawn(term)]
         if isinstance(fit.method, Point):
             values["class_probs"] = fit.class_probs
-            for group in exact:
-                values |= by_site(group, group.family._point(group.statistics, fit.method), axis=1)
+            for term in exact:
+                values |= term.by_site(term.family.point_estimate(term.statistics, fit.method), axis=1)
         elif not fit.is_sampled:
             if not fit.prior_on_classes.fixed:
                 fit.posterior_on_classes.sample()
-            for feature in (feature for group in exact for feature in features_of(group, group.posterior)):
-                feature.sample_parameters(fit.num_classes)
+            for block in (block for term in exact for block in term.split()):
+                values |= _sample_posterior(block, fit.num_classes)
         if fit.prior_on_classes.fixed and fit.user_program is None:
             values.pop("class_probs", None)
         for name, value in values.items():
@@ -96,3 +82,15 @@ class Guide:
         count = samples.shape[0] * samples.shape[1]
         pick = jax.random.randint(numpyro.prng_key(), (), 0, count) if count > 1 else 0
         return {name: jnp.asarray(a)[pick] for name, a in samples.flat.items() if name not in samples.derived}
+
+
+def _sample_posterior(block: Term, num_classes: int) -> dict[str, Array]:
+    """The belief's own sites. If it has none, a draw from it is returned, for the guide's `Delta` sites."""
+    belief, shape = block.posterior, block.belief_shape(num_classes)
+    if not block.first.wide:
+        belief, shape = jax.tree.map(lambda array: array[:, 0], belief), shape[:1]
+    with handlers.scope(prefix=block.first.name, divider="."):
+        if belief.sites(shape):
+            return {}
+    drawn = belief.draw(Keys(numpyro.prng_key()), (1, *shape))
+    return {f"{block.first.name}.{name}": value[0] for name, value in drawn.items()}

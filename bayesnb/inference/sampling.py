@@ -12,75 +12,71 @@ import jax
 import numpy as np
 import numpyro
 from jaxtyping import Float, Int
+from numpyro import handlers
 
-from bayesnb.blocks import Group
-from bayesnb.families.base import Parameters
+from bayesnb.families.likelihood import LogLikelihood, Parameters
 from bayesnb.inference import samplers
-from bayesnb.inference.fit import Fit, Samples, site_shapes
-from bayesnb.inference.programs import by_site
-from bayesnb.inference.rows import Rows
+from bayesnb.inference.fit import Fit, Samples
+from bayesnb.inference.sites import site_shapes
 from bayesnb.inference.standardised import NotFinite, Standardised
 from bayesnb.inference.user_program import bind_program, with_prior_draws
 from bayesnb.messages import listing
 from bayesnb.methods import NUTS, SVI, Point, Posterior
+from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.cells import as_floats, plain
 from bayesnb.numerics.functions import Array, log, weigh
-from bayesnb.program import Feature
+from bayesnb.terms import Term
 
 
-def sample(fit: Fit, rows: Rows) -> Fit:
-    """The fit with draws of every group that needs them."""
-    groups = [group for group in fit.groups if fit.is_drawn(group) and site_shapes(group, fit.num_classes)]
-    if not groups and not (fit.is_sampled and not fit.prior_on_classes.fixed and fit.num_classes > 1):
+def sample(fit: Fit, batch: Batch) -> Fit:
+    """The fit with draws of every term that needs them."""
+    terms = [term for term in fit.terms if fit.is_drawn(term) and site_shapes(term, fit.num_classes)]
+    if not terms and not (fit.is_sampled and not fit.prior_on_classes.fixed and fit.num_classes > 1):
         return fit
-    start = {f"{g.first.name}.{name}": value for g in groups for name, value in _start(g).items()}
+    start = {f"{t.first.name}.{name}": value for t in terms for name, value in _start(t).items()}
     try:
-        drawn = _run(grouped_program(fit, groups, rows), start | {"class_probs": fit.class_probs}, fit)
+        drawn = _run(grouped_program(fit, terms, batch), start | {"class_probs": fit.class_probs}, fit)
     except NotFinite as error:
-        raise _no_start(groups, error.sites) from None
+        raise _no_start(terms, error.sites) from None
     sites = {name: draws for name, draws in drawn.sites.items() if name == "class_probs"}
-    for group in groups:
-        own = {
-            name: drawn.sites[f"{group.first.name}.{name}"] for name in site_shapes(group, fit.num_classes)
-        }
-        sites |= by_site(group, own, axis=3)
+    for term in terms:
+        own = {name: drawn.sites[f"{term.first.name}.{name}"] for name in site_shapes(term, fit.num_classes)}
+        sites |= term.by_site(own, axis=3)
     return replace(fit, samples=Samples(sites, drawn.sampler))
 
 
-def _no_start(groups: Sequence[Group], faults: dict[str, np.ndarray]) -> ValueError:
-    """The refusal for a density that is not finite. A group's sites bear only its first column's name."""
+def _no_start(terms: Sequence[Term], faults: dict[str, np.ndarray]) -> ValueError:
+    """The refusal for a density that is not finite. A term's sites bear only its first column's name."""
     name, wrong = next(iter(faults.items()))
-    group = max((g for g in groups if name.startswith(f"{g.first.name}.")), key=lambda g: len(g.first.name))
-    by_block = wrong.shape[-1:] == (len(group.blocks),)
-    blocks = [b for j, b in enumerate(group.blocks) if not by_block or wrong[..., j].any()]
+    term = max((t for t in terms if name.startswith(f"{t.first.name}.")), key=lambda t: len(t.first.name))
+    by_block = wrong.shape[-1:] == (len(term.blocks),)
+    blocks = [b for j, b in enumerate(term.blocks) if not by_block or wrong[..., j].any()]
     return ValueError(
         f"Column {listing(block.name for block in blocks)} has no finite density, or no finite gradient, "
-        f"under {type(group.family).__name__} at the middle of its priors, where inference starts. "
+        f"under {type(term.family).__name__} at the middle of its priors, where inference starts. "
         "Choose priors under which every value is possible, or correct the values."
     )
 
 
-def grouped_program(fit: Fit, groups: Sequence[Group], rows: Rows) -> Callable[[], None]:
-    """The program's density with a site for each group, and conjugate likelihoods from statistics.
+def grouped_program(fit: Fit, terms: Sequence[Term], batch: Batch) -> Callable[[], None]:
+    """The program's density with a site for each term, and conjugate likelihoods from statistics.
 
     So the cost of a step grows with neither the conjugate columns' rows nor, much, their number.
     """
-    tiles = None if all(group.conjugate for group in groups) else Tiles.of(rows)
-    cells = [
-        None if g.conjugate or tiles is None else tiles.cut(rows.source.reader(g)(slice(None)))
-        for g in groups
-    ]
+    reading = [term for term in terms if _reads_rows(term)]
+    tiles: Any = Tiles.of(batch) if reading else None
+    cells = {term: tiles.cut(as_floats(plain(batch.x.reader(term)(slice(None))))) for term in reading}
 
     def program() -> None:
         if fit.is_sampled and not fit.prior_on_classes.fixed:
             numpyro.factor("y", weigh(fit.class_counts, log(fit.prior_on_classes.sample())).sum())
-        for group, x in zip(groups, cells, strict=True):
-            feature = Feature(group.first.name, group.prior, group.width, group.informative)
-            parameters = feature.sample_parameters(fit.num_classes)
-            if x is None or tiles is None:
-                log_likelihood = group.prior._log_likelihood_of(parameters, group.evidence)
-            else:
-                log_likelihood = tiles.log_likelihood(group, parameters, x)
-            numpyro.factor(f"{feature.name}.x", log_likelihood)
+        for term in terms:
+            with handlers.scope(prefix=term.first.name, divider="."):
+                parameters = term.sample_parameters(fit.num_classes)
+                if term in cells:
+                    numpyro.factor("x", tiles.log_likelihood(term, parameters, cells[term]))
+                else:
+                    numpyro.factor("x", term.family.log_likelihood_of(parameters, term.evidence))
 
     return program
 
@@ -94,33 +90,38 @@ class Tiles:
     y: Int[np.ndarray, " tiles"]
 
     @classmethod
-    def of(cls, rows: Rows) -> "Tiles":
-        size = len(rows.y) // (4 * rows.num_classes) + 1
-        members = (np.flatnonzero(rows.y == c) for c in range(rows.num_classes))
+    def of(cls, batch: Batch) -> "Tiles":
+        size = len(batch.y) // (4 * batch.num_classes) + 1
+        members = (np.flatnonzero(batch.y == c) for c in range(batch.num_classes))
         padded = [np.pad(own, (0, -len(own) % size), constant_values=-1) for own in members]
         tiles = np.concatenate(padded).reshape(-1, size)
-        weight = (tiles >= 0) * (1.0 if rows.weight is None else rows.weight[tiles])
-        return cls(tiles, weight, rows.y[tiles[:, 0]])
+        weight = (tiles >= 0) * batch.weights[tiles]
+        return cls(tiles, weight, batch.y[tiles[:, 0]])
 
     def cut(self, x: np.ndarray) -> Float[np.ndarray, "tiles rows columns"]:
         return np.where(self.weight[..., None] > 0, x[self.rows], np.nan)
 
-    def log_likelihood(self, group: Group, parameters: Parameters, x: np.ndarray) -> Float[Array, " columns"]:
+    def log_likelihood(self, term: Term, parameters: Parameters, x: np.ndarray) -> Float[Array, " columns"]:
         own = {name: value[self.y, None] for name, value in parameters.items()}
-        terms = jax.vmap(group.prior._log_likelihood)(own, np.where(group.informative, x, np.nan))
+        terms = jax.vmap(LogLikelihood(term.family))(own, np.where(term.informative, x, np.nan))
         return (self.weight[..., None] * terms[:, :, 0]).sum((0, 1))
 
 
-def sample_user_program(fit: Fit, rows: Rows) -> Fit:
-    """The fit with draws of all sites of the user's program. Here `rows.y` may hold -1."""
-    program = bind_program(fit, rows)
-    start = {name: value for g in fit.groups for name, value in by_site(g, _start(g), axis=1).items()}
+def sample_user_program(fit: Fit, batch: Batch) -> Fit:
+    """The fit with draws of all sites of the user's program. Here `batch.y` may hold -1."""
+    program = bind_program(fit, batch)
+    start = {name: value for t in fit.terms for name, value in t.by_site(_start(t), axis=1).items()}
     samples = _run(program, start | {"class_probs": fit.class_probs}, fit)
     return replace(fit, samples=with_prior_draws(samples, program))
 
 
-def _start(group: Group) -> dict[str, Array]:
-    return group.prior._start(group.evidence if group.conjugate else group.statistics)
+def _start(term: Term) -> dict[str, Array]:
+    return term.fitted.initial_values(term.statistics)
+
+
+def _reads_rows(term: Term) -> bool:
+    """Whether its statistics do not give its likelihood."""
+    return not term.conjugate or term.family.log_likelihood_of(_start(term), term.evidence) is None
 
 
 def _run(program: Callable[[], Any], start: dict[str, Array], fit: Fit) -> Samples:
@@ -129,7 +130,7 @@ def _run(program: Callable[[], Any], start: dict[str, Array], fit: Fit) -> Sampl
         method = NUTS(seed=method.seed)
     # The mode of a user's program may be the neck of a funnel, which is no place to start a chain.
     climb = fit.user_program is None or isinstance(method, SVI)
-    reads_rows = fit.user_program is not None or not all(group.conjugate for group in fit.groups)
+    reads_rows = fit.user_program is not None or any(map(_reads_rows, fit.terms))
     with jax.enable_x64(True), numpyro.validation_enabled(False):
         model = Standardised(program, start, climb, reads_rows)
         if isinstance(method, Point) or not model.shapes:

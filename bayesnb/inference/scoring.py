@@ -10,16 +10,13 @@ import scipy.sparse
 from jaxtyping import Float
 from scipy import special
 
-from bayesnb.blocks import Group
 from bayesnb.densities.base import MANY_ROWS
-from bayesnb.densities.sparse import DirichletTokens
-from bayesnb.families.tokens import TokenFamily
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.rows import Source
+from bayesnb.inference.source import Source, cells_in_a_row, chunks_of
 from bayesnb.messages import warn
-from bayesnb.numerics.cells import SparseRows, TwoFloats, padded_width
+from bayesnb.numerics.cells import SparseRows, TwoFloats, as_floats, padded_width
 from bayesnb.numerics.chunks import each_chunk, map_chunks, row_chunks
-from bayesnb.numerics.functions import Array, shift_to_best
+from bayesnb.numerics.functions import Array, normalise
 from bayesnb.predictor import Encoded, Predictor
 
 FEW_DRAWS = 20
@@ -32,7 +29,11 @@ def _scores(what: str, predictor: Predictor, parts: Sequence[Any]) -> dict[str, 
     if what == "log_density":
         return {what: predictor.log_density(Encoded(parts=tuple(parts)))}
     joint = predictor.joint_log_proba(Encoded(parts=tuple(parts)))
-    scores = {what: joint} if what == "joint" else {what: predictor._normalise(joint), "best": joint.max(-1)}
+    scores = (
+        {what: joint}
+        if what == "joint"
+        else dict(zip((what, "impossible"), predictor._normalise(joint), strict=True))
+    )
     return scores | ({"draws": predictor._effective_draws(parts)} if predictor._log_prior.ndim == 2 else {})
 
 
@@ -52,17 +53,17 @@ def score(fit: Fit, source: Source, what: str) -> np.ndarray:
 
 
 def _is_faster_on_host(fit: Fit, source: Source) -> bool:
-    if any(map(fit.is_drawn, fit.groups)):
+    if any(map(fit.is_drawn, fit.terms)):
         return False
-    tokens = [group for group in fit.groups if isinstance(group.family, TokenFamily)]
-    cells = _cells_in_a_row(fit, source)
+    tokens = [term for term in fit.terms if term.reads_counts]
+    cells = cells_in_a_row(source, fit.terms)
     # A calibrated fit, or a batch of texts, has a shape of its own, so compiled code is seldom used again.
     if (fit.calibration or tokens) and source.num_rows * cells * fit.num_classes < FEW_TERMS:
         return True
-    if not tokens or 2 * _tokens_in_a_row(fit, source) < cells or jax.default_backend() != "cpu":
+    if not tokens or 2 * cells_in_a_row(source, tokens) < cells or jax.default_backend() != "cpu":
         return False
     # SciPy's sparse product needs no padding. Under a posterior, it needs counts that recur.
-    return fit.is_point or not any((source.reader(group)(slice(32)).data % 1).any() for group in tokens)
+    return fit.is_point or not any((source.reader(term)(slice(32)).data % 1).any() for term in tokens)
 
 
 def score_on_host(fit: Fit, source: Source, what: str) -> np.ndarray:
@@ -71,21 +72,19 @@ def score_on_host(fit: Fit, source: Source, what: str) -> np.ndarray:
         return special.logsumexp(_joint_on_host(fit, source, fit.predictor._generative()), axis=1)
     joint = _joint_on_host(fit, source, fit.predictor)
 
-    def normalise(rows: slice) -> int:
-        scores = joint[rows].T.copy()  # NumPy is slow to reduce a short last axis
-        impossible = shift_to_best(scores, fit.predictor._log_prior[:, None])
-        joint[rows] = (scores - np.log(np.exp(scores).sum(0))).T
-        return impossible
+    def run(rows: slice) -> int:
+        log_proba, impossible = normalise(joint[rows].T.copy(), fit.predictor._log_prior[:, None])
+        joint[rows] = log_proba.T
+        return impossible.sum()
 
     if what == "log_proba":
-        by_chunk = map_chunks(normalise, row_chunks(source.num_rows, fit.num_classes, 2**16))
-        _warn_of_impossible(sum(by_chunk))
+        warn_of_impossible(sum(map_chunks(run, chunks_of(source, [], per_row=fit.num_classes, room=2**16))))
     return joint
 
 
 def _score_compiled(fit: Fit, source: Source, what: str) -> np.ndarray:
     predictor, on_cpu = fit.device_predictor, jax.default_backend() == "cpu"
-    readers = [source.reader(group) for group in fit.groups]
+    readers = [source.reader(term) for term in fit.terms]
     result = np.empty((source.num_rows,) if what == "log_density" else (source.num_rows, fit.num_classes))
 
     def run(chunk: Chunk) -> tuple[int, int]:
@@ -93,26 +92,26 @@ def _score_compiled(fit: Fit, source: Source, what: str) -> np.ndarray:
         cells = [read(rows) for read in readers]
         count, tiles = cells[0].shape[0], max(size // MANY_ROWS, 1) if on_cpu else 1
         parts = [
-            _padded(x, size, isinstance(d, DirichletTokens))
-            for x, d in zip(cells, fit.densities, strict=True)
+            _padded(x, size, t.reads_counts and not fit.is_point)
+            for x, t in zip(cells, fit.terms, strict=True)
         ]
         scores = _compiled(what, tiles, predictor, parts)
         result[rows] = np.asarray(scores[what])[:count]
-        impossible = np.isneginf(np.asarray(scores.get("best", [0.0]))[:count]).sum()
+        impossible = np.asarray(scores.get("impossible", [False]))[:count].sum()
         starved = (np.asarray(scores.get("draws", [np.inf]))[:count] < FEW_DRAWS).sum()
         return int(impossible), int(starved)
 
     impossible, starved = np.sum(list(map_chunks(run, _chunks(fit, source, on_cpu))), axis=0)
-    _warn_of_impossible(impossible)
+    warn_of_impossible(impossible)
     warn_of_few_draws(starved)
     return result
 
 
-def _warn_of_impossible(num_rows: int) -> None:
+def warn_of_impossible(num_rows: int, smoothing: str = "Point(alpha=1)") -> None:
     if num_rows:
         warn(
             f"{num_rows:,} of the rows are impossible in every class, and get the class prior. "
-            "Smoothing, such as Point(alpha=1), makes every row possible."
+            f"Smoothing, such as {smoothing}, makes every row possible."
         )
 
 
@@ -131,9 +130,9 @@ def _chunks(fit: Fit, source: Source, on_cpu: bool) -> list[Chunk]:
         size for size in (65536, 8192, 2048, 512) if size < 2 * num_rows and (size < 65536 or not on_cpu)
     ]
     sizes += [128, 8] if num_rows > 8 else [8]
-    sparse = [group for group in fit.groups if group.first.sparse]
+    sparse = [term for term in fit.terms if term.sparse]
     # Draws hold a value for each class, and read a sparse block as dense.
-    dense = [g.width * (fit.num_classes if fit.is_drawn(g) else not g.first.sparse) for g in fit.groups]
+    dense = [t.width * (fit.num_classes if fit.is_drawn(t) else not t.sparse) for t in fit.terms]
 
     def size_for(width: int) -> int:
         return next((size for size in sizes if size * (width + sum(dense)) <= cells), sizes[-1])
@@ -141,7 +140,7 @@ def _chunks(fit: Fit, source: Source, on_cpu: bool) -> list[Chunk]:
     if not sparse or not num_rows:
         return [(rows, size_for(0)) for rows in row_chunks(num_rows, 1, size_for(0))]
     # Rows of like length go together, so that little is padding.
-    lengths = sum(source.row_lengths(group) for group in sparse)
+    lengths = sum(source.row_lengths(term) for term in sparse)
     order, chunks = np.argsort(np.minimum(lengths, 2**16 - 1).astype(np.uint16), kind="stable"), list[Chunk]()
     while len(order):
         size = size_for(padded_width(np.asarray(lengths)[order[-sizes[0] :]].max()))
@@ -161,37 +160,17 @@ def _padded(x: Array, size: int, repeats_first: bool) -> Any:
 def encode(fit: Fit, source: Source) -> Encoded:
     """All rows at once, in the form that loses least if it is cast to float32."""
     parts: list[Any] = []
-    for group in fit.groups:
-        x = source.reader(group)(slice(None))
+    for term in fit.terms:
+        x = source.reader(term)(slice(None))
         if scipy.sparse.issparse(x):
             parts.append(SparseRows.of(x).repeats_first())
-        elif x.dtype.kind != "f":
-            parts.append(np.where(x >= 0, x, np.nan))
         else:
-            parts.append(TwoFloats.of(x) if group.family._located else np.array(x))
+            parts.append(TwoFloats.of(x) if term.family.is_located else np.array(as_floats(x)))
     return Encoded(parts=tuple(parts))
 
 
-def host_chunks(fit: Fit, source: Source) -> list[slice]:
-    """Chunks for work on the host that holds a number for each cell and class."""
-    return row_chunks(source.num_rows, _cells_in_a_row(fit, source) * fit.num_classes, 2**20)
-
-
-def _cells_in_a_row(fit: Fit, source: Source) -> float:
-    return sum(_cells(fit, group, source) for group in fit.groups)
-
-
-def _tokens_in_a_row(fit: Fit, source: Source) -> float:
-    return sum(_cells(fit, group, source) for group in fit.groups if isinstance(group.family, TokenFamily))
-
-
-def _cells(fit: Fit, group: Group, source: Source) -> float:
-    stored = group.first.sparse and source.num_rows and not fit.is_drawn(group)
-    return source.row_lengths(group).mean() if stored else group.width
-
-
 def _joint_on_host(fit: Fit, source: Source, predictor: Predictor) -> Float[np.ndarray, "rows classes"]:
-    readers = [source.reader(group) for group in fit.groups]
+    readers = [source.reader(term) for term in fit.terms]
     result = np.empty((source.num_rows, fit.num_classes))
 
     def run(rows: slice) -> None:
@@ -201,7 +180,7 @@ def _joint_on_host(fit: Fit, source: Source, predictor: Predictor) -> Float[np.n
         result[rows] = sum(terms, predictor._log_prior)
 
     # A product with tokens holds no term for each entry and class.
-    tokens = _tokens_in_a_row(fit, source)
-    width = 2 * tokens + (_cells_in_a_row(fit, source) - tokens + 1) * fit.num_classes
-    each_chunk(run, row_chunks(source.num_rows, width, 2**20))
+    tokens = cells_in_a_row(source, (term for term in fit.terms if term.reads_counts))
+    others = (term for term in fit.terms if not term.reads_counts)
+    each_chunk(run, chunks_of(source, others, fit.num_classes, 2 * tokens + fit.num_classes, room=2**20))
     return result

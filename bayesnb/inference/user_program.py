@@ -13,19 +13,19 @@ import numpyro
 from numpyro import handlers
 from numpyro.distributions import MaskedDistribution as Masked
 
-from bayesnb.inference.fit import Fit, Samples, site_shapes
-from bayesnb.inference.programs import by_site
-from bayesnb.inference.rows import Rows
+from bayesnb.inference.fit import Fit, Samples
+from bayesnb.inference.sites import site_shapes
 from bayesnb.messages import listing, quote
-from bayesnb.numerics.cells import plain
+from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.cells import as_floats, plain
 from bayesnb.numerics.compiling import quick_jit
 from bayesnb.numerics.functions import Array
 
 PRIOR_DRAWS = 1000
 
 
-def bind_program(fit: Fit, rows: Rows) -> Callable[[], Any]:
-    """The user's program on these rows, checked. Here `rows.y` may hold -1."""
+def bind_program(fit: Fit, batch: Batch) -> Callable[[], Any]:
+    """The user's program on these rows, checked. Here `batch.y` may hold -1."""
     assert fit.user_program is not None
     if fit.class_prior is not None:
         raise ValueError("Your own program sets the prior of `class_probs` itself. Drop class_prior.")
@@ -33,17 +33,16 @@ def bind_program(fit: Fit, rows: Rows) -> Callable[[], Any]:
         raise ValueError(
             "Your own program gets a plain array, which holds no Text. Pass counts with Multinomial()."
         )
-    x = np.empty((len(rows.y), fit.num_columns))
-    for group in fit.groups:
-        cells = plain(rows.source.reader(group)(slice(None)))
-        x[:, list(group.columns)] = np.where(cells < 0, np.nan, cells) if cells.dtype.kind != "f" else cells
+    x = np.empty((len(batch.y), fit.num_columns))
+    for term in fit.terms:
+        x[:, list(term.columns)] = as_floats(plain(batch.x.reader(term)(slice(None))))
     try:
-        inspect.signature(fit.user_program).bind(x, rows.y, sample_weight=None)
+        inspect.signature(fit.user_program).bind(x, batch.y, sample_weight=None)
     except TypeError as error:
         raise TypeError(
             f"The program must take (x=None, y=None, *, sample_weight=None, num_rows=None): {error}."
         ) from None
-    program = partial(fit.user_program, x, rows.y, sample_weight=rows.weight)
+    program = partial(fit.user_program, x, batch.y, sample_weight=batch.weight)
     _check_shapes(_parameter_shapes(program), fit)
     return program
 
@@ -80,11 +79,11 @@ def _check_labels(site: dict[str, Any]) -> None:
 def _check_shapes(found: dict[str, tuple[int, ...]], fit: Fit) -> None:
     """Refuse a program that lacks a site from which predictions are made."""
     needed: dict[str, tuple[int, ...]] = {"class_probs": (fit.num_classes,)}
-    for group in fit.groups:
+    for term in fit.terms:
         blank = {
-            name: np.broadcast_to(0, shape) for name, shape in site_shapes(group, fit.num_classes).items()
+            name: np.broadcast_to(0, shape) for name, shape in site_shapes(term, fit.num_classes).items()
         }
-        needed |= {name: value.shape for name, value in by_site(group, blank, axis=1).items()}
+        needed |= {name: value.shape for name, value in term.by_site(blank, axis=1).items()}
     if lacking := [name for name in needed if name not in found]:
         raise ValueError(
             f"The program lacks sites from which predictions are made: {listing(lacking, 10)}. Add each with "

@@ -5,24 +5,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.blocks import blocks_of
 from bayesnb.data.schema import Schema
-from bayesnb.data.tally import Tally
+from bayesnb.inference.fit import Fit
 from bayesnb.messages import listing, quote
 from bayesnb.methods import name_of
+from bayesnb.terms import singles_of
 
 MOST_CLASSES = 8
 
 
-def describe(tally: Tally) -> str:
-    schema, fit = tally.schema, tally.fit
+def describe(fit: Fit) -> str:
+    schema = fit.schema
     counts = [
         f"{quote(label)} ({count:,.10g})"
         for label, count in zip(schema.classes, fit.class_counts, strict=True)
     ]
     more = f" and {len(counts) - MOST_CLASSES:,} more" if len(counts) > MOST_CLASSES else ""
     columns: dict[str, list[Any]] = {}
-    for block, _ in blocks_of(fit.generative_groups):
+    for block in singles_of(fit.generative_terms):
         columns.setdefault(type(block.family).__name__, []).extend(schema.names[list(block.columns)].tolist())
     lines = {"classes": ", ".join(counts[:MOST_CLASSES]) + more} | {
         k: listing(v, 6) for k, v in columns.items()

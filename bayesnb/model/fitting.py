@@ -6,15 +6,16 @@ from functools import reduce
 from os import PathLike
 from typing import Any
 
-from bayesnb.data.labels import Training, check_is_classification, read_class_prior, read_training
+from bayesnb.data import merging
+from bayesnb.data.counting import first_count
+from bayesnb.data.labels import Training, check_is_classification, read_training
 from bayesnb.data.schema import warn_of_odd_strings
-from bayesnb.data.tally import Tally
-from bayesnb.inference.checks import check_fit
+from bayesnb.families.class_prior import read_class_prior
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.rows import Rows
 from bayesnb.messages import quote
 from bayesnb.methods import NUTS, SVI, Calibrated, Method, as_method, name_of
 from bayesnb.model.model import Model
+from bayesnb.numerics.batch import Batch
 
 
 def fit(
@@ -52,44 +53,42 @@ def fit(
     everything = read_training(data, target, sample_weight, classes)
     check_is_classification(everything, declared=classes is not None)
     training = everything if program else everything.labelled()
-    tally, rows = first_tally(training, method, families, class_prior, program)
-    check_fit(tally.fit, tally.schema.names, tally.schema.classes)
-    return Model(replace(tally, fit=infer(tally.fit, rows)))
+    counted, batch = first_fit(training, method, families, class_prior, program)
+    return Model(infer(counted.checked(), batch))
 
 
-def first_tally(
+def first_fit(
     training: Training,
     method: Method,
     families: Any,
     class_prior: Any,
     program: Callable[..., Any] | None = None,
-) -> tuple[Tally, Rows]:
-    """The tally of a table that is at hand, and its rows as inference takes them."""
-    tally, rows = Tally.first(training, method, families, program)
-    return complete(tally, class_prior, int((training.y >= 0).sum())), rows
+) -> tuple[Fit, Batch]:
+    """The statistics of a table that is at hand, and its rows as inference takes them."""
+    counted, batch = first_count(training, method, families, program)
+    return complete(counted, class_prior, int((training.y >= 0).sum())), batch
 
 
-def complete(tally: Tally, class_prior: Any, num_rows: int) -> Tally:
+def complete(counted: Fit, class_prior: Any, num_rows: int) -> Fit:
     """What needs all the rows' classes and levels: the class prior, and a look at the string columns."""
-    warn_of_odd_strings(tally.fit, tally.schema.names, num_rows)
-    prior = read_class_prior(class_prior, tally.schema.classes)
-    return replace(tally, fit=replace(tally.fit, class_prior=prior))
+    warn_of_odd_strings(counted, num_rows)
+    return replace(counted, class_prior=read_class_prior(class_prior, counted.schema.classes))
 
 
-def infer(counted: Fit, rows: Rows) -> Fit:
+def infer(counted: Fit, batch: Batch) -> Fit:
     """Add whatever the statistics alone do not give."""
-    if not any(map(counted.is_drawn, counted.groups)) and not isinstance(counted.method, Calibrated):
+    if not any(map(counted.is_drawn, counted.terms)) and not isinstance(counted.method, Calibrated):
         return counted
     from bayesnb.inference import sampling
 
     if counted.user_program is not None:
-        return sampling.sample_user_program(counted, rows)
-    sampled = sampling.sample(counted, rows)
+        return sampling.sample_user_program(counted, batch)
+    sampled = sampling.sample(counted, batch)
     if not isinstance(counted.method, Calibrated):
         return sampled
     from bayesnb.inference.calibration import calibrate
 
-    return calibrate(sampled, rows)
+    return calibrate(sampled, batch)
 
 
 def _check_program(program: Any, method: Method) -> None:
@@ -114,20 +113,20 @@ def merge(models: Iterable[Model]) -> Model:
     models = [] if isinstance(models, Model) else list(models)
     if not models or not all(isinstance(model, Model) for model in models):
         raise (TypeError if models else ValueError)("merge takes a list of one or more fitted models.")
-    tallies = [model._tally for model in models]
-    for tally in tallies:
-        tally.check_mergeable()
-        if tally.fit.calibration is not None and len(tallies) > 1:
+    fits = [model._fit for model in models]
+    for own in fits:
+        merging.check_mergeable(own)
+        if own.calibration is not None and len(fits) > 1:
             raise ValueError(
                 "Calibrated models each learn their own families and weights, so they cannot be merged. "
                 "Add the other rows to one with `update`, or fit all rows at once."
             )
 
-    def add(total: Tally, tally: Tally) -> Tally:
-        total.check_same_recipe(tally)
-        return total + tally
+    def add(total: Fit, own: Fit) -> Fit:
+        merging.check_same_recipe(total, own)
+        return merging.add(total, own)
 
-    return Model._checked(reduce(add, tallies))
+    return Model(reduce(add, fits).checked())
 
 
 def load(path: str | PathLike[str]) -> Model:

@@ -8,24 +8,24 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.analysis import decisions, explanations, simulation, summary, uncertainty
-from bayesnb.blocks import blocks_of
+from bayesnb.analysis import decisions, explanations, simulation, summary
+from bayesnb.data import merging
 from bayesnb.data.cells import Cells
-from bayesnb.data.labels import as_index, read_training
+from bayesnb.data.counting import count_more
+from bayesnb.data.labels import as_index, read_training, refuse_tracers
 from bayesnb.data.schema import Schema
 from bayesnb.data.table import Table
-from bayesnb.data.tally import Tally
 from bayesnb.families import Family
-from bayesnb.inference import scoring
-from bayesnb.inference.checks import check_fit
+from bayesnb.inference import scoring, uncertainty
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.loo import leave_one_out
 from bayesnb.inference.programs import Guide, Program
 from bayesnb.messages import warn
 from bayesnb.methods import Method
-from bayesnb.model import describing, requirements
+from bayesnb.model import describing, requirements, states
 from bayesnb.options import check_share, check_whole
 from bayesnb.predictor import Predictor
+from bayesnb.state import State
 
 if TYPE_CHECKING:
     import xarray
@@ -43,23 +43,17 @@ class Model:
       Categorical  'outlook', 'wind'
     """
 
-    _tally: Tally
     _fit: Fit
     _schema: Schema
 
-    def __init__(self, tally: Tally) -> None:
-        vars(self).update(_tally=tally, _fit=tally.fit, _schema=tally.schema)
-
-    @classmethod
-    def _checked(cls, tally: Tally) -> "Model":
-        check_fit(tally.fit, tally.schema.names, tally.schema.classes)
-        return cls(tally)
+    def __init__(self, fit: Fit) -> None:
+        vars(self).update(_fit=fit, _schema=fit.schema)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A Model is immutable. Fit another, or use `update`.")
 
     def __repr__(self) -> str:
-        return describing.describe(self._tally)
+        return describing.describe(self._fit)
 
     # What the model is
 
@@ -81,7 +75,9 @@ class Model:
     @property
     def schema(self) -> dict[Any, Family]:
         """Each column's family, with its levels, edges or vocabulary, in a plain array's column order."""
-        families = {j: b.family for b, _ in blocks_of(self._fit.generative_groups) for j in b.columns}
+        families = {
+            j: b.family for term in self._fit.generative_terms for b in term.blocks for j in b.columns
+        }
         return {name: families[j] for j, name in enumerate(self._schema.names)}
 
     def summary(self, level: float = 0.9, *, top: int = 10) -> pd.DataFrame:
@@ -93,13 +89,13 @@ class Model:
         """
         check_share("level", level)
         check_whole("top", top)
-        return summary.summarise(self._fit, self._schema.names, self._schema.classes, level, top)
+        return summary.summarise(self._fit, level, top)
 
     @property
     def log_evidence(self) -> float:
         """The log marginal likelihood of the training rows; empirical Bayes where a prior is pooled."""
         requirements.closed_form_posterior(self._fit, "log_evidence")
-        return self._fit.log_evidence()
+        return float(self._fit.log_evidence())
 
     # Predictions
 
@@ -141,7 +137,7 @@ class Model:
         model can do without, from its leave-one-out scores; the coverage is then approximate.
         """
         check_share("coverage", coverage)
-        scores, weights = requirements.conformal_scores(self._tally, calibration)
+        scores, weights = requirements.conformal_scores(self._fit, calibration)
         cells, log_proba = self._score(data, "log_proba")
         return self._by_class(
             cells, decisions.conformal_sets(log_proba, scores, weights, coverage, allow_empty)
@@ -155,8 +151,8 @@ class Model:
         """
         check_whole("top", top, least=0)
         cells = self._cells(data)
-        rows, blocks, terms, values = explanations.explain(self._fit, cells, self._schema.names, top)
-        cells.warn_of_unseen()
+        rows, blocks, terms, values = explanations.explain(self._fit, cells, top)
+        cells.warn_of_ignored()
         levels = {"row": cells.table.index.to_flat_index()[rows], "block": blocks, "term": terms}
         return pd.DataFrame(values, describing.unsorted_index(levels), self.classes.copy())
 
@@ -193,8 +189,7 @@ class Model:
         predicted, proba = decisions.best(log_proba, "first"), np.exp(log_proba)
         columns = {
             "prediction": self.classes.take(predicted).array,
-            "probability": proba[np.arange(len(proba)), predicted],
-            **uncertainty.spread(self._fit, cells, proba, predicted, level, draws, seed),
+            **uncertainty.of_table(self._fit, cells, proba, predicted, level, draws, seed),
             "log_density": scoring.score(self._fit, cells, "log_density"),
             "num_missing": cells.num_missing(),
             "num_unseen": cells.num_unseen(),
@@ -209,11 +204,9 @@ class Model:
         It takes out min(weight, 1) of a row, and refuses rows that do not reproduce the model's statistics.
         """
         requirements.closed_form_posterior(self._fit, "loo")
-        rows, index = requirements.training_rows(self._tally, data, target, sample_weight)
+        rows, index = requirements.training_rows(self._fit, data, target, sample_weight)
         exact = self._fit.exact()
-        return pd.Series(
-            leave_one_out(exact, rows, scoring.score(exact, rows.source, "joint")), index, name="loo"
-        )
+        return pd.Series(leave_one_out(exact, rows, scoring.score(exact, rows.x, "joint")), index, name="loo")
 
     def to_arviz(
         self,
@@ -235,8 +228,8 @@ class Model:
         requirements.draws(self._fit, "to_arviz", draws, seed)
         rows, index = None, None
         if data is not None or target is not None or predictive:
-            rows, index = requirements.training_rows(self._tally, data, target, sample_weight)
-        return to_arviz(self._fit, self._schema.names, self.classes, rows, index, draws, seed, predictive)
+            rows, index = requirements.training_rows(self._fit, data, target, sample_weight)
+        return to_arviz(self._fit, self.classes, rows, index, draws, seed, predictive)
 
     def sample(self, rows: int, seed: int = 0, *, prior: bool = False) -> pd.DataFrame:
         """Synthetic rows with their labels, from the fit or, with `prior`, from before it saw any."""
@@ -264,42 +257,50 @@ class Model:
         """
         check_share("level", level)
         check_whole("draws", draws)
-        rows, _ = requirements.labelled_rows(self._tally, data, target)
+        rows, _ = requirements.labelled_rows(self._fit, data, target)
         sites = simulation.draw_sites(self._fit, np.random.default_rng(seed), draws, prior)
-        return simulation.predictive_check(
-            self._fit, rows, self._schema.names, self._schema.classes, sites, level, seed
-        )
+        return simulation.predictive_check(self._fit, rows, sites, level, seed)
 
     # More rows, files, JAX and NumPyro
 
     def update(self, data: Any, target: Any, sample_weight: Any = None) -> "Model":
         """A new model, equal to one fit on the earlier rows and these. Bin edges stay as they are."""
-        self._tally.check_mergeable()
-        batch = self._tally.of_rows(read_training(data, target, sample_weight).labelled())
+        merging.check_mergeable(self._fit)
+        training = read_training(data, target, sample_weight).labelled()
+        more = count_more(self._fit, training)
         if self._fit.calibration is not None:
             warn(
                 "A calibrated model updates its statistics, but keeps its families, priors and weights. "
                 "Refit to renew those."
             )
-        return self._checked(self._tally + batch)
+        return Model(merging.add(self._fit, more).checked())
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file of arrays and JSON, atomically. `bayesnb.load` reads it."""
         from bayesnb import storage
 
-        storage.write(self._tally, path)
+        storage.write(self._fit, path)
 
     def encode(self, data: Any) -> Any:
         """The rows as an opaque pytree for `predictor` and `program`, with rows on each leaf's first axis."""
         cells = self._cells(data)
         encoded = scoring.encode(self._fit, cells)
-        cells.warn_of_unseen()
+        cells.warn_of_ignored()
         return encoded
 
     @property
     def predictor(self) -> Predictor:
         """The fit as a pytree, for use inside JAX."""
         return self._fit.predictor
+
+    @cached_property
+    def state(self) -> State:
+        """The closed-form fit as a pytree, for learning and uncertainty inside JAX."""
+        return states.state_of(self._fit)
+
+    def with_state(self, state: State) -> "Model":
+        """A model with this one's names and levels, and with the statistics and priors of `state`."""
+        return Model(states.with_state(self._fit, state).checked())
 
     @cached_property
     def program(self) -> Callable[..., Any]:
@@ -312,12 +313,13 @@ class Model:
         return Guide(self._fit)
 
     def _cells(self, data: Any) -> Cells:
+        refuse_tracers(data)
         return self._schema.cells(Table.of(data))
 
     def _score(self, data: Any, what: str) -> tuple[Cells, np.ndarray]:
         cells = self._cells(data)
         scores = scoring.score(self._fit, cells, what)
-        cells.warn_of_unseen()
+        cells.warn_of_ignored()
         return cells, scores
 
     def _by_class(self, cells: Cells, values: np.ndarray) -> pd.DataFrame:

@@ -1,4 +1,4 @@
-"""The forms in which a group's cells reach JAX. Every leaf has rows on its first axis."""
+"""The forms in which a term's cells reach JAX. Every leaf has rows on its first axis."""
 
 from dataclasses import replace
 from typing import Self
@@ -8,7 +8,7 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Float, Int
 
-from bayesnb.numerics.functions import Array, namespace
+from bayesnb.numerics.functions import Array, in_jax
 from bayesnb.numerics.pytrees import pytree, static
 
 
@@ -24,7 +24,7 @@ class TwoFloats:
 
     @classmethod
     def of(cls, x: Array) -> Self:
-        if namespace(x) is jnp:
+        if in_jax(x):
             return cls(high=x, low=jnp.zeros_like(x))
         high = np.where(np.abs(x) < np.finfo(np.float32).max, x, 0).astype(np.float32).astype(np.float64)
         return cls(high=high, low=x - high)
@@ -68,17 +68,22 @@ def plain(x: Array) -> Array:
     if isinstance(x, TwoFloats):
         return x.high + x.low
     if isinstance(x, SparseRows):
-        rows = jnp.arange(len(x.values))[:, None]
-        zeros = jnp.zeros((len(rows), x.num_columns), jnp.result_type(x.values))
+        rows = jnp.arange(x.values.shape[0])[:, None]
+        zeros = jnp.zeros((rows.shape[0], x.num_columns), jnp.result_type(x.values))
         return zeros.at[rows, x.columns].add(x.values)
     return x.toarray() if scipy.sparse.issparse(x) else x
+
+
+def as_floats(x: np.ndarray) -> np.ndarray:
+    """Level codes, of which the negative ones are missing, with NaN there; numbers stay as they are."""
+    return x if x.dtype.kind == "f" else np.where(x >= 0, x, np.nan)
 
 
 def subtract(x: Array, centre: TwoFloats) -> Array:
     """`x - centre`, without rounding either one first."""
     if isinstance(x, TwoFloats):
         return (x.high - centre.high) + (x.low - centre.low)
-    return (x - centre.high) - centre.low
+    return (plain(x) - centre.high) - centre.low
 
 
 def take_rows(x: Array, rows: slice | np.ndarray, dtype: type | None = None) -> Array:

@@ -8,19 +8,31 @@ from typing import Any, TypeAlias
 import jax
 import jax.numpy as jnp
 import numpy as np
-import scipy.sparse
 import scipy.special
 
 Array: TypeAlias = Any  # a NumPy array, a JAX array or a tracer
 
 
+def in_jax(*arrays: Array) -> bool:
+    return any(isinstance(array, jax.Array) for array in arrays)
+
+
+def is_traced(*trees: Any) -> bool:
+    return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
+
+
 def namespace(*arrays: Array) -> Any:
     """`jax.numpy` if any argument belongs to JAX, else `numpy`."""
-    return jnp if any(isinstance(array, jax.Array) for array in arrays) else np
+    return jnp if in_jax(*arrays) else np
 
 
 def gammaln(x: Array) -> Array:
-    return jax.scipy.special.gammaln(x) if isinstance(x, jax.Array) else scipy.special.gammaln(x)
+    return (jax.scipy if in_jax(x) else scipy).special.gammaln(x)
+
+
+def log_sum_exp(x: Array, axis: int) -> Array:
+    """It keeps the axis."""
+    return (jax.scipy if in_jax(x) else scipy).special.logsumexp(x, axis, keepdims=True)
 
 
 def log(x: Array) -> Array:
@@ -60,34 +72,30 @@ def log_rising(a: Array, x: Array) -> Array:
     return stirling - four_steps(a) - four_steps(a + 4)
 
 
-def sum_by_class(values: Array, y: Array, weight: Array | None, num_classes: int) -> Array:
-    """Each class's weighted sum of the rows of `values`: (rows, columns) to (classes, columns)."""
-    if namespace(values, y, weight) is jnp:
-        members = (jnp.arange(num_classes)[:, None] == y) * (1.0 if weight is None else weight)
-        dtype = jnp.result_type(members, values)
-        return jnp.matmul(members.astype(dtype), values.astype(dtype), precision="highest")
-    entries = np.ones(len(y)) if weight is None else weight
-    return scipy.sparse.csc_array((entries, y, np.arange(len(y) + 1)), (num_classes, len(y))) @ values
+def joins(chosen: Array, num_classes: int) -> Array:
+    """For each class, on a new first axis: where it is the chosen one."""
+    return chosen == np.arange(num_classes, dtype=np.int32).reshape(-1, *[1] * chosen.ndim)
 
 
-def shift_to_best(scores: np.ndarray, log_prior: np.ndarray) -> int:
-    """Make each row's greatest score 0, in place, in an array of (classes, rows).
+def below_best(scores: Array, log_prior: Array, axis: int = 0) -> tuple[Array, Array]:
+    """Scores less the greatest along their class axis, and where no class is possible: there, the prior's.
 
-    Rows that no class can explain get the prior, and their number is returned.
+    NumPy is slow to reduce a short last axis, so on the host classes go first. `scores` may be overwritten.
     """
-    best = scores.max(0)
-    impossible, certain = np.isneginf(best), np.isposinf(best)
-    if impossible.any() or certain.any():
-        scores[:, impossible] = log_prior
-        scores[:, certain] = np.where(np.isposinf(scores[:, certain]), 0, -np.inf)
-        best = scores.max(0)
+    xp, best = namespace(scores), scores.max(axis, keepdims=True)
+    impossible = ~(best > -xp.inf)
+    if in_jax(scores) or not np.isfinite(best).all():
+        certain = xp.where(scores == xp.inf, 0, -xp.inf).astype(scores.dtype)
+        scores = xp.where(impossible, log_prior, xp.where(best == xp.inf, certain, scores))
+        best = scores.max(axis, keepdims=True)
     scores -= best
-    return int(impossible.sum())
+    return scores, impossible
 
 
-def log_gamma_draws(rng: np.random.Generator, shape: Array, size: tuple[int, ...]) -> np.ndarray:
-    """Logs of Gamma(shape, 1) draws. They stay finite where the draws themselves would underflow."""
-    return np.log(rng.standard_gamma(shape + 1, size)) - rng.standard_exponential(size) / shape
+def normalise(scores: Array, log_prior: Array, axis: int = 0) -> tuple[Array, Array]:
+    """`below_best`, as log probabilities."""
+    xp, (scores, impossible) = namespace(scores), below_best(scores, log_prior, axis)
+    return scores - xp.log(xp.exp(scores).sum(axis, keepdims=True)), impossible
 
 
 def weighted_quantiles(values: np.ndarray, weight: np.ndarray | None, shares: Array) -> np.ndarray:

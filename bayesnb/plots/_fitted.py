@@ -9,8 +9,6 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from bayesnb.analysis.summary import summarise
-from bayesnb.families import Binned
-from bayesnb.families.discrete import Discrete
 from bayesnb.messages import quote
 from bayesnb.model import Model, requirements
 from bayesnb.options import check_share, check_whole
@@ -46,7 +44,7 @@ def density(
     fitted = Column.of(model, column)
     fitted.check_has_density()
     shown = _classes_to_show(model, classes)
-    rows, _ = requirements.labelled_rows(model._tally, data, target, sample_weight)
+    rows, _ = requirements.labelled_rows(model._fit, data, target, sample_weight)
     cells = fitted.cells(rows)
     present = ~np.isnan(cells) & np.isin(rows.y, shown)
     weight = (np.ones(len(cells)) if rows.weight is None else rows.weight)[present]
@@ -57,7 +55,7 @@ def density(
         )
     share = weight / np.bincount(y, weight)[y]
     shares = {c: np.where(y == c, share, 0) for c in shown}
-    draw = _draw_levels if isinstance(fitted.family, Discrete) else _draw_numbers
+    draw = _draw_levels if fitted.family.level_labels is not None else _draw_numbers
     ax, artists = draw(ax, fitted, cells, shares, level, seed)
     title = f"{len(shown)} of {len(model.classes):,} classes" if len(shown) < len(model.classes) else None
     legend(ax, zip(model.classes[shown], artists, strict=True), title)
@@ -115,9 +113,9 @@ def _histogram_edges(cells: np.ndarray, counted: bool) -> np.ndarray:
 def _draw_levels(
     ax: Axes | None, column: Column, cells: np.ndarray, shares: dict[int, np.ndarray], level: float, seed: int
 ) -> tuple[Axes, list[Any]]:
-    labels = column.family._labels
+    labels = column.family.level_labels
     seen = np.stack([np.bincount(cells.astype(int), share, len(labels)) for share in shares.values()])
-    if isinstance(column.family, Binned):
+    if column.family.option_from_data == "edges":
         codes, x = np.arange(len(labels)), np.append(-np.finfo(float).max, column.family.edges)
     else:
         codes = np.sort(np.argsort(-seen.sum(0), kind="stable")[:MOST_LEVELS])
@@ -155,14 +153,12 @@ def parameters(
     >>> bnb.plots.parameters(model, "petal_width", "scale").get_xlabel()
     'scale of petal_width'
     """
-    requirements.posterior(model._fit, "plots.parameters")
+    model._fit.require_posterior("plots.parameters")
     check_share("level", level)
     check_whole("top", top)
     fitted, schema = Column.of(model, column), model._schema
     tokens = max(top // len(schema.classes), 1)
-    table = summarise(
-        replace(fitted.fit, groups=(fitted.group,)), schema.names, schema.classes, level, tokens
-    )
+    table = summarise(replace(fitted.fit, terms=(fitted.term,)), level, tokens)
     table = table[table.family.notna()]
     # A block with one set of parameters for all its columns is listed under its first.
     own = np.array([name == column for name in table.column])

@@ -7,22 +7,20 @@ import numpy as np
 import pandas as pd
 
 from bayesnb import plots
-from bayesnb.blocks import Block, blocks_of
 from bayesnb.data.labels import Training
-from bayesnb.families.discrete import Discrete
-from bayesnb.families.tokens import TokenFamily
 from bayesnb.model import Model
 from bayesnb.plots._column import Column
 from bayesnb.plots._fitted import MOST_CLASSES, MOST_LEVELS
 from bayesnb.report.markup import Markup, plot, table, tag
+from bayesnb.terms import Term, singles_of
 
 MOST_PLOTS = 60
 
 
 def columns_section(model: Model, method: Any, rows: Training) -> Markup:
-    views: dict[int, list[Block]] = {}  # for each column, its own block and then any further views
-    for block, _ in blocks_of(model._fit.groups):
-        views.setdefault(block.columns[0], []).append(block)
+    views: dict[int, list[Term]] = {}  # for each column, its own block and then any further views
+    for term in singles_of(model._fit.terms):
+        views.setdefault(term.columns[0], []).append(term)
     heaviest = sorted(views.values(), key=lambda blocks: -_weight(blocks))
     text = f"“{method}”, fitted on all rows. Pale bars are the data, and curves and dots are the fit"
     text += "." if model._fit.is_point else ", with 90% credible bands."
@@ -35,7 +33,8 @@ def columns_section(model: Model, method: Any, rows: Training) -> Markup:
         )
     articles = [_article(model, blocks, rows) for blocks in heaviest[:MOST_PLOTS]]
     rest = [
-        [own[0].name, type(own[0].family).__name__, f"{_weight(own):.2f}"] for own in heaviest[MOST_PLOTS:]
+        [own[0].first.name, type(own[0].family).__name__, f"{_weight(own):.2f}"]
+        for own in heaviest[MOST_PLOTS:]
     ]
     others = [tag("h3", "The other columns"), table(["column", "family", "weight"], rest, id="others")]
     return tag(
@@ -47,25 +46,25 @@ def columns_section(model: Model, method: Any, rows: Training) -> Markup:
     )
 
 
-def _weight(views: list[Block]) -> float:
-    return sum(view.weight for view in views)
+def _weight(views: list[Term]) -> float:
+    return sum(view.weight[0] for view in views)
 
 
-def _article(model: Model, views: list[Block], rows: Training) -> Markup:
-    block, name = views[0], model._schema.names[views[0].columns[0]]
+def _article(model: Model, views: list[Term], rows: Training) -> Markup:
+    block, name = views[0].first, model._schema.names[views[0].columns[0]]
     column, family = Column.of(model, name), type(block.family).__name__
     title = block.name + f" and {len(block.columns) - 1:,} more" * (len(block.columns) > 1)
     note = f"{family}, weight {_weight(views):.2f}"
-    if binned := _weight([view for view in views[1:] if isinstance(view.family, Discrete)]):
+    if binned := _weight([view for view in views[1:] if view.first.is_cut]):
         note += f", of which {binned:.2f} through bins"
-    if isinstance(block.family, TokenFamily):
+    if views[0].reads_counts:
         body = _telling_words(model, name)
     elif column.is_masked or rows.table.column(rows.table.names.get_loc(name)).isna().all():
         note, body = family, tag("p", "This column is constant or empty, so it carries no evidence.")
     else:
         labels = pd.Categorical.from_codes(rows.y, model.classes)
         draw = partial(plots.density, model, rows.table.data, labels, name, sample_weight=rows.weight)
-        levels = min(len(block.family._labels), MOST_LEVELS) if isinstance(block.family, Discrete) else 0
+        levels = min(len(block.family.level_labels or ()), MOST_LEVELS)
         height = np.clip(0.8 + 0.1 * levels * (min(len(model.classes), MOST_CLASSES) + 1), 2.8, 7)
         body = plot(draw, f"Each class's density of {name}", float(height))
     return tag("article", tag("h3", title), tag("p", note, class_="note"), body)

@@ -7,7 +7,6 @@ attribute which the user edits, or restores by hand, takes effect.
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
 from functools import reduce
 from typing import Any, ClassVar, Self, TypeVar
 
@@ -16,11 +15,12 @@ from jaxtyping import Float
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from bayesnb.families.statistics import Labelled
-from bayesnb.messages import quote, warn
+from bayesnb.inference.scoring import warn_of_impossible
+from bayesnb.messages import quote
+from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import take_rows
 from bayesnb.numerics.chunks import CELLS, map_chunks, row_chunks
-from bayesnb.numerics.functions import Array, shift_to_best
+from bayesnb.numerics.functions import Array, below_best
 from bayesnb.sklearn.parameters import Rules, check_parameters
 from bayesnb.sklearn.protocol import classes_of_batch, read_labels, read_weights
 
@@ -39,7 +39,7 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):
     _refused_classes: np.ndarray | None = None
 
     @abstractmethod
-    def _learn(self, rows: Labelled, first: bool) -> dict[str, Any]:
+    def _learn(self, rows: Batch, first: bool) -> dict[str, Any]:
         """The fitted attributes once these rows are added. Nothing is set, in case they are refused."""
 
     @abstractmethod
@@ -84,7 +84,7 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):
         check_parameters(self, self._allowed)
         X, y = validate_data(self, X, y, reset=first, **self._accepts)
         y, classes = read_labels(y, classes)
-        rows = Labelled(X, y, read_weights(sample_weight, len(y)), len(classes))
+        rows = Batch(X, y, read_weights(sample_weight, len(y)), len(classes))
         self._refused_classes = classes
         for name, value in self._learn(rows, first).items():
             setattr(self, name, value)
@@ -102,27 +102,22 @@ class DropIn(ClassifierMixin, BaseEstimator, ABC):
             scores = np.add(evidence(take_rows(X, rows)).T, log_prior, order="C")
             if finish is None:
                 return scores.T, 0
-            impossible = shift_to_best(scores, log_prior)
-            return finish(scores).T, impossible
+            scores, impossible = below_best(scores, log_prior)
+            return finish(scores).T, impossible.sum()
 
         parts, impossible = zip(*map_chunks(run, _chunks(X, len(log_prior))), strict=True)
-        if sum(impossible):
-            warn(
-                f"{sum(impossible):,} of the rows are impossible in every class, and get the class prior. "
-                "Smoothing, such as alpha=1, makes every row possible."
-            )
+        warn_of_impossible(sum(impossible), "alpha=1")
         return np.concatenate(parts)
 
     def _column(self, position: Any) -> str:
         return quote(self.feature_names_in_[position] if hasattr(self, "feature_names_in_") else position)
 
 
-def add_up(statistics: Callable[[Labelled], Summed], rows: Labelled, size: int) -> Summed:
+def add_up(statistics: Callable[[Batch], Summed], rows: Batch, size: int) -> Summed:
     """The `statistics`, which hold `size` numbers, of all rows: from chunks that outnumber those."""
 
     def of_chunk(chunk: slice) -> Summed:
-        weight = None if rows.weight is None else rows.weight[chunk]
-        return statistics(replace(rows, x=take_rows(rows.x, chunk), y=rows.y[chunk], weight=weight))
+        return statistics(rows.part(take_rows(rows.x, chunk), chunk))
 
     return reduce(operator.add, map_chunks(of_chunk, _chunks(rows.x, 0, max(CELLS, size))))
 

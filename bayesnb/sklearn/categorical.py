@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse
 
-from bayesnb.families.statistics import Labelled
+from bayesnb.numerics.batch import Batch
 from bayesnb.sklearn.base import Evidence, add_up
 from bayesnb.sklearn.discrete import DiscreteDropIn, linear, log_shares
 from bayesnb.sklearn.parameters import ARRAY, COUNTING, NONE, NOT_NEGATIVE, Rules
@@ -50,7 +50,7 @@ class CategoricalNB(DiscreteDropIn):
         super().__init__(alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior)
         self.min_categories = min_categories
 
-    def _features(self, rows: Labelled, class_count: np.ndarray, first: bool) -> dict[str, Any]:
+    def _features(self, rows: Batch, class_count: np.ndarray, first: bool) -> dict[str, Any]:
         self._refuse_negative(rows.x)
         sizes = np.maximum(rows.x.max(0) + 1, self._least_sizes(rows.x.shape[1]))
         if not first:

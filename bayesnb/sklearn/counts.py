@@ -8,7 +8,7 @@ import scipy.sparse
 
 from bayesnb.densities.lookup import Lookup
 from bayesnb.densities.sparse import MostlyZeros
-from bayesnb.families.statistics import Labelled
+from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import Array, divide
 from bayesnb.sklearn.base import Evidence, add_up
 from bayesnb.sklearn.discrete import DiscreteDropIn, linear, log_shares
@@ -33,7 +33,7 @@ class MultinomialNB(DiscreteDropIn):
     array([[0.8, 0.2]])
     """
 
-    def _features(self, rows: Labelled, class_count: np.ndarray, first: bool) -> dict[str, Any]:
+    def _features(self, rows: Batch, class_count: np.ndarray, first: bool) -> dict[str, Any]:
         self._refuse_negative(rows.x)
         counts = _counts(self, rows, first)
         return {
@@ -71,7 +71,7 @@ class ComplementNB(DiscreteDropIn):
         super().__init__(alpha=alpha, force_alpha=force_alpha, fit_prior=fit_prior, class_prior=class_prior)
         self.norm = norm
 
-    def _features(self, rows: Labelled, class_count: np.ndarray, first: bool) -> dict[str, Any]:
+    def _features(self, rows: Batch, class_count: np.ndarray, first: bool) -> dict[str, Any]:
         self._refuse_negative(rows.x)
         counts = _counts(self, rows, first)
         overall = counts.sum(0)
@@ -125,7 +125,7 @@ class BernoulliNB(DiscreteDropIn):
             return scipy.sparse.csr_array((1.0 * (x.data > self.binarize), x.indices, x.indptr), x.shape)
         return (x > self.binarize).astype(float)
 
-    def _features(self, rows: Labelled, class_count: np.ndarray, first: bool) -> dict[str, Any]:
+    def _features(self, rows: Batch, class_count: np.ndarray, first: bool) -> dict[str, Any]:
         counts = _counts(self, rows, first, self._presence)
         alpha = self._alpha(counts.shape[1])
         probs, absent = (
@@ -159,11 +159,11 @@ class BernoulliNB(DiscreteDropIn):
 
 
 def _counts(
-    estimator: DiscreteDropIn, rows: Labelled, first: bool, cells: Callable[[Array], Array] = lambda x: x
+    estimator: DiscreteDropIn, rows: Batch, first: bool, cells: Callable[[Array], Array] = lambda x: x
 ) -> np.ndarray:
     """`feature_count_` once these rows are added."""
 
-    def of_chunk(chunk: Labelled) -> np.ndarray:
+    def of_chunk(chunk: Batch) -> np.ndarray:
         x = cells(chunk.x)
         return chunk.by_entry(x.data) if scipy.sparse.issparse(x) else chunk.by_class(x)
 

@@ -8,8 +8,8 @@ import scipy.sparse
 from jaxtyping import Float
 
 from bayesnb.densities.sparse import Tokens
-from bayesnb.families.statistics import Labelled
 from bayesnb.messages import warn
+from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import Array, log
 from bayesnb.sklearn.base import DropIn, Evidence, read_priors
 from bayesnb.sklearn.parameters import ARRAY, BOOLEAN, NONE, NOT_NEGATIVE, Rules
@@ -37,11 +37,11 @@ class DiscreteDropIn(DropIn):
         self.class_prior = class_prior
 
     @abstractmethod
-    def _features(self, rows: Labelled, class_count: np.ndarray, first: bool) -> dict[str, Any]:
+    def _features(self, rows: Batch, class_count: np.ndarray, first: bool) -> dict[str, Any]:
         """The attributes that describe the columns, once these rows are added."""
 
-    def _learn(self, rows: Labelled, first: bool) -> dict[str, Any]:
-        counts = rows.class_weights()[:, 0] + (0 if first else self.class_count_)
+    def _learn(self, rows: Batch, first: bool) -> dict[str, Any]:
+        counts = rows.class_counts + (0 if first else self.class_count_)
         if self.class_prior is not None:
             prior = read_priors(self.class_prior, len(counts))
         else:

@@ -6,8 +6,9 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesnb.families import Gaussian
-from bayesnb.families.statistics import Labelled, Moments
+from bayesnb.families.statistics import Moments
 from bayesnb.messages import quote
+from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import divide, log
 from bayesnb.sklearn.base import DropIn, Evidence, add_up, read_priors
 from bayesnb.sklearn.parameters import ARRAY, NONE, NOT_NEGATIVE, Rules
@@ -41,10 +42,10 @@ class GaussianNB(DropIn):
         self.priors = priors
         self.var_smoothing = var_smoothing
 
-    def _learn(self, rows: Labelled, first: bool) -> dict[str, Any]:
+    def _learn(self, rows: Batch, first: bool) -> dict[str, Any]:
         with np.errstate(over="ignore", invalid="ignore"):
             moments, unweighted = self._all_moments(rows, first)
-        if not (finite := np.isfinite(unweighted.squares[0])).all():
+        if not (finite := np.isfinite(unweighted.squares)).all():
             raise ValueError(
                 f"Column {self._column(finite.argmin())} has values so large that their squares overflow. "
                 "Rescale it."
@@ -60,13 +61,13 @@ class GaussianNB(DropIn):
             "_pooled": unweighted,
         }
 
-    def _all_moments(self, rows: Labelled, first: bool) -> tuple[Moments, Moments]:
+    def _all_moments(self, rows: Batch, first: bool) -> tuple[Moments, Moments]:
         """By class, and pooled without the weights, which is how scikit-learn measures the widest column."""
         moments = _moments(rows)
         if rows.weight is None:
             unweighted = moments.pooled()
         else:
-            unweighted = _moments(Labelled(rows.x, np.zeros_like(rows.y), 1.0 * (rows.weight > 0), 1))
+            unweighted = _moments(Batch(rows.x, np.zeros_like(rows.y), 1.0 * (rows.weight > 0), 1)).pooled()
         if first:
             return moments, unweighted
         earlier = self._earlier_moments()
@@ -90,8 +91,8 @@ class GaussianNB(DropIn):
 
     def _evidence(self, relative: bool) -> Evidence:
         loc, variance = np.asarray(self.theta_, float), np.asarray(self.var_, float)
-        density = Gaussian()._density(
-            {"loc": loc, "scale": np.sqrt(np.where(variance == 0, NO_VARIANCE, variance))}
+        density = Gaussian().point_density(
+            {"loc": loc, "scale": np.sqrt(np.where(variance == 0, NO_VARIANCE, variance))}, loc.shape[1]
         )
         if relative:
             # A constant column cancels from the probabilities. Left in, its huge term drowns the others.
@@ -102,8 +103,8 @@ class GaussianNB(DropIn):
         return lambda x: density.on_host(np.ascontiguousarray(x, float))
 
 
-def _moments(rows: Labelled) -> Moments:
-    def of_chunk(chunk: Labelled) -> Moments:
+def _moments(rows: Batch) -> Moments:
+    def of_chunk(chunk: Batch) -> Moments:
         x = chunk.x.astype(float, copy=False)
         if chunk.weight is not None and not chunk.weight.all():
             x = np.where(chunk.weight[:, None] > 0, x, np.nan)  # no row, however wild its cells

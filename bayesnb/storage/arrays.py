@@ -8,6 +8,10 @@ import numpy as np
 DTYPES = {name: np.dtype(name) for name in ("float64", "float32", "int64", "int32", "bool")}
 
 
+class Refused(Exception):
+    """What is wrong with a file that need not be damaged, to follow its name."""
+
+
 def require(holds: Any, otherwise: str) -> None:
     if not holds:
         raise ValueError(otherwise)
@@ -20,6 +24,9 @@ class Numbers:
         self._stored = np.empty(0) if stored is None else stored
         self._parts: list[np.ndarray] = []
         self._used = 0
+
+    def __len__(self) -> int:
+        return len(self._stored)
 
     def put(self, array: Any) -> dict[str, Any]:
         array = np.asarray(array)

@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from bayesnb import __version__
-from bayesnb.data.tally import Tally
-from bayesnb.storage.arrays import Numbers, require
+from bayesnb.inference.fit import Fit
+from bayesnb.storage.arrays import Numbers, Refused, require
 from bayesnb.storage.atomic import replacing
 from bayesnb.storage.manifest import read_manifest, write_manifest
 
@@ -35,15 +35,11 @@ _DAMAGE = (
 )
 
 
-class _Refused(Exception):
-    """What is wrong with a file that need not be damaged, to follow its name."""
-
-
-def write(tally: Tally, path: str | PathLike[str]) -> None:
+def write(fit: Fit, path: str | PathLike[str]) -> None:
     numbers = Numbers()
     try:
         header = {"format": FORMAT, "version": VERSION, "written_by": f"bayesnb {__version__}"}
-        text = json.dumps(header | write_manifest(tally, numbers), allow_nan=False).encode()
+        text = json.dumps(header | write_manifest(fit, numbers), allow_nan=False).encode()
         require(
             len(text) <= MAX_MANIFEST, "its names and words take over 512 MiB. Use Text(num_features=...)."
         )
@@ -59,11 +55,11 @@ def write(tally: Tally, path: str | PathLike[str]) -> None:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
-def read(path: str | PathLike[str]) -> Tally:
+def read(path: str | PathLike[str]) -> Fit:
     with Path(path).open("rb") as file:
         try:
             return _read(file)
-        except _Refused as error:
+        except Refused as error:
             raise ValueError(f"{path} {error}") from None
         except MemoryError:
             raise ValueError(f"{path} is too large for this machine's memory.") from None
@@ -74,8 +70,8 @@ def read(path: str | PathLike[str]) -> Tally:
             ) from error
 
 
-def _read(file: BinaryIO) -> Tally:
-    foreign = _Refused("is not a bayesnb model. Give a file from `Model.save` or `bayesnb fit`.")
+def _read(file: BinaryIO) -> Fit:
+    foreign = Refused("is not a bayesnb model. Give a file from `Model.save` or `bayesnb fit`.")
     if file.read(4) != b"PK\x03\x04":
         raise foreign
     size = file.seek(0, os.SEEK_END)
@@ -92,7 +88,7 @@ def _read(file: BinaryIO) -> Tally:
 def _check_version(version: Any) -> None:
     require(type(version) is int and version >= 1, "its version is not a number from 1 up")
     if version > VERSION:
-        raise _Refused(
+        raise Refused(
             f"is in model format {version}, but bayesnb {__version__} reads only up to format {VERSION}. "
             "Upgrade to a newer bayesnb."
         )
@@ -101,7 +97,7 @@ def _check_version(version: Any) -> None:
 def _member(archive: zipfile.ZipFile, name: str, limit: int) -> zipfile.ZipInfo:
     info = archive.getinfo(name)
     if info.file_size > limit:
-        raise _Refused(
+        raise Refused(
             f"is oversized: its {name} would unpack to {info.file_size:,} bytes, and the limit is {limit:,}. "
             "Use the file as bayesnb wrote it."
         )

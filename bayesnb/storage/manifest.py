@@ -6,23 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.blocks import regroup
 from bayesnb.data.labels import as_index
 from bayesnb.data.schema import Schema
-from bayesnb.data.tally import Tally
 from bayesnb.families.class_prior import ClassPrior
-from bayesnb.inference.checks import check_concentration
-from bayesnb.inference.fit import Calibration, Fit, Samples, site_shapes
+from bayesnb.inference.fit import Calibration, Fit, Samples
+from bayesnb.inference.sites import site_shapes
 from bayesnb.messages import quote
 from bayesnb.methods import Calibrated
 from bayesnb.storage.arrays import Numbers, require
 from bayesnb.storage.blocks import read_block, write_block
 from bayesnb.storage.recipes import OWN_CODE, read_method, write_method
 from bayesnb.storage.values import read_value, read_values, write_value, write_values
+from bayesnb.terms import gather
 
 
-def write_manifest(tally: Tally, numbers: Numbers) -> dict[str, Any]:
-    schema, fit = tally.schema, tally.fit
+def write_manifest(fit: Fit, numbers: Numbers) -> dict[str, Any]:
+    schema = fit.schema
     require(fit.user_program is None, f"it has your own program, and a model file holds no code. {OWN_CODE}")
     return {
         "target": write_value(schema.target),
@@ -33,13 +32,13 @@ def write_manifest(tally: Tally, numbers: Numbers) -> dict[str, Any]:
         "class_prior": fit.class_prior and _write_class_prior(fit.class_prior, numbers),
         "class_counts": numbers.put(fit.class_counts),
         # In the order in which their evidence is added, so that not even the last bit of a score changes.
-        "blocks": [write_block(*counted, numbers) for group in fit.groups for counted in group.by_block()],
+        "blocks": [write_block(single, numbers) for term in fit.terms for single in term.split()],
         "samples": fit.samples and _write_samples(fit.samples, numbers),
         "calibration": fit.calibration and _write_calibration(fit.calibration, numbers),
     }
 
 
-def read_manifest(written: dict[str, Any], numbers: Numbers) -> Tally:
+def read_manifest(written: dict[str, Any], numbers: Numbers) -> Fit:
     classes, names = _distinct(written, "classes"), _distinct(written, "columns")
     schema = Schema(
         names=_as_names(names),
@@ -52,7 +51,8 @@ def read_manifest(written: dict[str, Any], numbers: Numbers) -> Tally:
         method=read_method(written["method"]),
         class_prior=None if prior is None else _read_class_prior(prior, numbers, len(classes)),
         class_counts=numbers.checked("class_counts", written["class_counts"], (len(classes),)),
-        groups=regroup(read_block(block, numbers, len(classes)) for block in written["blocks"]),
+        schema=schema,
+        terms=gather(read_block(block, numbers, len(classes)) for block in written["blocks"]),
         num_columns=len(names),
         samples=None if samples is None else _read_samples(samples, numbers),
         calibration=None if calibration is None else _read_calibration(calibration, numbers, len(classes)),
@@ -63,7 +63,7 @@ def read_manifest(written: dict[str, Any], numbers: Numbers) -> Tally:
         (calibration is not None) == isinstance(fit.method, Calibrated),
         "its calibration does not suit its method",
     )
-    return Tally(schema, fit)
+    return fit
 
 
 def _distinct(written: dict[str, Any], key: str) -> tuple[Any, ...]:
@@ -87,7 +87,7 @@ def _write_class_prior(prior: ClassPrior, numbers: Numbers) -> dict[str, Any]:
 def _read_class_prior(written: dict[str, Any], numbers: Numbers, num_classes: int) -> ClassPrior:
     fixed = {"dirichlet": False, "fixed": True, "uniform": True}[written["kind"]]
     values = numbers.checked("class_prior", written["values"], (num_classes,))
-    return ClassPrior(values, fixed=fixed, uniform=written["kind"] == "uniform")
+    return ClassPrior(values=values, fixed=fixed, uniform=written["kind"] == "uniform")
 
 
 def _write_samples(samples: Samples, numbers: Numbers) -> dict[str, Any]:
@@ -128,21 +128,21 @@ def _read_calibration(written: dict[str, Any], numbers: Numbers, num_classes: in
 
 
 def _check_blocks(fit: Fit) -> None:
-    covered = sorted(column for group in fit.generative_groups for column in group.columns)
-    viewed = {column for group in fit.groups for column in group.columns}
+    covered = sorted(column for term in fit.generative_terms for column in term.columns)
+    viewed = {column for term in fit.terms for column in term.columns}
     require(covered == list(range(fit.num_columns)) == sorted(viewed), "its blocks do not cover its columns")
-    for group in fit.groups:
-        for block in group.blocks:
-            check_concentration(block, fit.method)
+    for term in fit.terms:
+        for block in term.blocks:
+            block.family.check_options(block.name, block.width, fit.method)
 
 
 def _check_draws(fit: Fit) -> None:
     """Every site that has no closed form must be there, with as many numbers as its family takes."""
     sizes = {
-        f"{block.name}.{name}": math.prod(shape) // len(group.blocks)
-        for group in filter(fit.is_drawn, fit.groups)
-        for name, shape in site_shapes(group, fit.num_classes).items()
-        for block in group.blocks
+        f"{block.name}.{name}": math.prod(shape) // len(term.blocks)
+        for term in filter(fit.is_drawn, fit.terms)
+        for name, shape in site_shapes(term, fit.num_classes).items()
+        for block in term.blocks
     }
     sites = {} if fit.samples is None else fit.samples.sites
     if "class_probs" in sites:

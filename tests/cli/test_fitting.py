@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import bayesnb as bnb
-from bayesnb.data.tally import Tally
+from bayesnb.cli import fitting
 
 
 @pytest.fixture
@@ -39,8 +39,10 @@ def test_chunks_give_the_model_of_one_read(bayesnb, plants, small_chunks, method
 
 
 def test_a_closed_form_fit_never_holds_more_than_a_chunk(bayesnb, plants, small_chunks, monkeypatch):
-    sizes, count = [], Tally.first
-    monkeypatch.setattr(Tally, "first", lambda rows, *rest: sizes.append(len(rows.y)) or count(rows, *rest))
+    sizes, count = [], fitting.first_count
+    monkeypatch.setattr(
+        fitting, "first_count", lambda rows, *rest: sizes.append(len(rows.y)) or count(rows, *rest)
+    )
     assert bayesnb("fit plants.csv --target kind -o m.bnb").status == 0
     assert sizes == [20, 20, 20]
 

@@ -155,7 +155,7 @@ def test_a_calibrated_fit_is_that_of_one_machine(max_rows):
     np.testing.assert_allclose(model.predict_proba(table), whole.predict_proba(table), atol=1e-7)
     pd.testing.assert_frame_equal(model.predict_set(table), whole.predict_set(table))
     # loo refuses rows that do not reproduce the statistics of every view, the new histograms among them.
-    assert any(isinstance(group.family, bnb.Binned) for group in model._fit.groups)
+    assert any(isinstance(term.family, bnb.Binned) for term in model._fit.terms)
     assert len(model.loo(table, "y", "w")) == 600
     assert len(model._fit.calibration.scores) <= min(600, max_rows + 3)
 

@@ -10,6 +10,7 @@ from numpyro import handlers
 from numpyro.infer.util import log_density, log_likelihood
 
 import bayesnb as bnb
+from bayesnb.testing import check_family
 from tests.families.cases import CASES, CONJUGATE, random_table
 
 every_family = pytest.mark.parametrize("name", CASES)
@@ -38,7 +39,12 @@ def drawn_sites(guide, seed):
 
 def test_the_cases_cover_every_public_family():
     exported = (getattr(bnb, name) for name in bnb.__all__ if name[0].isupper())
-    assert set(CASES) == {kind.__name__ for kind in exported if issubclass(kind, bnb.Family)}
+    assert set(CASES) == {kind.__name__ for kind in exported if issubclass(kind, bnb.Family)} - {"Conjugate"}
+
+
+@every_family
+def test_check_family_passes(name):
+    check_family(CASES[name].family, random_table(CASES[name], rows=24).drop(columns="y"))
 
 
 @every_family

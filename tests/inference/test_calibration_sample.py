@@ -11,12 +11,11 @@ import bayesnb as bnb
 from bayesnb.data.labels import read_training
 from bayesnb.inference.calibration import SamplePlan, Subsample
 from bayesnb.inference.calibration.scores import view_scores
-from bayesnb.model.fitting import first_tally
+from bayesnb.model.fitting import first_fit
 
 
 def counted(table, method, families=None, weight=None):
-    tally, rows = first_tally(read_training(table, "y", weight, None), method, families, None)
-    return tally.fit, rows
+    return first_fit(read_training(table, "y", weight, None), method, families, None)
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -235,9 +235,9 @@ def test_a_calibrated_model_updates_its_statistics_and_keeps_its_weights():
 
     def weights(model):
         return {
-            (b.name, b.generative, getattr(b.family, "edges", None)): b.weight
-            for g in model._fit.groups
-            for b in g.blocks
+            (b.name, term.generative, getattr(b.family, "edges", None)): weight
+            for term in model._fit.terms
+            for b, weight in zip(term.blocks, term.weight, strict=True)
         }
 
     assert weights(at_once) == weights(model)

@@ -10,9 +10,9 @@ import pandas as pd
 import pytest
 
 import bayesnb as bnb
-from bayesnb.storage.blocks import STATISTICS
+from bayesnb.families.base import NAMED
+from bayesnb.methods import METHODS
 from bayesnb.storage.file import VERSION
-from bayesnb.storage.recipes import FAMILIES, METHODS
 from tests.storage.examples import RECIPES, fitted
 from tests.storage.keep import answers
 
@@ -82,15 +82,14 @@ def test_a_file_written_by_hand_from_the_manual(tmp_path):
 
 # The fields that manifest.py and blocks.py write out, or work out from what they write.
 BY_HAND = {
-    "Tally": "schema fit",
     "Schema": "names classes target unused",
     # `user_program` is refused, and only such a program has `derived` and `prior`.
-    "Fit": "method class_prior class_counts groups num_columns samples calibration user_program",
+    "Fit": "method class_prior class_counts schema terms num_columns samples calibration user_program",
     "Samples": "sites sampler derived prior",
     "ClassPrior": "values fixed uniform",
     "Calibration": "offsets scores score_weights",
-    "Group": "blocks statistics",
-    "Block": "name columns family given sparse weight generative rare damping",
+    "Term": "family statistics columns sparse blocks weight damping generative",
+    "Block": "name columns family given sparse rare",
     "RareWords": "words counts",
 }
 
@@ -106,7 +105,6 @@ def dataclasses_in(value):
 def test_no_stored_class_has_a_field_that_the_format_lacks():
     """If this fails, a field would be lost on saving. docs/model-file.md says how to change the format."""
     stored = {name: set(keys.split()) for name, keys in BY_HAND.items()}
-    stored |= {kind.__name__: set(keys.split()) for kind, keys in [*METHODS.values(), *FAMILIES.values()]}
-    stored |= {kind.__name__: set(arrays) for kind, arrays in STATISTICS.values()}
-    kinds = {kind for name in RECIPES for kind in dataclasses_in(fitted(name)._tally)}
+    kinds = {kind for name in RECIPES for kind in dataclasses_in(fitted(name)._fit)}
+    kinds -= {*METHODS.values(), *NAMED.values()}  # every field of these is written
     assert {kind.__name__: {f.name for f in fields(kind) if f.init} for kind in kinds} == stored

@@ -33,7 +33,7 @@ def test_a_model_with_a_users_code_is_refused_and_the_old_file_stays(tmp_path):
     path, plain = tmp_path / "model.bnb", bnb.fit(SMALL, "y")
     plain.save(path)
     before, colours = path.read_bytes(), list(enum.Enum("Colour", "red blue"))
-    with_program = bnb.Model(replace(plain._tally, fit=replace(plain._fit, user_program=lambda x, y: None)))
+    with_program = bnb.Model(replace(plain._fit, user_program=lambda x, y: None))
     for model, reason in [
         (bnb.fit(SMALL, "y", families={"x": Wide()}), "in column 'x', 'Wide' is code.*Custom"),
         (with_program, "your own program.*fit it again"),
@@ -169,13 +169,17 @@ def test_numbers_that_are_not_float64_are_never_unpickled_or_allocated(path, mem
         (["class_counts", "shape"], [10**15], "more numbers than it has"),
         (["method", "alpha"], -1, "alpha must be"),
         (["method"], {"name": "calibrated", "max_rows": 5, "seed": 0}, "calibration does not suit"),
-        (["blocks", 0, "family", "name"], "mine.Family", "misnames 'mine.Family'"),
         (["blocks", 0, "columns"], [1], "do not cover its columns"),
         (["blocks", 1, "family", "levels"], ["p"], "counts of block 'c' has shape"),
     ],
 )
 def test_a_manifest_that_no_fit_could_have_written(path, members, keys, value, cause):
     assert_refused(path, edited(members, keys, value), rf"is truncated or damaged \(.*{cause}")
+
+
+def test_a_family_that_is_not_defined_is_named_and_not_imported(path, members):
+    content = edited(members, ["blocks", 0, "family", "name"], "mine.Family")
+    assert_refused(path, content, "uses the family 'mine.Family', which is not defined here")
 
 
 def test_statistics_that_no_rows_could_give(path, members):

@@ -59,7 +59,7 @@ def assert_identical(found, expected, where="model"):
 def test_every_method_and_family_comes_back_identical(name, reloaded):
     model = fitted(name)
     loaded = reloaded(model)
-    assert_identical(loaded._tally, model._tally)
+    assert_identical(loaded._fit, model._fit)
     assert loaded.predict_joint_log_proba(TABLE).equals(model.predict_joint_log_proba(TABLE))
 
 
@@ -67,7 +67,10 @@ def test_the_examples_leave_out_no_method_or_family():
     public = [getattr(bnb, name) for name in bnb.__all__]
     families = {kind for kind in public if isinstance(kind, type) and issubclass(kind, bnb.Family)}
     models = list(map(fitted, RECIPES))
-    assert {type(family) for model in models for family in model.schema.values()} == families - {bnb.Family}
+    assert {type(family) for model in models for family in model.schema.values()} == families - {
+        bnb.Family,
+        bnb.Conjugate,
+    }
     assert {type(model.method) for model in models} == set(bnb.methods.METHODS.values())
 
 
@@ -82,7 +85,7 @@ def test_a_loaded_model_keeps_its_sets_and_its_draws(reloaded):
 def test_a_model_of_a_sparse_matrix(family, reloaded):
     x = scipy.sparse.csr_array(np.random.default_rng(0).integers(0, 2, (12, 5)))
     model = bnb.fit(x, [0, 1] * 6, families={(3, 1, 4): family, (0, 2): None}, method="posterior")
-    assert_identical(reloaded(model)._tally, model._tally)
+    assert_identical(reloaded(model)._fit, model._fit)
 
 
 def test_equal_models_give_equal_files(tmp_path, reloaded):
@@ -112,7 +115,7 @@ def test_classes_levels_and_names_keep_their_types(labels, reloaded):
     table = pd.concat([column, column], axis=1).set_axis(pd.Index(labels[:2], object), axis=1)
     model = bnb.fit(table, labels[0], families=bnb.Categorical())
     loaded = reloaded(model)
-    assert_identical(loaded._tally, model._tally)
+    assert_identical(loaded._fit, model._fit)
     assert sorted(map(repr, loaded._schema.classes)) == sorted(map(repr, labels))
     pd.testing.assert_index_equal(loaded.classes, model.classes, exact=True)
     assert loaded.predict(table).tolist() == labels

@@ -6,13 +6,12 @@ from typing import Self, cast
 import numpy as np
 from jaxtyping import Float, Int
 
-from bayesnb.blocks import Group
 from bayesnb.inference.calibration.views import VIEWS_PER_COLUMN, takes_views
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.loo import taken_out
-from bayesnb.inference.rows import Rows
 from bayesnb.methods import Calibrated
+from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import Array, divide
+from bayesnb.terms import Term
 
 SCORES = (2**22, 2**24)  # bounds on views x classes x rows, which the time and the memory follow
 LEAST_ROWS = 500
@@ -20,22 +19,22 @@ LEAST_ROWS = 500
 
 @dataclass(frozen=True, eq=False)
 class Subsample:
-    """Some of `rows`, weighted to stand for the whole table."""
+    """Some rows of a batch, weighted to stand for the whole table."""
 
-    rows: Rows  # with their own weights
+    batch: Batch  # with their own weights
     positions: Int[np.ndarray, " rows"]
     weight: Float[np.ndarray, " rows"]
 
     @property
     def y(self) -> Int[np.ndarray, " rows"]:
-        return self.rows.y[self.positions]
+        return self.batch.y[self.positions]
 
     @property
     def taken(self) -> Float[np.ndarray, "rows 1"]:
-        return taken_out(self.rows)[self.positions]
+        return self.batch.taken[self.positions]
 
-    def cells(self, group: Group) -> Array:
-        return self.rows.source.reader(group)(self.positions)
+    def cells(self, term: Term) -> Array:
+        return self.batch.x.reader(term)(self.positions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,5 +82,5 @@ class SamplePlan:
 def _affordable_rows(fit: Fit) -> int:
     """As many rows as give a score for every other cell of the table, within bounds."""
     num_scores = np.clip(fit.class_counts.sum() * fit.num_columns / 2, *SCORES)
-    num_views = sum(VIEWS_PER_COLUMN if takes_views(block) else 1 for g in fit.groups for block in g.blocks)
+    num_views = sum(VIEWS_PER_COLUMN if takes_views(block) else 1 for t in fit.terms for block in t.blocks)
     return max(int(num_scores / num_views / fit.num_classes), LEAST_ROWS)

@@ -2,33 +2,33 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from jaxtyping import Float
 
-from bayesnb.blocks import Block, Group
+from bayesnb.blocks import Block
 from bayesnb.families import Binned, Gaussian
 from bayesnb.families.statistics import Moments
+from bayesnb.terms import Term
 
 VIEWS_PER_COLUMN = 5  # at most, with the column's own Gaussian
 
 
 def takes_views(block: Block) -> bool:
     """Whether this is a numeric column for which the user named no family."""
-    return block.given is None and isinstance(block.family, Gaussian)
+    return block.given is None and block.family.reads == "numbers"
 
 
 def further_views(
-    group: Group, cells: Float[np.ndarray, "rows columns"], weight: Float[np.ndarray, " rows"]
-) -> Iterator[tuple[Block, Any]]:
-    """The group's further views, with their statistics, or None where the rows must be counted again."""
-    for (block, moments), x, varies in zip(group.by_block(), cells.T, group.informative, strict=True):
-        if takes_views(block) and varies:
-            view = replace(block, generative=False)
-            yield replace(view, family=_common_variance(moments)), moments
+    term: Term, cells: Float[np.ndarray, "rows columns"], weight: Float[np.ndarray, " rows"]
+) -> Iterator[Term]:
+    """The term's further views. Those with no statistics need the rows to be counted again."""
+    for single, x, varies in zip(term.split(), cells.T, term.informative, strict=True):
+        if takes_views(single.first) and varies:
+            view = replace(single, generative=False)
+            yield view.with_families([_common_variance(Moments(**single.statistics))])
             for edges in histogram_edges(x, weight):
-                yield replace(view, family=Binned(edges=edges)), None
+                yield replace(view, statistics=None).with_families([Binned(edges=edges)])
 
 
 def _common_variance(moments: Moments) -> Gaussian:

@@ -1,0 +1,60 @@
+"""From labelled rows to a `Fit` of their statistics. It is not yet checked, since more rows may follow."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from bayesnb.data.labels import Training, check_is_classification, union
+from bayesnb.data.levels import drop_unseen, set_rare_words_aside
+from bayesnb.data.merging import is_undecided, with_classes
+from bayesnb.data.schema import describe, family_by_dtype, with_data
+from bayesnb.inference.fit import Fit
+from bayesnb.inference.source import count
+from bayesnb.methods import Method
+from bayesnb.numerics.batch import Batch
+from bayesnb.terms import gather, singles_of, terms_of
+
+
+def first_count(
+    training: Training, method: Method, families: Any, program: Callable[..., Any] | None = None
+) -> tuple[Fit, Batch]:
+    """Choose the families, and count. Only with a `program` may rows lack a label."""
+    schema, blocks, cells = describe(training, families, guess_codes=program is None)
+    batch = labelled = training.batch(cells)
+    if program is not None:
+        known = training.keep(training.y >= 0)
+        labelled = known.batch(schema.cells(known.table))
+    terms = tuple(map(set_rare_words_aside, count(labelled, terms_of(blocks))))
+    labelled.x.warn_of_gaps()
+    if program is None and not training.table.named and any(term.family.reads == "levels" for term in terms):
+        terms = gather(map(drop_unseen, singles_of(terms)))
+    counted = {"class_counts": labelled.class_counts, "terms": terms, "num_columns": len(schema.names)}
+    return Fit(method=method, schema=schema, user_program=program, **counted), batch
+
+
+def count_more(fit: Fit, training: Training) -> Fit:
+    """The same recipe with the statistics of these labelled rows alone."""
+    classes = union(fit.schema.classes, training.classes)
+    if any(isinstance(new, float) and new % 1 for new in set(classes) - set(fit.schema.classes)):
+        check_is_classification(training, declared=False)
+    cells, singles = fit.schema.cells(training.table), []
+    if not len(training.y):
+        empty = with_classes(fit, classes).reweighted(0.0)
+        return replace(
+            empty, terms=tuple(t.with_blocks([replace(b, rare=None) for b in t.blocks]) for t in empty.terms)
+        )
+    for term in singles_of(fit.terms):
+        block = replace(term.first, rare=None)
+        if is_undecided(term) and _tells_its_family(cells.table.column(block.columns[0])):
+            block = replace(block, family=family_by_dtype(cells.table, block.columns[0]))
+        singles.append(term.with_blocks([with_data(block, cells, training.weight)], statistics=None))
+    batch = training.among(classes, "").batch(cells)
+    terms = count(batch, gather(singles))
+    cells.warn_of_gaps()
+    return replace(with_classes(fit, classes), class_counts=batch.class_counts, terms=terms)
+
+
+def _tells_its_family(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype) or bool(column.notna().any())

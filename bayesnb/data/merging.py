@@ -1,0 +1,164 @@
+"""How the fits of different rows add up to exactly that of all the rows, whatever labels each has seen."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from typing import Any
+
+from bayesnb.blocks import Block, compact
+from bayesnb.data.labels import positions_of, union
+from bayesnb.data.levels import bring_rare_words_back, moved, set_rare_words_aside, take, with_labels_of
+from bayesnb.families import Conjugate
+from bayesnb.families.class_prior import ClassPrior
+from bayesnb.inference.fit import Fit
+from bayesnb.messages import listing, quote
+from bayesnb.methods import NUTS, SVI, Method, name_of
+from bayesnb.terms import Term, gather, singles_of
+
+
+def add(left: Fit, right: Fit) -> Fit:
+    """The left one's recipe, with the rows of both."""
+    classes = union(left.schema.classes, right.schema.classes)
+    left, right = with_classes(left, classes), with_classes(right, classes)
+    terms = gather(set_rare_words_aside(_add(*pair)) for pair in _paired(left, right))
+    return replace(left, class_counts=left.class_counts + right.class_counts, terms=terms)
+
+
+def check_adds_up(method: Method, blocks: Iterable[Block]) -> None:
+    """Refuse a method, or a column's family, whose fit is not determined by statistics that add up."""
+    if isinstance(method, NUTS | SVI):
+        cause = f"A fit with method={name_of(method)!r} is a set of draws"
+    elif others := [block for block in blocks if not isinstance(block.family, Conjugate)]:
+        cause = f"Column {quote(others[0].name)}, {others[0].family}, has no sufficient statistics"
+    else:
+        return
+    raise ValueError(
+        f"{cause}, so rows cannot be added to it exactly. Fit all rows at once with `bayesnb.fit`, or use "
+        "method='point' or 'posterior' with conjugate families."
+    )
+
+
+def check_mergeable(fit: Fit) -> None:
+    check_adds_up(fit.method, (term.first for term in fit.terms))
+
+
+def check_same_recipe(left: Fit, right: Fit) -> None:
+    """Refuse to add fits whose sum no single fit would give."""
+    if left.method != right.method:
+        raise ValueError(f"The methods differ: {left.method} and {right.method}. Fit all with one.")
+    if odd := set(left.schema.names) ^ set(right.schema.names):
+        raise ValueError(f"The columns differ, in {listing(odd)}. Fit all models on the same columns.")
+    classes = union(left.schema.classes, right.schema.classes)
+    priors = [_class_prior_for(fit, classes) for fit in (left, right)]
+    if len({prior and (prior.fixed, *prior.values) for prior in priors}) > 1:
+        raise ValueError("The class priors differ. Fit all models with the same class_prior.")
+    for pair in _paired(left, right):
+        _check_same_family(*pair)
+
+
+def _class_prior_for(fit: Fit, classes: tuple[Any, ...]) -> ClassPrior | None:
+    prior, place = fit.class_prior, positions_of(classes, fit.schema.classes)
+    if prior is None or prior.uniform:
+        return prior and ClassPrior.equal(len(classes))
+    if new := [label for label, at in zip(classes, place, strict=True) if at < 0]:
+        raise ValueError(
+            f"class_prior has no place for the new classes {listing(new)}. Declare all with `classes`."
+        )
+    return replace(prior, values=prior.values[place])
+
+
+def with_classes(fit: Fit, classes: tuple[Any, ...]) -> Fit:
+    """With these classes, which include its own, on every class axis."""
+    if classes == fit.schema.classes:
+        return fit
+    place = positions_of(classes, fit.schema.classes)
+
+    def with_room(term: Term) -> Term:
+        blocks = (
+            replace(b, rare=b.rare and replace(b.rare, counts=take(b.rare.counts, place)))
+            for b in term.blocks
+        )
+        return replace(
+            term, blocks=tuple(blocks), statistics={k: take(a, place) for k, a in term.statistics.items()}
+        )
+
+    return replace(
+        fit,
+        schema=replace(fit.schema, classes=classes),
+        class_prior=_class_prior_for(fit, classes),
+        class_counts=take(fit.class_counts, place),
+        terms=tuple(map(with_room, fit.terms)),
+        calibration=fit.calibration
+        and replace(fit.calibration, offsets=take(fit.calibration.offsets, place)),
+    )
+
+
+def _paired(left: Fit, right: Fit) -> list[tuple[Term, Term]]:
+    """Each block beside the other's block of the same columns, in whatever order the other has those."""
+    singles = singles_of(right.terms)
+    if not right.schema.names.equals(left.schema.names):
+        place = positions_of(right.schema.names, left.schema.names.tolist())
+        singles = [
+            t.with_blocks([replace(t.first, columns=compact(place[list(t.columns)].tolist()))])
+            for t in singles
+        ]
+    theirs, pairs = {_identity(term): term for term in singles}, []
+    for term in singles_of(left.terms):
+        match = theirs.get(_identity(term))
+        if match is None or match.sparse != term.sparse:
+            raise ValueError(
+                f"Column {quote(term.first.name)} lies in different blocks. Give all models the same "
+                "`families`, and all sparse data or all dense."
+            )
+        pairs.append((term, match if match.columns == term.columns else _reordered(match, term.columns)))
+    return pairs
+
+
+def _identity(term: Term) -> Hashable:
+    """What tells a block from the others of its fit. A calibrated fit has several views of one column."""
+    columns = term.columns if isinstance(term.columns, range) else compact(sorted(term.columns))
+    return columns, None if term.generative else term.first.family
+
+
+def _reordered(term: Term, columns: Any) -> Term:
+    block, order = term.first, positions_of(columns, term.columns)
+    both: list[Any] = [block.family, block.given]
+    family, given = (own and own.with_columns(order) for own in both)
+    return moved(term, replace(block, columns=columns, family=family, given=given))
+
+
+def is_undecided(term: Term) -> bool:
+    """Whether the family went by the dtype of a column that has had no values, which says nothing."""
+    block = term.first
+    if block.given is not None or block.sparse or not term.generative:
+        return False
+    return not (
+        block.family.level_labels if block.family.reads == "levels" else term.statistics["count"].any()
+    )
+
+
+def _add(left: Term, right: Term) -> Term:
+    if is_undecided(right):
+        return left
+    if is_undecided(left):
+        return replace(right, weight=left.weight)
+    if type(left.family) is not type(right.family):
+        _check_same_family(left, right)
+    left, right = bring_rare_words_back(left), bring_rare_words_back(right)
+    both = with_labels_of(left.first, right.first)
+    return moved(left, both) + moved(right, both)
+
+
+def _check_same_family(left: Term, right: Term) -> None:
+    if is_undecided(left) or is_undecided(right):
+        return
+    # Levels and words may differ, but not what else the rows decide: the edges of bins.
+    cuts = [[part.family for part in term.first.parts if part.is_cut] for term in (left, right)]
+    ours, theirs = (term.first.given or type(term.family)() for term in (left, right))
+    remedy = "`families`"
+    if type(ours) is type(theirs) and any(cuts) and (cuts[0] != cuts[1] or not left.family.joint):
+        ours, theirs, remedy = left.first.family, right.first.family, "Binned(edges=...)"
+    if ours != theirs:
+        raise ValueError(
+            f"Column {quote(left.first.name)} is {ours} for some rows and {theirs} for others. "
+            f"Give all the same {remedy}."
+        )

@@ -1,0 +1,69 @@
+"""A joint likelihood of the cells that are present, for the distributions whose marginals are known."""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpyro.distributions as dist
+
+from bayesnb.numerics.functions import Array, log_rising
+
+ELLIPTICAL = dist.MultivariateNormal, dist.LowRankMultivariateNormal, dist.MultivariateStudentT
+
+
+def can_marginalise(likelihood: dist.Distribution) -> bool:
+    if isinstance(likelihood, dist.MixtureSameFamily):
+        return can_marginalise(likelihood.component_distribution)
+    if isinstance(likelihood, dist.Independent | dist.ExpandedDistribution):
+        return can_marginalise(likelihood.base_dist)
+    return likelihood.event_dim == 0 or isinstance(likelihood, ELLIPTICAL)
+
+
+class Marginal(dist.Distribution):
+    """For observed cells only: it cannot be drawn from."""
+
+    pytree_data_fields = ("whole", "present")
+
+    def __init__(self, whole: dist.Distribution, present: Array) -> None:
+        self.whole, self.present = whole, present
+        batch_shape = jnp.broadcast_shapes(whole.batch_shape, present.shape[:-1])
+        super().__init__(batch_shape, whole.event_shape, validate_args=False)
+
+    @property
+    def support(self) -> Any:  # type: ignore[override]
+        return self.whole.support
+
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
+        return _log_prob(self.whole, value, self.present)
+
+
+def _log_prob(whole: Any, x: Array, present: Array) -> Array:
+    if isinstance(whole, dist.MixtureSameFamily):
+        parts = _log_prob(whole.component_distribution, x[..., None, :], present[..., None, :])
+        return jax.nn.logsumexp(parts + jax.nn.log_softmax(whole.mixing_distribution.logits), -1)
+    if isinstance(whole, dist.ExpandedDistribution):
+        return _log_prob(whole.base_dist, x, present)
+    if isinstance(whole, dist.Independent):
+        return jnp.where(present, whole.base_dist.log_prob(x), 0).sum(-1)
+    scale = jnp.matmul(whole.scale_tril, whole.scale_tril.mT, precision="highest")
+    return elliptical(x - whole.loc, scale, present, getattr(whole, "df", None))
+
+
+def elliptical(deviation: Array, scale: Array, present: Array, df: Array | None = None) -> Array:
+    """The multivariate normal's log density, or with `df` Student's, of the cells that are present.
+
+    A missing cell gets the identity's row and column in the `scale` matrix, so it adds nothing.
+    """
+    both = present[..., :, None] & present[..., None, :]
+    root = jnp.linalg.cholesky(jnp.where(both, scale, jnp.eye(scale.shape[-1], dtype=scale.dtype)))
+    deviation = jnp.where(present, deviation, 0)
+    solve = jnp.vectorize(
+        lambda a, b: jax.scipy.linalg.solve_triangular(a, b, lower=True), signature="(n,n),(n)->(n)"
+    )
+    distance, half = (solve(root, deviation) ** 2).sum(-1), present.sum(-1).astype(root.dtype) / 2
+    log_root = jnp.log(jnp.diagonal(root, axis1=-2, axis2=-1)).sum(-1)
+    if df is None:
+        return -distance / 2 - half * math.log(2 * math.pi) - log_root
+    tail = (df / 2 + half) * jnp.log1p(distance / df)
+    return log_rising(df / 2, half) - half * jnp.log(df * math.pi) - log_root - tail

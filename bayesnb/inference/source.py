@@ -1,0 +1,60 @@
+"""A table as inference sees it: each term's cells, read a chunk of rows at a time."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from functools import reduce
+from typing import Protocol
+
+import numpy as np
+
+from bayesnb.families.statistics import Statistics
+from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.chunks import CELLS, map_chunks, row_chunks
+from bayesnb.numerics.functions import Array
+from bayesnb.terms import Term
+
+# Gives a term's cells in some rows, checked: level codes, float64 numbers, or CSR for a sparse block.
+Reader = Callable[[slice | np.ndarray], Array]
+
+
+class Source(Protocol):
+    """A table whose columns are in schema order."""
+
+    @property
+    def num_rows(self) -> int: ...
+
+    def reader(self, term: Term) -> Reader: ...
+
+    def row_lengths(self, term: Term) -> np.ndarray:
+        """For a sparse block, about how many entries each row stores."""
+
+
+def cells_in_a_row(source: Source, terms: Iterable[Term]) -> float:
+    """How many the terms store, on average."""
+    return sum(source.row_lengths(t).mean() if t.sparse and source.num_rows else t.width for t in terms)
+
+
+def chunks_of(
+    source: Source, terms: Iterable[Term], per_cell: float = 1, per_row: float = 0, room: int = CELLS
+) -> list[slice]:
+    """Chunks of rows for work that holds so many numbers for each cell and each row, and `room` in all."""
+    return row_chunks(source.num_rows, per_cell * cells_in_a_row(source, terms) + per_row, room)
+
+
+def count(batch: Batch, terms: Sequence[Term]) -> tuple[Term, ...]:
+    """The terms, with the statistics of these rows. Every weight is positive."""
+    return tuple(replace(term, statistics=_statistics(term, batch)) for term in terms)
+
+
+def _statistics(term: Term, batch: Batch) -> Statistics:
+    read = batch.x.reader(term)
+
+    def of_chunk(rows: slice) -> Statistics:
+        return term.count(batch.part(read(rows), rows))
+
+    if not term.conjugate:  # medians and kernels do not add up
+        return of_chunk(slice(None))
+    # A chunk's cells must outnumber its statistics, or adding those up would take the time.
+    size = batch.num_classes * term.width * len(term.first.family.level_labels or "?")
+    parts = map_chunks(of_chunk, chunks_of(batch.x, [term], room=max(2**20, size)))
+    return reduce(lambda total, part: term.total([total, part]), parts)

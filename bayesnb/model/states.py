@@ -1,0 +1,74 @@
+"""The way from a model into JAX, and back."""
+
+from dataclasses import replace
+from operator import itemgetter
+from typing import Any
+
+import jax
+import numpy as np
+
+from bayesnb.data.labels import refuse_tracers
+from bayesnb.data.merging import check_mergeable
+from bayesnb.families.base import options_of
+from bayesnb.inference.fit import Fit
+from bayesnb.methods import Point, Posterior
+from bayesnb.state import State
+from bayesnb.terms import Term
+
+
+def state_of(fit: Fit) -> State:
+    check_mergeable(fit)
+    numbers = replace(fit, method=fit.method if fit.is_point else Posterior())
+    return State(_fit=jax.tree.map(lambda leaf: np.array(leaf, float), numbers))
+
+
+def with_state(fit: Fit, state: Any) -> Fit:
+    """The state's numbers under the fit's names."""
+    check_mergeable(fit)
+    refuse_tracers(state)
+    if not isinstance(state, State):
+        raise TypeError(
+            f"with_state takes a State, such as model.state.update(x, y), not a {type(state).__name__}."
+        )
+    new = jax.tree.map(lambda leaf: np.array(leaf, float), state._fit)
+    if not fit.has_shape_of(new) or (fit.calibration is None) != (new.calibration is None):
+        raise ValueError(
+            f"{state} does not suit this model: their classes, columns, families, levels or calibration "
+            "differ. Start from this model's own state; of states that vmap has batched, take one."
+        )
+    method = Posterior() if fit.is_point else fit.method
+    if new.is_point:
+        method = _with_numbers(fit.method if fit.is_point else Point(), options_of(new.method))
+    return replace(
+        fit,
+        method=method,
+        class_prior=new.class_prior,
+        class_counts=new.class_counts,
+        terms=tuple(_with_labels(*pair) for pair in zip(fit.terms, new.terms, strict=True)),
+    )
+
+
+def _with_labels(ours: Term, theirs: Term) -> Term:
+    numbers, blocks = {name: a for name, a in theirs.family.hyperparameters().items() if name != "parts"}, []
+    for j, block in enumerate(ours.blocks):
+        family = _with_numbers(
+            block.family, numbers if ours.family.joint else jax.tree.map(itemgetter(j), numbers)
+        )
+        changed = {k: a for k, a in family.hyperparameters().items() if a != getattr(block.family, k)}
+        given = (block.given or type(family)()).with_options(**changed) if changed else block.given
+        blocks.append(replace(block, family=family, given=given))
+    return ours.with_blocks(blocks, statistics={name: theirs.statistics[name] for name in ours.statistics})
+
+
+def _with_numbers(options: Any, numbers: dict[str, Any]) -> Any:
+    """The dataclass with these options. Those that JAX has merely rounded stay as they were written."""
+
+    def is_same(ours: Any, theirs: Any) -> bool:
+        if ours is None or theirs is None:
+            return ours is theirs
+        return np.shape(ours) == np.shape(theirs) and np.allclose(ours, theirs, rtol=2e-7, atol=0)
+
+    changed = {
+        k: a if a is None else a.tolist() for k, a in numbers.items() if not is_same(getattr(options, k), a)
+    }
+    return replace(options, **changed) if changed else options

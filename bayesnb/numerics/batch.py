@@ -1,0 +1,64 @@
+"""Some rows with their labels and weights, and sums over each class's rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+import scipy.sparse
+from jaxtyping import Float
+
+from bayesnb.numerics.functions import Array, in_jax, namespace
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """`x` is a table's `Source`, or the cells that one term reads from it."""
+
+    x: Any
+    y: Array  # (rows,) positions of classes, or (rows, classes) shares of each row
+    weight: Array | None  # None stands for all ones
+    num_classes: int
+
+    def part(self, x: Array, rows: slice | np.ndarray = slice(None)) -> "Batch":
+        """These rows, whose cells are `x`."""
+        return replace(self, x=x, y=self.y[rows], weight=None if self.weight is None else self.weight[rows])
+
+    @property
+    def weights(self) -> Float[Array, " rows"]:
+        return namespace(self.y).ones(len(self.y)) if self.weight is None else self.weight
+
+    @property
+    def shares(self) -> Float[Array, "rows classes"]:
+        """How much of each row each class has. A label of -1 is none."""
+        return self.y if self.y.ndim == 2 else self.y[:, None] == namespace(self.y).arange(self.num_classes)
+
+    @property
+    def taken(self) -> Float[Array, "rows 1"]:
+        """How much of each row leave-one-out takes: one row's worth, or all of a lighter one."""
+        return self.weights.clip(max=1)[:, None]
+
+    @property
+    def class_counts(self) -> Float[Array, " classes"]:
+        if in_jax(self.y) or self.y.ndim == 2:
+            return (self.weights[:, None] * self.shares).sum(0)
+        return np.bincount(self.y, self.weight, self.num_classes).astype(float)
+
+    def by_class(self, values: Float[Array, "rows columns"]) -> Float[Array, "classes columns"]:
+        """Each class's weighted sum of `values`."""
+        if in_jax(values, self.y, self.weight):
+            members = self.shares.T * self.weights
+            dtype = jnp.result_type(members, values)
+            return jnp.matmul(members.astype(dtype), values.astype(dtype), precision="highest")
+        members = self.weights, self.y, np.arange(len(self.y) + 1)
+        return scipy.sparse.csc_array(members, (self.num_classes, len(self.y))) @ values
+
+    def by_entry(self, values: Array = 1.0) -> Float[np.ndarray, "classes columns"]:
+        """For sparse cells: the weighted sum of `values`, one for each stored entry."""
+        lengths, width = np.diff(self.x.indptr), self.x.shape[1]
+        if self.weight is not None:
+            values = values * np.repeat(self.weight, lengths)
+        cells = np.repeat(self.y * width, lengths)
+        cells += self.x.indices
+        sums = np.bincount(cells, np.broadcast_to(values, cells.shape), self.num_classes * width)
+        return sums.reshape(self.num_classes, width).astype(float, copy=False)
