@@ -9,7 +9,9 @@ from bayesnb.numerics.cells import as_floats, plain
 from tests.families.cases import CASES, random_table
 
 
-@pytest.mark.parametrize("name", ["Gaussian", "LogNormal", "Categorical", "Poisson", "Exponential", "Multinomial"])
+@pytest.mark.parametrize(
+    "name", ["Gaussian", "LogNormal", "Categorical", "Poisson", "Exponential", "Multinomial"]
+)
 def test_a_kernel_agrees_with_its_default(name):
     table = random_table(CASES[name])
     fit = bnb.fit(table, "y", families=CASES[name].family, method="posterior")._fit

@@ -45,7 +45,9 @@ def normal(gap):
 def test_the_other_cells_still_count(likelihood, marginal):
     model = bnb.fit(LOC, [0, 1], families=joint_family(likelihood))
     expected = special.softmax(np.log(marginal(5 - LOC[:, 0])))
-    np.testing.assert_allclose(model.predict_proba(np.array([[5, np.nan], [np.nan] * 2])), [expected, [0.5] * 2])
+    np.testing.assert_allclose(
+        model.predict_proba(np.array([[5, np.nan], [np.nan] * 2])), [expected, [0.5] * 2]
+    )
 
 
 def test_a_likelihood_with_no_known_marginal_warns():
