@@ -65,6 +65,7 @@ class Arguments:
             pd.Categorical.from_codes(trial.train.y, dtype=classes),
             classes=pd.Categorical(classes.categories, dtype=classes),
             sample_weight=trial.train.weight,
+            groups=trial.groups,
             **trial.experiment.arguments_under(self.given),
         )
 

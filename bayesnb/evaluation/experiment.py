@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -11,23 +11,15 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.data.cells import Cells
-from bayesnb.data.labels import (
-    Training,
-    _column_or_values,
-    check_is_classification,
-    factorize,
-    in_order,
-    positions_of,
-    read_training,
-    warn_of_unlabelled,
-)
+from bayesnb.data.groups import columns_left_out, has_weight, less_entries, read_groups, without_columns
+from bayesnb.data.labels import Training, check_is_classification, read_training, warn_of_unlabelled
 from bayesnb.data.table import Table
 from bayesnb.evaluation.contenders import Arguments, Contender, Contenders
 from bayesnb.evaluation.folds import Fold, Folding
 from bayesnb.evaluation.metrics import Predictions
 from bayesnb.inference import scoring
 from bayesnb.inference.fit import Fit
-from bayesnb.messages import BayesNBWarning, quote, warn
+from bayesnb.messages import BayesNBWarning, warn
 from bayesnb.methods import Method, Point
 from bayesnb.model.fitting import first_fit, infer
 from bayesnb.numerics.batch import Batch
@@ -65,18 +57,16 @@ class Experiment:
             warn_of_unlabelled(int((training.y < 0).sum()), len(training.y))
 
         # A splitter counts in the user's rows, of which `training` lacks those of weight 0.
-        kept, y = _has_weight(table, sample_weight), np.full(len(table), -1)
+        kept, y = has_weight(table, sample_weight), np.full(len(table), -1)
         y[kept] = training.y
-        group, group_column = (None, []) if groups is None else _read_groups(table, groups, y >= 0)
-        if training.set_aside[:1] == tuple(group_column) == (training.target,):
-            raise ValueError("groups is the target, so no fold would train on the classes that it tests.")
+        group, group_column = (None, []) if groups is None else read_groups(table, groups, training, kept)
         place = kept.cumsum() - 1
         folds = [Fold(place[train], place[test]) for train, test in folding.cut(table.data, y, group)]
 
-        left_out = [name for key in _left_out(families) for name in _columns_of(key, table.names)]
+        left_out = columns_left_out(families, table.names)
         table.find(left_out, "named in families")
-        training = _without(training, group_column + left_out)
-        families = _less_entries(families, training.set_aside)
+        training = without_columns(training, group_column + left_out)
+        families = less_entries(families, training.set_aside)
         return cls(
             training, None if group is None else group[kept], folds, methods, ties, families, class_prior
         )
@@ -91,7 +81,7 @@ class Experiment:
 
     def arguments_under(self, own: Mapping[str, Any]) -> dict[str, Any]:
         """The shared arguments of `fit`, with a method's own in their place."""
-        families = _less_entries(own.get("families", self.families), self.training.set_aside)
+        families = less_entries(own.get("families", self.families), self.training.set_aside)
         return {"class_prior": self.class_prior, **own, "families": families}
 
     def trial(self, fold: Fold) -> "Trial":
@@ -102,48 +92,6 @@ class Experiment:
         """Fold by fold, each method's predictions of the test rows."""
         for trial in map(self.trial, self.folds):
             yield {name: trial.predict(method) for name, method in self.methods.items()}
-
-
-def _has_weight(table: Table, sample_weight: Any) -> np.ndarray:
-    if sample_weight is None:
-        return np.ones(len(table), bool)
-    return pd.to_numeric(_column_or_values(table, sample_weight, "sample_weight")[0]).to_numpy(float) > 0
-
-
-def _read_groups(table: Table, groups: Any, counts: np.ndarray) -> tuple[np.ndarray, list[Any]]:
-    """Each row's group by its rank, and the name of the column that held them, if one did."""
-    values, column = _column_or_values(table, groups, "groups")
-    codes, seen = factorize(values, values.name)
-    if (lost := (codes < 0) & counts).any():
-        raise ValueError(
-            f"Row {quote(table.index[lost.argmax()])} has no group. Give it one, or leave the row out."
-        )
-    return np.append(positions_of(seen, in_order(seen)), -1)[codes], table.names[column].tolist()
-
-
-def _left_out(families: Any) -> list[Any]:
-    return [key for key, own in families.items() if own is None] if isinstance(families, Mapping) else []
-
-
-def _columns_of(key: Any, names: Collection[Any]) -> tuple[Any, ...]:
-    return key if isinstance(key, tuple) and key not in set(names) else (key,)
-
-
-def _less_entries(families: Any, gone: Collection[Any]) -> Any:
-    """`families` without the entries that leave out columns which have gone already."""
-    done = [key for key in _left_out(families) if set(_columns_of(key, gone)) <= set(gone)]
-    return ({key: own for key, own in families.items() if key not in done} or None) if done else families
-
-
-def _without(training: Training, names: list[Any]) -> Training:
-    if not names:
-        return training
-    gone = training.table.names.isin(names)
-    return replace(
-        training,
-        table=training.table.choose(np.flatnonzero(~gone).tolist()),
-        set_aside=(*training.set_aside, *training.table.names[gone].tolist()),
-    )
 
 
 def _features(table: Table) -> Any:
@@ -193,7 +141,7 @@ class Trial:
     def fit(self, method: Method, change: Callable[[Fit], Fit] = lambda fit: fit) -> Fit:
         """What `bayesnb.fit` gives for the training rows. `change` may alter the priors first."""
         counted, batch = self._counted
-        return infer(change(replace(counted, method=method)).checked(), batch)
+        return infer(change(replace(counted, method=method)).checked(), batch, self.groups)
 
     def predict(self, method: Contender, change: Callable[[Fit], Fit] = lambda fit: fit) -> Predictions:
         if isinstance(method, Method):

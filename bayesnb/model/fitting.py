@@ -6,8 +6,11 @@ from functools import reduce
 from os import PathLike
 from typing import Any
 
+import numpy as np
+
 from bayesnb.data import merging
 from bayesnb.data.counting import first_count
+from bayesnb.data.groups import less_entries, set_groups_aside
 from bayesnb.data.labels import Training, check_is_classification, read_training
 from bayesnb.data.schema import warn_of_odd_strings
 from bayesnb.families.class_prior import read_class_prior
@@ -28,6 +31,7 @@ def fit(
     classes: Any = None,
     sample_weight: Any = None,
     program: Callable[..., Any] | None = None,
+    groups: Any = None,
 ) -> Model:
     """Fit naive Bayes to a table.
 
@@ -42,6 +46,8 @@ def fit(
         classes: All labels, where the data may lack some.
         sample_weight: Frequencies, or the name of their column: weight 2 is the row twice.
         program: Your own NumPyro program, for "nuts" and "svi". It gets unlabelled rows too, as -1.
+        groups: For rows that belong together, such as one patient's visits: a value for each row, or the
+            name of their column, which is then no feature. Calibration leaves a whole group out at a time.
 
     >>> model = bnb.fit(iris, "species", method="posterior")
     >>> print(model.predict_proba(iris.iloc[[70]]).round(2))
@@ -52,9 +58,11 @@ def fit(
     _check_program(program, method)
     everything = read_training(data, target, sample_weight, classes)
     check_is_classification(everything, declared=classes is not None)
+    everything, group = set_groups_aside(everything, data, groups, sample_weight)
+    families = families if groups is None else less_entries(families, everything.set_aside)
     training = everything if program else everything.labelled()
     counted, batch = first_fit(training, method, families, class_prior, program)
-    return Model(infer(counted.checked(), batch))
+    return Model(infer(counted.checked(), batch, None if group is None else group[everything.y >= 0]))
 
 
 def first_fit(
@@ -75,7 +83,7 @@ def complete(counted: Fit, class_prior: Any, num_rows: int) -> Fit:
     return replace(counted, class_prior=read_class_prior(class_prior, counted.schema.classes))
 
 
-def infer(counted: Fit, batch: Batch) -> Fit:
+def infer(counted: Fit, batch: Batch, groups: np.ndarray | None = None) -> Fit:
     """Add whatever the statistics alone do not give."""
     if not any(map(counted.is_drawn, counted.terms)) and not isinstance(counted.method, Calibrated):
         return counted
@@ -88,7 +96,7 @@ def infer(counted: Fit, batch: Batch) -> Fit:
         return sampled
     from bayesnb.inference.calibration import calibrate
 
-    return calibrate(sampled, batch)
+    return calibrate(sampled, batch, groups)
 
 
 def _check_program(program: Any, method: Method) -> None:

@@ -31,6 +31,12 @@ def test_no_method_predicts_a_random_treatment_of_patients_that_it_has_not_seen(
     assert (grouped.log_loss > 0).all()
 
 
+@pytest.mark.parametrize("method", ["calibrated", {"method": "calibrated"}], ids=["name", "arguments"])
+def test_groups_reach_the_calibration_inside_each_fit(visits, method):
+    scores = bnb.compare(visits, "treated", methods={"own": method}, groups="patient", folds=3)
+    assert scores.log_loss["own"] < np.log(2) + 0.1
+
+
 @pytest.mark.parametrize(
     ("splitter", "grouped"),
     [

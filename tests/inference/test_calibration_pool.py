@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
-from bayesnb.inference.calibration.pool import Labels, NormalPrior, optimism, pool, posterior_mode
+from bayesnb.inference.calibration.pool import Labels, NormalPrior, held_out_pool, pool, posterior_mode
 
 PRIOR = NormalPrior(loc=np.r_[np.full(4, 0.3), np.zeros(3)], scale=np.full(7, 0.5))
 
@@ -36,7 +36,8 @@ def test_the_mode_is_the_one_that_scipy_finds(problem):
     assert found[3] == 0
 
 
-def test_optimism_is_what_refitting_without_the_row_costs(problem):
+@pytest.mark.parametrize("size", [1, 2])
+def test_held_out_scores_lose_what_refitting_without_the_group_costs(problem, size):
     scores, y, log_prior = problem
     labels, rows = Labels(y, np.ones(len(y)), log_prior), np.arange(len(y))
 
@@ -44,6 +45,8 @@ def test_optimism_is_what_refitting_without_the_row_costs(problem):
         mode = posterior_mode(scores, Labels(y, weight, log_prior), PRIOR)
         return labels.log_proba(pool(scores, mode))[y, rows]
 
-    refitted = np.array([own(1.0 * (rows != row))[row] for row in rows])
-    found = optimism(scores, labels, PRIOR, posterior_mode(scores, labels, PRIOR))
-    np.testing.assert_allclose(found, own(labels.weight) - refitted, rtol=0.15, atol=2e-3)
+    refitted = np.array([own(1.0 * (rows // size != row // size))[row] for row in rows])
+    mode, groups = posterior_mode(scores, labels, PRIOR), None if size == 1 else rows // size
+    found = labels.log_proba(held_out_pool(scores, labels, PRIOR, mode, groups))[y, rows]
+    in_sample = own(labels.weight)
+    np.testing.assert_allclose(in_sample - found, in_sample - refitted, rtol=0.15, atol=2e-3 * size)

@@ -101,20 +101,28 @@ def posterior_mode(scores: Scores, labels: Labels, prior: NormalPrior) -> Float[
     return parameters
 
 
-def optimism(
-    scores: Scores, labels: Labels, prior: NormalPrior, mode: np.ndarray
-) -> Float[np.ndarray, " rows"]:
-    """How much lower each row's log p(y given x) would be, had the mode been found without the row.
+def held_out_pool(
+    scores: Scores,
+    labels: Labels,
+    prior: NormalPrior,
+    mode: np.ndarray,
+    groups: Int[np.ndarray, " rows"] | None = None,
+) -> Pooled:
+    """Each row's pooled score, had the mode been found without one row's worth of it, or without its group.
 
-    To first order it is g' H⁻¹ g, for the row's gradient g in the parameters that are not held at 0.
+    To first order the mode moves by H⁻¹ g, for their gradient g in the parameters that are not held at 0.
     """
-    free = np.append(mode[: len(scores)] > 0, np.ones(scores.shape[1], bool))
-    proba = np.exp(labels.log_proba(pool(scores, mode)))
+    pooled, used = pool(scores, mode), mode[: len(scores)] > 0
+    free, proba = np.append(used, np.ones(scores.shape[1], bool)), np.exp(labels.log_proba(pooled))
     residual = proba - labels.observed / labels.weight
+    residual *= labels.weight.clip(max=1) if groups is None else labels.weight
     gradients = np.vstack([np.einsum("vcr,cr->vr", scores, residual), residual])[free]
+    if groups is not None:
+        gradients = np.stack([np.bincount(groups, own)[groups] for own in gradients])
     root, scale = _factor(_hessian(scores, labels, prior, proba, free))
-    whitened = linalg.solve_triangular(root, np.diag(1 / scale), trans="T") @ gradients
-    return np.einsum("vr,vr->r", whitened, whitened)
+    moves = np.zeros((len(mode), scores.shape[2]))
+    moves[free] = linalg.cho_solve((root, False), np.diag(1 / scale)) / scale[:, None] @ gradients
+    return pooled + np.einsum("vcr,vr->cr", scores, moves[: len(scores)]) + moves[len(scores) :]
 
 
 def contrasts(scores: Scores, proba: Pooled, weight: np.ndarray) -> Float[np.ndarray, "views classes-1 rows"]:

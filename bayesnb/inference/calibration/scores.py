@@ -1,15 +1,19 @@
-"""What each view says of a training row once that row is left out: log p(cells | class, the other rows)."""
+"""What each view says of a training row without that row, or its group: log p(cells | class, the rest)."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, cast
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
+from bayesnb.blocks import compact, selector
 from bayesnb.densities.base import Density
 from bayesnb.densities.draws import Draws, log_mean_exp
+from bayesnb.inference.calibration.folds import group_folds, without_each
 from bayesnb.inference.calibration.subsample import Subsample
 from bayesnb.inference.fit import Fit
+from bayesnb.methods import Calibrated
 from bayesnb.numerics.chunks import each_chunk, row_chunks
 from bayesnb.numerics.functions import Array
 from bayesnb.terms import Term
@@ -21,11 +25,24 @@ def view_scores(fit: Fit, sample: Subsample) -> Float[np.ndarray, "views classes
     """The relative scores of every block, in the order of the fit's terms."""
     sizes = [len(term.blocks) for term in fit.terms]
     scores = np.empty((sum(sizes), fit.num_classes, len(sample.y)))
-    for term, density, out in zip(
-        fit.terms, fit.densities, np.split(scores, np.cumsum(sizes)[:-1]), strict=True
-    ):
-        score_term(term, density, as_if_new(term, sample), sample, out)
+    for own, rows, taken in _without_their_rows(fit, sample):
+        outs = np.split(scores, np.cumsum(sizes)[:-1])
+        for term, density, out in zip(own.terms, own.densities, outs, strict=True):
+            x = sample.batch.x.reader(term)(sample.positions[rows])
+            x = term.family.as_if_new(term.statistics, x, taken, term.first.learns_labels)
+            _score_term(term, density, x, sample.y[rows], taken, out, rows)
     return scores
+
+
+def _without_their_rows(fit: Fit, sample: Subsample) -> Iterator[tuple[Fit, np.ndarray, np.ndarray]]:
+    """Fits, the sample's rows that each is to score, and how much of each row it has yet to take out."""
+    if sample.batch_groups is None:
+        yield fit, np.arange(len(sample.y)), sample.taken
+        return
+    folds = group_folds(sample.batch, sample.batch_groups, cast(Calibrated, fit.method).seed)
+    for others, fold in without_each(fit, sample.batch, folds):
+        if len(rows := np.flatnonzero(folds[sample.positions] == fold)):
+            yield others, rows, np.zeros((len(rows), 1))
 
 
 def _relative(scores: Float[np.ndarray, "rows views classes"]) -> Float[np.ndarray, "views classes rows"]:
@@ -37,17 +54,15 @@ def _relative(scores: Float[np.ndarray, "rows views classes"]) -> Float[np.ndarr
     return scores
 
 
-def as_if_new(term: Term, sample: Subsample) -> Array:
-    """The sample's cells, less any level or word that no other row has: it would be unseen."""
-    return term.family.as_if_new(term.statistics, sample.cells(term), sample.taken, term.first.learns_labels)
-
-
-def score_term(term: Term, density: Density, x: Array, sample: Subsample, out: np.ndarray) -> None:
-    """Fill `out`, of (blocks, classes, rows), with the term's relative scores."""
-    y, taken = sample.y, sample.taken
+def _score_term(
+    term: Term, density: Density, x: Array, y: np.ndarray, taken: np.ndarray, out: np.ndarray, at: np.ndarray
+) -> None:
+    """Fill `out`, of (blocks, classes, rows), with the term's relative scores of the rows `at`."""
 
     def run(rows: slice) -> None:
-        out[..., rows] = _relative(_left_out(term, density, x[rows], y[rows], taken[rows]))
+        out[..., selector(compact(at[rows].tolist()))] = _relative(
+            _left_out(term, density, x[rows], y[rows], taken[rows])
+        )
 
     per_cell = out.shape[1] * (1 if term.conjugate else 16)  # a kernel or a draw is more than one number
     each_chunk(run, row_chunks(len(y), per_cell * x.size / len(y)))
@@ -56,6 +71,8 @@ def score_term(term: Term, density: Density, x: Array, sample: Subsample, out: n
 def _left_out(term: Term, density: Any, x: Array, y: np.ndarray, taken: np.ndarray) -> np.ndarray:
     """(rows, blocks, classes). Leaving a row out changes its own class alone."""
     scores = np.array(term.damped(density.by_block(x).swapaxes(0, 1), x).swapaxes(0, 1))
+    if not taken.any():
+        return scores
     if term.conjugate:
         own = term.leave_out(x, y, taken)
     elif (own := term.fitted.without_own_row(x, y, taken)) is None:

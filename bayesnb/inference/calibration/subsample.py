@@ -1,13 +1,16 @@
 """A bounded, seeded sample of the rows, which is the same however the table is cut into partitions."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self, cast
 
 import numpy as np
 from jaxtyping import Float, Int
 
+from bayesnb.inference.calibration.folds import design_effect
 from bayesnb.inference.calibration.views import VIEWS_PER_COLUMN, takes_views
 from bayesnb.inference.fit import Fit
+from bayesnb.messages import warn
 from bayesnb.methods import Calibrated
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import Array, divide
@@ -24,6 +27,25 @@ class Subsample:
     batch: Batch  # with their own weights
     positions: Int[np.ndarray, " rows"]
     weight: Float[np.ndarray, " rows"]
+    batch_groups: Int[np.ndarray, " all_rows"] | None = None  # rows of one group are left out together
+
+    @classmethod
+    def of(cls, fit: Fit, batch: Batch, groups: Int[np.ndarray, " all_rows"] | None = None) -> Self:
+        if groups is not None and np.ptp(groups) == 0:
+            warn("All rows are in one group, so calibration leaves out single rows. Add other groups' rows.")
+            groups = None
+        return cls(batch, *SamplePlan.of(fit, len(batch.y)).pick(batch.y, batch.weight), groups)
+
+    @property
+    def groups(self) -> Int[np.ndarray, " rows"] | None:
+        return None if self.batch_groups is None else self.batch_groups[self.positions]
+
+    @cached_property
+    def independent_weight(self) -> Float[np.ndarray, " rows"]:
+        """The weights, less what the rows of a group merely repeat of each other."""
+        if self.batch_groups is None:
+            return self.weight
+        return self.weight / design_effect(self.y, self.weight, self.batch_groups[self.positions])
 
     @property
     def y(self) -> Int[np.ndarray, " rows"]:
