@@ -20,9 +20,12 @@ from bayesnb.files.reading import Kind
 from bayesnb.files.source import RawTable
 from bayesnb.files.table import TableReader
 from bayesnb.files.wording import find_name, nearest
+from bayesnb.inference.gaps import check_missing
 from bayesnb.messages import quote, warn
 from bayesnb.methods import METHODS, Method
 from bayesnb.model import Model, fit
+
+_UNNAMEABLE = ("Custom", "Gaps")  # the one takes code, and the key `missing` adds the other
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +41,7 @@ class Spec:
     class_prior: Any = None
     classes: tuple[str, ...] = ()
     sample_weight: str | None = None
+    missing: str = "ignore"
     file: ReadOptions = field(default_factory=ReadOptions)
 
     def fit(self, data: pd.DataFrame | str | os.PathLike[str], target: str | None = None) -> Model:
@@ -120,7 +124,7 @@ class Roles:
             "class_prior": prior,
             "classes": classes or None,
             "sample_weight": self.weight,
-        }
+        } | ({} if self.spec.missing == "ignore" else {"missing": self.spec.missing})
 
     def fit(self, frame: pd.DataFrame) -> Model:
         return fit(frame, self.target, method=self.spec.method or "point", **self.arguments(frame))
@@ -196,7 +200,7 @@ def _names(key: str, value: Any) -> tuple[str, ...]:
 
 def _build(key: str, value: Any, what: str) -> Any:
     """A method or family from its name, or from a table of its name and options."""
-    families = {name.lower(): kind for name, kind in NAMED.items() if name != "Custom"}  # which takes code
+    families = {name.lower(): kind for name, kind in NAMED.items() if name not in _UNNAMEABLE}
     name_key, choices = ("name", METHODS) if what == "method" else ("family", families)
     options = (
         {name_key: value} if isinstance(value, str) else dict(_expect(key, value, dict, "a name or a table"))
@@ -229,6 +233,12 @@ def _class_prior(key: str, value: Any) -> Any:
     return value
 
 
+def _missing(value: Any) -> str:
+    if isinstance(value, list):
+        raise TypeError('missing takes "ignore" or "evidence". Marks for missing cells go under [file].')
+    return check_missing(value)
+
+
 def _file(key: str, value: Any) -> ReadOptions:
     defaults = {option.name: option.default for option in fields(ReadOptions)}
     _check_keys(_expect(key, value, dict, "a table"), defaults, key)
@@ -253,5 +263,6 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "class_prior": _class_prior,
     "classes": _names,
     "sample_weight": _name,
+    "missing": lambda key, value: _missing(value),
     "file": _file,
 }

@@ -51,7 +51,7 @@ class Cells:
         return self.reader(Term.of([Block("", range(column, column + 1), Gaussian())]))(slice(None))[:, 0]
 
     def reader(self, term: Term) -> Reader:
-        readers = {"levels": self._codes, "text": self._words, "parts": self._parts}
+        readers = {"levels": self._codes, "text": self._words, "parts": self._parts, "gaps": self._presence}
         read = readers.get(term.family.reads, self._in_support)(term)
         if term.sparse or term.width == len(term.blocks) or term.family.marginalises(term.width):
             return read
@@ -64,6 +64,17 @@ class Cells:
             return x
 
         return note_gaps
+
+    def gaps(self, columns: Sequence[int], rows: slice | np.ndarray = slice(None)) -> np.ndarray:
+        """Which cells of a dense table are missing."""
+        data, chosen = self.table.data, selector(self.table.places(columns))
+        cells = data.iloc[rows].iloc[:, chosen] if isinstance(data, pd.DataFrame) else data[rows][:, chosen]
+        return np.asarray(pd.isna(cells), bool)
+
+    def _presence(self, term: Term) -> Reader:
+        if self.table.sparse:
+            raise TypeError('missing="evidence" needs a dense table, and this one is sparse.')
+        return lambda rows: np.where(self.gaps(term.columns, rows), np.nan, 0.0)
 
     def _parts(self, term: Term) -> Reader:
         place = {column: j for j, column in enumerate(term.columns)}
@@ -124,13 +135,12 @@ class Cells:
         return sum(self.unseen.values(), np.zeros(self.num_rows, int))
 
     def num_missing(self) -> np.ndarray:
-        data, columns = self.table.data, selector(self.table.positions)
+        data, columns = self.table.data, range(len(self.table.positions))
         if self.table.sparse:
             gaps = np.isnan(data.data) & np.isin(data.indices, self.table.positions)
             return np.bincount(entry_rows(data)[gaps], minlength=self.num_rows)
-        cells = data.iloc if isinstance(data, pd.DataFrame) else data
-        chunks = row_chunks(self.num_rows, len(self.table.positions))
-        return np.concatenate([np.asarray(pd.isna(cells[rows, columns])).sum(1) for rows in chunks])
+        chunks = row_chunks(self.num_rows, len(columns))
+        return np.concatenate([self.gaps(columns, rows).sum(1) for rows in chunks])
 
     def _codes(self, term: Term) -> Reader:
         levels = [block.labels or () for block in term.blocks for _ in block.columns]

@@ -11,6 +11,7 @@ from bayesnb.data.levels import drop_unseen, set_rare_words_aside
 from bayesnb.data.merging import is_undecided, with_classes
 from bayesnb.data.schema import describe, family_by_dtype, with_data
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.gaps import check_missing, gap_terms
 from bayesnb.inference.source import count
 from bayesnb.methods import Method
 from bayesnb.numerics.batch import Batch
@@ -18,15 +19,22 @@ from bayesnb.terms import gather, singles_of, terms_of
 
 
 def first_count(
-    training: Training, method: Method, families: Any, program: Callable[..., Any] | None = None
+    training: Training,
+    method: Method,
+    families: Any,
+    program: Callable[..., Any] | None = None,
+    missing: str = "ignore",
 ) -> tuple[Fit, Batch]:
     """Choose the families, and count. Only with a `program` may rows lack a label."""
     schema, blocks, cells = describe(training, families, guess_codes=program is None)
+    gaps = gap_terms(schema.names) if check_missing(missing) == "evidence" else ()
+    if gaps and program is not None:
+        raise ValueError('missing="evidence" cannot add to your own program. Model the gaps in it.')
     batch = labelled = training.batch(cells)
     if program is not None:
         known = training.keep(training.y >= 0)
         labelled = known.batch(schema.cells(known.table))
-    terms = tuple(map(set_rare_words_aside, count(labelled, terms_of(blocks))))
+    terms = tuple(map(set_rare_words_aside, count(labelled, terms_of(blocks) + gaps)))
     labelled.x.warn_of_gaps()
     if program is None and not training.table.named and any(term.family.reads == "levels" for term in terms):
         terms = gather(map(drop_unseen, singles_of(terms)))

@@ -8,6 +8,7 @@ from bayesnb.families.categorical import Categorical
 from bayesnb.families.conjugate import Conjugate
 from bayesnb.families.custom import Custom
 from bayesnb.families.exponential import Exponential
+from bayesnb.families.gaps import Gaps
 from bayesnb.families.gaussian import Gaussian
 from bayesnb.families.kernel_density import KernelDensity
 from bayesnb.families.lognormal import LogNormal
@@ -25,6 +26,7 @@ __all__ = [
     "Custom",
     "Exponential",
     "Family",
+    "Gaps",
     "Gaussian",
     "KernelDensity",
     "LogNormal",

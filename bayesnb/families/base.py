@@ -13,6 +13,7 @@ import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Bool, Float
 
+from bayesnb.families.cells import means_of
 from bayesnb.families.likelihood import Parameters, example
 from bayesnb.families.marginals import can_marginalise
 from bayesnb.families.statistics import Moments, Statistics
@@ -49,7 +50,8 @@ class Family(ABC):
     'setosa'
     """
 
-    reads: ClassVar[str] = "numbers"  # or "levels", "counts" or "text"; or "parts", a family for each column
+    # Or "levels", "counts", "text", "dates" or "gaps"; or "parts", a family for each column.
+    reads: ClassVar[str] = "numbers"
     takes_sparse: ClassVar[bool] = False  # whether it reads a sparse matrix of numbers as one block
     is_located: ClassVar[bool] = False  # whether moving the cells and `loc` together changes nothing
     option_from_data: ClassVar[str] = ""  # the option, such as `edges`, that rows fill in if it is None
@@ -122,6 +124,16 @@ class Family(ABC):
         """Its levels or bins, as a person would name them."""
         return None
 
+    @property
+    def level_cells(self) -> Float[np.ndarray, " levels"]:
+        """A cell for each of those."""
+        return np.arange(len(self.level_labels or ()), dtype=float)
+
+    @property
+    def counts_events(self) -> bool:
+        """Whether its cells are 0, 1, 2 and so on."""
+        return False
+
     def with_cells(self, x: Float[np.ndarray, " rows"], weight: np.ndarray | None) -> Self:
         """An undeclared family of numbers, with what it takes from the first rows."""
         return self
@@ -152,6 +164,10 @@ class Family(ABC):
         """A column's draws from the likelihood, as a table would hold them."""
         return cells
 
+    def expected_cells(self, parameters: Parameters, proba: Array, column: int) -> Float[np.ndarray, " rows"]:
+        """A column's mean under draws of the parameters, in rows with these class probabilities."""
+        return proba @ means_of(self, parameters)[:, column]
+
     # What it keeps of the rows, and takes from that
 
     def class_statistics(self, batch: Batch) -> Statistics:
@@ -165,6 +181,15 @@ class Family(ABC):
     def informative_columns(self, statistics: Statistics, point: bool) -> Bool[Array, " columns"] | bool:
         """False for a column from which the family, or its `point` fit, can take no scale."""
         return True
+
+    def has_values(self, statistics: Statistics, width: int) -> Bool[np.ndarray, "classes columns"] | None:
+        """Whether each class has had a value in each column, where the statistics tell."""
+        if self.reads in ("counts", "text"):
+            return None
+        arrays = [statistics["count"]] if "count" in statistics else list(statistics.values())
+        if any(array.shape[1:2] != (width,) for array in arrays):
+            return None
+        return np.any([(array != 0).any(tuple(range(2, array.ndim))) for array in arrays], axis=0)
 
     def constant_cells(self, statistics: Statistics) -> Array:
         """What the columns that are not informative held, where the statistics tell."""

@@ -56,11 +56,19 @@ class Binned(Discrete, name="Binned"):
     def with_cells(self, x: np.ndarray, weight: np.ndarray | None) -> Self:
         return replace(self, edges=quantile_edges(x, weight).tolist())
 
+    @property
+    def level_cells(self) -> np.ndarray:
+        return self._inside(np.arange(self._num_levels), 0.5)
+
     def as_values(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        return self._inside(cells.astype(int), rng.random(len(cells)))
+
+    def _inside(self, codes: np.ndarray, share: Array) -> np.ndarray:
+        """The values that lie this share of the way through these bins."""
         edges = np.array(self.edges or [np.nan])
         step = np.diff(edges).mean() if len(edges) > 1 else 1.0  # the width given to the two open intervals
-        bounds, codes = np.concatenate([edges[:1] - step, edges, edges[-1:] + step]), cells.astype(int)
-        return bounds[codes] + rng.random(len(codes)) * np.diff(bounds)[codes]
+        bounds = np.concatenate([edges[:1] - step, edges, edges[-1:] + step])
+        return bounds[codes] + share * np.diff(bounds)[codes]
 
 
 def quantile_edges(x: np.ndarray, weight: np.ndarray | None, num_bins: int | None = None) -> np.ndarray:

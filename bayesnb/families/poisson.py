@@ -30,6 +30,10 @@ class Poisson(RateFamily, name="Poisson"):
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.Poisson(parameters["rate"])
 
+    @property
+    def counts_events(self) -> bool:
+        return True
+
     def cell_support(self, num_columns: int) -> Support:
         return Support(lambda x: (x >= 0) & (x == np.floor(x)), "whole numbers of at least 0")
 

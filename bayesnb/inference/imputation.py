@@ -1,0 +1,156 @@
+"""What a missing cell may have held: its predictive in each class, mixed by the row's class probabilities."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from scipy import special
+
+from bayesnb.densities.base import Density
+from bayesnb.families.base import Family
+from bayesnb.families.cells import draw_from
+from bayesnb.families.likelihood import Parameters
+from bayesnb.inference.draws import Sites, draw_posterior
+from bayesnb.inference.fit import Fit
+from bayesnb.inference.sites import parameters_at
+from bayesnb.inference.source import Source
+from bayesnb.methods import Point
+from bayesnb.numerics.cells import as_floats, plain
+from bayesnb.numerics.chunks import row_chunks
+from bayesnb.terms import Term
+
+DRAWS = 100  # of the parameters, where the predictive's mean has no closed form
+NODES = 256  # on which a number in a joint block is integrated out
+Filling = tuple[int, Any]  # a column's position, and values for its gaps in the order of the rows
+
+
+def best_guesses(
+    fit: Fit, source: Source, gaps: Bool[np.ndarray, "rows columns"], proba: np.ndarray, seed: int
+) -> Iterator[Filling]:
+    """The most probable level, or the mean of a number."""
+    rng = np.random.default_rng(seed)
+    for own in _Incomplete.all_of(fit, source, gaps):
+        parameters = own.typical_parameters(rng)
+        for j, family, rows in own.columns():
+            if family.level_labels is None and not own.is_joint:
+                means = own.term.fitted.expected_cells(parameters, proba[rows], j)
+                yield own.term.columns[j], own.unless_constant(j, means)
+                continue
+            cells = own.candidates(j, family, parameters, rng)
+            shares = own.shares(own.x[rows], j, cells, proba[rows])
+            if family.level_labels is None or family.option_from_data == "edges":
+                yield own.term.columns[j], shares @ cells
+            else:
+                yield own.term.columns[j], family.as_values(shares.argmax(1), rng)
+
+
+def drawn_values(
+    fit: Fit, source: Source, gaps: Bool[np.ndarray, "rows columns"], proba: np.ndarray, draws: int, seed: int
+) -> Iterator[Filling]:
+    """Values for `draws` copies of the rows, end to end. A copy has one draw of the parameters."""
+    rng = np.random.default_rng(seed)
+    sites, y = draw_posterior(fit, rng, draws), np.concatenate([_pick(proba, rng) for _ in range(draws)])
+    draw = np.arange(draws).repeat(len(proba))
+    for own in _Incomplete.all_of(fit, source, gaps):
+        yield from (own.drawn_in_turn if own.is_joint else own.drawn_apart)(sites, draw, y, rng)
+
+
+def _pick(shares: Float[np.ndarray, "rows choices"], rng: np.random.Generator) -> Int[np.ndarray, " rows"]:
+    return (shares.cumsum(1)[:, :-1] <= rng.random((len(shares), 1))).sum(1)
+
+
+@dataclass(frozen=True, eq=False)
+class _Incomplete:
+    """A term of the program in which some cells are missing."""
+
+    fit: Fit
+    term: Term
+    density: Density
+    x: Float[np.ndarray, "rows columns"]
+    gaps: Bool[np.ndarray, "rows columns"]
+
+    @classmethod
+    def all_of(cls, fit: Fit, source: Source, gaps: np.ndarray) -> Iterator["_Incomplete"]:
+        for term, density in zip(fit.terms, fit.densities, strict=True):
+            own, family = gaps[:, list(term.columns)], term.family
+            if not (term.generative and own.any() and family.reads in ("numbers", "levels", "parts")):
+                continue
+            if not family.is_joint(term.width) or family.marginalises(term.width):
+                yield cls(fit, term, density, as_floats(plain(source.reader(term)(slice(None)))), own)
+
+    @property
+    def is_joint(self) -> bool:
+        return self.term.family.is_joint(self.term.width)
+
+    def columns(self, copies: int = 1) -> Iterator[tuple[int, Family, np.ndarray]]:
+        """Each column with gaps: its place in the term, its family, and the rows."""
+        for j, family in enumerate(self.term.families):
+            if self.gaps[:, j].any() and family.level_labels != ():
+                yield j, family, np.flatnonzero(np.tile(self.gaps[:, j], copies))
+
+    def unless_constant(self, j: int, cells: np.ndarray) -> np.ndarray:
+        constants = np.broadcast_to(self.term.family.constant_cells(self.term.statistics), self.term.width)
+        return cells if self.term.informative_for(self.fit.is_point)[j] else np.full(len(cells), constants[j])
+
+    def typical_parameters(self, rng: np.random.Generator) -> Parameters:
+        """(draws, classes, ...). A closed form has a single draw, its estimate."""
+        fit, term = self.fit, self.term
+        if fit.is_drawn(term):
+            return parameters_at(term, draw_posterior(fit, rng, DRAWS), fit.num_classes)
+        if isinstance(fit.method, Point):
+            return {k: a[None] for k, a in term.family.point_estimate(term.statistics, fit.method).items()}
+        return {name: a[None] for name, a in term.family.initial_values(term.statistics).items()}
+
+    def candidates(
+        self, j: int, family: Family, parameters: Parameters, rng: np.random.Generator
+    ) -> np.ndarray:
+        """A cell for each level or bin; or even steps over, and beyond, where the column's numbers lie."""
+        if family.level_labels is not None:
+            return family.level_cells
+        y = np.arange(self.fit.num_classes).repeat(NODES)
+        drawn = draw_from(self.term.fitted, parameters, np.arange(len(y)), y, rng)[:, j]
+        low, high = np.quantile(drawn.reshape(-1, NODES), [0.02, 0.98], axis=1)
+        return np.linspace((2 * low - high).min(), (2 * high - low).max(), NODES)
+
+    def shares(
+        self, x: np.ndarray, j: int, cells: np.ndarray, proba: Float[np.ndarray, "rows classes"]
+    ) -> Float[np.ndarray, "rows cells"]:
+        """How probable each of these cells is in column `j`, given the rest of each row."""
+
+        def by_class(x: np.ndarray) -> Float[np.ndarray, "rows cells classes"]:
+            tried = x.repeat(len(cells), 0)
+            tried[:, j] = np.tile(cells, len(x))
+            terms = np.asarray(self.density.by_block(tried)).sum(1).reshape(len(x), len(cells), -1)
+            return special.softmax(terms.clip(-1e300), axis=1)
+
+        if not self.is_joint:
+            return proba @ by_class(np.full((1, self.term.width), np.nan))[0].T
+        chunks = row_chunks(len(x), len(cells) * self.term.width * self.fit.num_classes, 2**20)
+        return np.concatenate([np.einsum("rkc,rc->rk", by_class(x[rows]), proba[rows]) for rows in chunks])
+
+    def drawn_apart(
+        self, sites: Sites, draw: np.ndarray, y: np.ndarray, rng: np.random.Generator
+    ) -> Iterator[Filling]:
+        copies, parameters = len(y) // len(self.x), parameters_at(self.term, sites, self.fit.num_classes)
+        some = np.flatnonzero(np.tile(self.gaps.any(1), copies))
+        cells = draw_from(self.term.fitted, parameters, draw[some], y[some], rng)
+        for j, family, rows in self.columns(copies):
+            own = self.unless_constant(j, cells[np.searchsorted(some, rows), j])
+            yield self.term.columns[j], family.as_values(own, rng)
+
+    def drawn_in_turn(
+        self, sites: Sites, draw: np.ndarray, y: np.ndarray, rng: np.random.Generator
+    ) -> Iterator[Filling]:
+        """In a joint block, each cell is drawn given the row's class, its cells and those drawn before."""
+        copies, parameters = len(y) // len(self.x), self.typical_parameters(rng)
+        x, proba = np.tile(self.x, (copies, 1)), np.eye(self.fit.num_classes)[y]
+        for j, family, rows in self.columns(copies):
+            cells = self.candidates(j, family, parameters, rng)
+            picked = _pick(self.shares(x[rows], j, cells, proba[rows]), rng)
+            if family.level_labels is None:
+                x[rows, j] = picked = cells[picked] + (cells[1] - cells[0]) * (rng.random(len(rows)) - 0.5)
+            else:
+                x[rows, j] = cells[picked]
+            yield self.term.columns[j], family.as_values(picked, rng)
