@@ -4,7 +4,7 @@ import inspect
 import os
 import tomllib
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +54,7 @@ class Spec:
         if not isinstance(data, str | os.PathLike):
             raise TypeError(f"A spec fits a pandas DataFrame or a file's path, not {type(data).__name__}.")
         with open_source(Path(data), self.file, [target or self.target or ""]) as source:
-            roles = Roles(self, source.names, target)
+            roles = Roles.in_file(self, source, target)
             table = roles.table(source)
             frame = table.read()
         for note in table.notes:
@@ -84,6 +84,13 @@ class Roles:
             self._assign(columns, family)
         if spec.default_family and (rest := [name for name in names if name not in self._taken]):
             self._assign(rest, spec.default_family)
+
+    @classmethod
+    def in_file(cls, spec: Spec, source: RawTable, target: str | None = None) -> "Roles":
+        """With the rows' weights, if the format has a place for them."""
+        return cls(
+            replace(spec, sample_weight=source.weight_column(spec.sample_weight)), source.names, target
+        )
 
     def _assign(self, typed: Iterable[str], family: Family) -> None:
         """A joint family's columns share one block; any other family takes each column by itself."""

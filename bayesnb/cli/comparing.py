@@ -46,7 +46,7 @@ def run(
     if report is not None:
         check_output(report, [file, flags["spec"]])
     with opened(file, spec.file, [spec.target or ""]) as source, progress_bar("Reading") as on_progress:
-        roles = Roles(spec, source.names)
+        roles = Roles.in_file(spec, source)
         table = roles.table(source, on_progress)
         frame = table.read()
         cutting = folding.arguments(source, spec.file, len(frame))

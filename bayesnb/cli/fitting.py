@@ -31,7 +31,7 @@ def run(file: Path, flags: Mapping[str, Any], method: str | None, output: Path) 
         spec = spec if isinstance(spec.method, chosen) else replace(spec, method=chosen())
     check_output(output, [file, flags["spec"]])
     with opened(file, spec.file, [spec.target or ""]) as source, progress_bar("Fitting") as on_progress:
-        roles = Roles(spec, source.names)
+        roles = Roles.in_file(spec, source)
         table = roles.table(source, on_progress)
         model, notes = table.scan(partial(_fit, roles))
     say_what_was_read(file, table, model.schema, describe_target(roles.target, len(model.classes)))

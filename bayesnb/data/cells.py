@@ -9,7 +9,8 @@ import pandas as pd
 import scipy.sparse
 
 from bayesnb.blocks import Block, selector
-from bayesnb.data.labels import factorize, in_order, positions_of
+from bayesnb.data.labels import factorize, in_order
+from bayesnb.data.spellings import match_levels
 from bayesnb.data.table import Table
 from bayesnb.data.tokens import count_tokens, into_vocabulary
 from bayesnb.families import Family, Gaussian
@@ -151,7 +152,7 @@ class Cells:
         codes = np.empty((term.width, self.num_rows), np.min_scalar_type(-len(levels[0]) - 1))
         for out, j, own in zip(codes, term.columns, levels, strict=True):
             seen_codes, seen = self.factors(j)
-            place = positions_of(seen, own)
+            place = match_levels(seen, own)
             recoded = np.append(np.where(place < 0, UNSEEN, place), MISSING).astype(out.dtype)
             recoded.take(seen_codes, out=out, mode="wrap")
             if (place < 0).any() and (unseen := out == UNSEEN).any():
@@ -159,7 +160,8 @@ class Cells:
         return codes.T.__getitem__
 
     def _tokens(self, column: int, text: Any) -> tuple[scipy.sparse.csr_array, tuple[str, ...]]:
-        return self.tokens(column, text.analyzer, text.ngram_range, text.num_features, text.binary)
+        options = text.analyzer, text.ngram_range, text.num_features, text.binary, text.tokenizer
+        return self.tokens(column, *options)
 
     def _words(self, term: Term) -> Reader:
         if (block := term.first) not in self._matrices:

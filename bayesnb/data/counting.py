@@ -10,6 +10,7 @@ from bayesnb.data.labels import Training, check_is_classification, union
 from bayesnb.data.levels import drop_unseen, set_rare_words_aside
 from bayesnb.data.merging import is_undecided, with_classes
 from bayesnb.data.schema import describe, family_by_dtype, with_data
+from bayesnb.data.spellings import as_known
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.gaps import check_missing, gap_terms
 from bayesnb.inference.source import count
@@ -44,7 +45,7 @@ def first_count(
 
 def count_more(fit: Fit, training: Training) -> Fit:
     """The same recipe with the statistics of these labelled rows alone."""
-    classes = union(fit.schema.classes, training.classes)
+    classes = union(fit.schema.classes, as_known(training.classes, fit.schema.classes))
     if any(isinstance(new, float) and new % 1 for new in set(classes) - set(fit.schema.classes)):
         check_is_classification(training, declared=False)
     cells, singles = fit.schema.cells(training.table), []

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesnb.data.spellings import match_levels
 from bayesnb.data.table import Table
 from bayesnb.families.categorical import as_labels
 from bayesnb.messages import listing, quote, warn
@@ -45,7 +46,7 @@ class Training:
 
     def among(self, classes: Sequence[Any], remedy: str) -> "Training":
         """With `y` as positions in these classes, which must include all labels that occur."""
-        place = positions_of(self.classes, classes)
+        place = match_levels(self.classes, classes)
         seen = np.bincount(self.y + 1, minlength=len(place) + 1)[1:] > 0
         if strangers := [self.classes[c] for c in np.flatnonzero(seen & (place < 0))]:
             raise ValueError(
@@ -138,7 +139,10 @@ def read_training(data: Any, target: Any, sample_weight: Any = None, classes: An
 
 
 def check_is_classification(training: Training, declared: bool) -> None:
-    check_classes(training.seen(), int((training.y >= 0).sum()), declared)
+    seen = training.seen()
+    check_classes(seen, int((training.y >= 0).sum()), declared)
+    if not declared:
+        warn_of_unused_classes(training.classes, seen)
 
 
 def check_classes(seen: Sequence[Any], num_rows: int, declared: bool, many: int = 100) -> None:
@@ -159,6 +163,16 @@ def check_classes(seen: Sequence[Any], num_rows: int, declared: bool, many: int 
 def warn_of_unlabelled(num_unlabelled: int, num_rows: int) -> None:
     if num_unlabelled:
         warn(f"{num_unlabelled:,} of {num_rows:,} rows have no label and are left out.")
+
+
+def warn_of_unused_classes(classes: Sequence[Any], seen: Collection[Any]) -> None:
+    """For a first fit without `classes`, where only a categorical can name a class that is not `seen`."""
+    present = set(seen)
+    if unused := [label for label in classes if label not in present]:
+        warn(
+            f"The target's categories include {listing(unused)}, which no row has, and each is a class with "
+            "no rows. Drop them with .cat.remove_unused_categories(), or name all in `classes` to keep them."
+        )
 
 
 def _column_or_values(table: Table, given: Any, role: str) -> tuple[pd.Series, list[int]]:

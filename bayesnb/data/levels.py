@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesnb.blocks import Block, RareWords
 from bayesnb.data.labels import positions_of, union
+from bayesnb.data.spellings import as_known
 from bayesnb.terms import Term
 
 
@@ -34,6 +35,13 @@ def with_labels_of(block: Block, other: Block) -> Block:
     return block.of_parts(
         [a if a.labels is None else relabelled(a, union(a.labels, b.labels or ())) for a, b in pairs]
     )
+
+
+def with_spellings_of(term: Term, other: Block) -> Term:
+    """A term of one block, with the levels that the other has too spelled as they are there."""
+    pairs = zip(term.first.parts, other.parts, strict=True)
+    parts = [a if a.labels is None else relabelled(a, as_known(a.labels, b.labels or ())) for a, b in pairs]
+    return term.with_blocks([term.first.of_parts(parts)])
 
 
 def moved(term: Term, block: Block) -> Term:

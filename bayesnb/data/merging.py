@@ -6,7 +6,15 @@ from typing import Any
 
 from bayesnb.blocks import Block, compact
 from bayesnb.data.labels import positions_of, union
-from bayesnb.data.levels import bring_rare_words_back, moved, set_rare_words_aside, take, with_labels_of
+from bayesnb.data.levels import (
+    bring_rare_words_back,
+    moved,
+    set_rare_words_aside,
+    take,
+    with_labels_of,
+    with_spellings_of,
+)
+from bayesnb.data.spellings import as_known
 from bayesnb.families import Conjugate
 from bayesnb.families.class_prior import ClassPrior
 from bayesnb.inference.fit import Fit
@@ -17,6 +25,7 @@ from bayesnb.terms import Term, gather, singles_of
 
 def add(left: Fit, right: Fit) -> Fit:
     """The left one's recipe, with the rows of both."""
+    right = _with_class_spellings_of(right, left)
     classes = union(left.schema.classes, right.schema.classes)
     left, right = with_classes(left, classes), with_classes(right, classes)
     terms = gather(set_rare_words_aside(_add(*pair)) for pair in _paired(left, right))
@@ -47,12 +56,19 @@ def check_same_recipe(left: Fit, right: Fit) -> None:
         raise ValueError(f"The methods differ: {left.method} and {right.method}. Fit all with one.")
     if odd := set(left.schema.names) ^ set(right.schema.names):
         raise ValueError(f"The columns differ, in {listing(odd)}. Fit all models on the same columns.")
+    right = _with_class_spellings_of(right, left)
     classes = union(left.schema.classes, right.schema.classes)
     priors = [_class_prior_for(fit, classes) for fit in (left, right)]
     if len({prior and (prior.fixed, *prior.values) for prior in priors}) > 1:
         raise ValueError("The class priors differ. Fit all models with the same class_prior.")
     for pair in _paired(left, right):
         _check_same_family(*pair)
+
+
+def _with_class_spellings_of(fit: Fit, other: Fit) -> Fit:
+    return replace(
+        fit, schema=replace(fit.schema, classes=as_known(fit.schema.classes, other.schema.classes))
+    )
 
 
 def _class_prior_for(fit: Fit, classes: tuple[Any, ...]) -> ClassPrior | None:
@@ -144,6 +160,7 @@ def _add(left: Term, right: Term) -> Term:
     if type(left.family) is not type(right.family):
         _check_same_family(left, right)
     left, right = bring_rare_words_back(left), bring_rare_words_back(right)
+    right = with_spellings_of(right, left.first)
     both = with_labels_of(left.first, right.first)
     return moved(left, both) + moved(right, both)
 

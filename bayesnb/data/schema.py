@@ -10,9 +10,11 @@ import pandas as pd
 
 from bayesnb.blocks import Block, assign_families, compact, is_sparse_block, with_parts
 from bayesnb.data.cells import Cells
-from bayesnb.data.labels import Training, positions_of, union
+from bayesnb.data.labels import Training, union
 from bayesnb.data.levels import relabelled
+from bayesnb.data.spellings import as_known, match_levels
 from bayesnb.data.table import Table
+from bayesnb.data.tokens import warn_of_unspaced
 from bayesnb.families import Categorical, Family, Gaussian
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import listing, quote, warn
@@ -57,6 +59,8 @@ def describe(training: Training, families: Any, guess_codes: bool) -> tuple[Sche
     default, blocks = partial(family_by_dtype, cells.table), []
     for columns, given in assigned:
         family = given or default(columns[0])
+        if family.reads == "text":
+            warn_of_unspaced(cells.table.column(columns[0]), cells.table.names[columns[0]], family)
         sparse = is_sparse_block(family, training.table.sparse)
         blocks.append(
             with_parts(Block(str(names[used[columns[0]]]), columns, family, given, sparse), default)
@@ -107,13 +111,13 @@ def _with_data(block: Block, cells: Cells, weight: np.ndarray | None) -> Block:
         if not block.learns_labels and family.reads == "levels":
             _check_declared(cells, column, labels)
         elif block.learns_labels:
-            labels = union(labels, cells.labels_in(column, family))
+            labels = union(labels, as_known(cells.labels_in(column, family), labels))
     return relabelled(block, labels) if block.learns_labels else block
 
 
 def _check_declared(cells: Cells, column: int, levels: Sequence[Any]) -> None:
     codes, seen = cells.factors(column)
-    if strangers := [seen[k] for k in np.flatnonzero(positions_of(seen, levels) < 0) if (codes == k).any()]:
+    if strangers := [seen[k] for k in np.flatnonzero(match_levels(seen, levels) < 0) if (codes == k).any()]:
         raise ValueError(
             f"Column {quote(cells.table.names[column])} holds {listing(strangers)}, but its declared "
             f"levels are {listing(levels, 10)}. Add to the levels, or use NaN for a missing cell."

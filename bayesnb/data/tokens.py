@@ -43,14 +43,15 @@ def count_tokens(
     return scipy.sparse.csr_array(counter.fit_transform(documents)), tuple(counter.get_feature_names_out())
 
 
-def warn_of_unspaced(texts: pd.Series, name: Any) -> None:
+def warn_of_unspaced(texts: pd.Series, name: Any, family: Any) -> None:
     """Warn if many texts are in a script that puts no spaces between words, so that a word is a clause."""
+    if family.analyzer != "word":
+        return
     sample = [text for text in _documents(texts.iloc[:: len(texts) // 500 + 1]) if text.strip()]
-    unspaced = [text for text in sample if _is_unspaced(text[:200])]
-    if 5 * len(unspaced) > len(sample):
+    if 5 * sum(_is_unspaced(text[:200]) for text in sample) > len(sample):
         warn(
-            f"Column {quote(name)} has texts without spaces between words, such as {quote(unspaced[0], 30)}, "
-            'so whole phrases count as words. Use Text(analyzer="char", ngram_range=(1, 2)).'
+            f"Column {quote(name)} has texts without spaces between words, so whole phrases count as words. "
+            'Use Text(analyzer="char", ngram_range=(1, 2)).'
         )
 
 

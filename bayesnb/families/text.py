@@ -1,5 +1,6 @@
 """A column of raw strings."""
 
+import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,12 +14,13 @@ from bayesnb.options import check_number, check_whole
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Text(TokenFamily, name="Text"):
-    """`Multinomial` over the lower-cased words of a string column, as scikit-learn tokenises them.
+    """`Multinomial` over the lower-cased words of a string column, in any script.
 
     `analyzer` is "word", or "char" or "char_wb" for languages without spaces; `ngram_range` is the
     least and most of those in a token. A token is used once it has been counted `min_count` times.
     `num_features` hashes tokens into that many columns instead. With `binary`, a token counts once in a
     row. `vocabulary` defaults to the tokens seen. Unknown tokens and missing texts carry no evidence.
+    `tokenizer="sklearn"` gives exactly scikit-learn's tokens, which break at each combining mark.
 
     >>> mail = pd.DataFrame({"body": ["win cash now", "lunch at noon", "cash prize"], "spam": [1, 0, 1]})
     >>> model = bnb.fit(mail, "spam", families={"body": bnb.Text(ngram_range=(1, 2))})
@@ -32,6 +34,7 @@ class Text(TokenFamily, name="Text"):
     num_features: int | None = None
     binary: bool = False
     vocabulary: Any = None
+    tokenizer: str = "unicode"
 
     reads = "text"
     option_from_data = "vocabulary"
@@ -44,6 +47,11 @@ class Text(TokenFamily, name="Text"):
         check_number("min_count", self.min_count, least=1)
         if self.analyzer not in ("word", "char", "char_wb"):
             raise ValueError(f"analyzer must be 'word', 'char' or 'char_wb', not {quote(self.analyzer)}.")
+        if self.tokenizer not in ("unicode", "sklearn"):
+            raise ValueError(
+                f"tokenizer must be 'unicode' or 'sklearn', not {quote(self.tokenizer)}. For another, "
+                "count the tokens yourself and use Multinomial."
+            )
         if self.binary not in (True, False):
             raise TypeError(f"binary must be True or False, not {quote(self.binary)}.")
         if self.num_features is not None:
@@ -51,11 +59,12 @@ class Text(TokenFamily, name="Text"):
             if self.min_count > 1 or self.vocabulary is not None:
                 raise ValueError("Hashing keeps no words: give num_features, or min_count or vocabulary.")
         super().__post_init__()
-        vars(self).update(
-            ngram_range=tuple(self.ngram_range), vocabulary=as_labels("vocabulary", self.vocabulary)
-        )
-        if odd := [word for word in self.vocabulary or () if word != str(word).lower()]:
+        words = as_labels("vocabulary", self.vocabulary)
+        if odd := [word for word in words or () if word != str(word).lower()]:
             raise ValueError(f"No text can hold {listing(odd)} of the vocabulary. Give lower-case strings.")
+        if words and self.tokenizer == "unicode" and not unicodedata.is_normalized("NFC", " ".join(words)):
+            words = as_labels("vocabulary", [unicodedata.normalize("NFC", word) for word in words])
+        vars(self).update(ngram_range=tuple(self.ngram_range), vocabulary=words)
 
     @property
     def is_undeclared(self) -> bool:

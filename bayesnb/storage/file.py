@@ -15,8 +15,9 @@ from bayesnb.inference.fit import Fit
 from bayesnb.storage.arrays import Numbers, Refused, require
 from bayesnb.storage.atomic import replacing
 from bayesnb.storage.manifest import read_manifest, write_manifest
+from bayesnb.storage.migrations import VERSION, upgraded
 
-FORMAT, VERSION = "bayesnb-model", 1
+FORMAT = "bayesnb-model"
 MANIFEST, NUMBERS = "model.json", "numbers.npy"
 MAX_MANIFEST = 2**29
 MAX_GROWTH = 2**26  # how much more than the file's own size its members may hold
@@ -82,7 +83,7 @@ def _read(file: BinaryIO) -> Fit:
         if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
             raise foreign
         _check_version(manifest["version"])
-        return read_manifest(manifest, Numbers(_numbers(archive, size + MAX_GROWTH)))
+        return read_manifest(upgraded(manifest), Numbers(_numbers(archive, size + MAX_GROWTH)))
 
 
 def _check_version(version: Any) -> None:

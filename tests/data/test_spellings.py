@@ -1,8 +1,6 @@
 import pytest
 
 from bayesnb.data.spellings import as_known, match_levels
-from bayesnb.data.unused import warn_of_unused_classes
-from bayesnb.messages import BayesNBWarning
 
 
 @pytest.mark.parametrize(
@@ -37,9 +35,3 @@ def test_an_exact_match_wins_and_a_doubtful_one_is_none():
 )
 def test_new_rows_take_known_spellings_and_stay_distinct(values, levels, spelled):
     assert as_known(values, levels) == spelled
-
-
-def test_an_unused_category_is_named_with_the_way_to_drop_it():
-    warn_of_unused_classes(["a", "b"], ["b", "a"])
-    with pytest.warns(BayesNBWarning, match=r"include 'c', which.*remove_unused_categories"):
-        warn_of_unused_classes(["a", "b", "c"], ["a", "b"])

@@ -5,6 +5,7 @@ import pytest
 from sklearn.feature_extraction.text import CountVectorizer
 
 from bayesnb.data.tokens import count_tokens, warn_of_unspaced
+from bayesnb.families import Text
 from bayesnb.messages import BayesNBWarning
 
 
@@ -52,12 +53,12 @@ def test_scikit_learns_tokeniser_is_kept_for_the_models_that_have_it():
 )
 def test_text_without_spaces_gets_a_warning(text):
     with pytest.warns(BayesNBWarning, match="Column 'review' .*analyzer=\"char\""):
-        warn_of_unspaced(pd.Series([text, None, "ok"]), "review")
+        warn_of_unspaced(pd.Series([text, None, "ok"]), "review", Text())
 
 
 @pytest.mark.parametrize(
     "texts", [["这家 餐厅 的 菜 很 好吃"], ["good", "bad"], ["fine"] * 9 + ["好吃"], [None], []]
 )
 def test_spaced_text_gets_none(texts, recwarn):
-    warn_of_unspaced(pd.Series(texts, dtype=object), "review")
+    warn_of_unspaced(pd.Series(texts, dtype=object), "review", Text())
     assert not recwarn

@@ -1,0 +1,26 @@
+"""The JSON of an older format as that of the current one, so that there is one reader."""
+
+from typing import Any
+
+# The options that format 2 gave to families and methods of format 1, with the values that those had.
+OPTIONS_SINCE_2: dict[str, dict[str, Any]] = {"Text": {"tokenizer": "sklearn"}}
+
+
+def _from_1(manifest: dict[str, Any]) -> dict[str, Any]:
+    def filled(recipe: dict[str, Any] | None) -> dict[str, Any] | None:
+        return recipe and recipe | OPTIONS_SINCE_2.get(recipe["name"], {})
+
+    blocks = [
+        block | {key: filled(block[key]) for key in ("family", "given")} for block in manifest["blocks"]
+    ]
+    return manifest | {"method": filled(manifest["method"]), "blocks": blocks}
+
+
+_STEPS = [_from_1]  # each leads from one format to the next
+VERSION = len(_STEPS) + 1
+
+
+def upgraded(manifest: dict[str, Any]) -> dict[str, Any]:
+    for step in _STEPS[manifest["version"] - 1 :]:
+        manifest = step(manifest)
+    return manifest
