@@ -18,6 +18,7 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
 }
+_WIDTH = 4.8  # inches, unless the labels would take more than half
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 
 
@@ -52,8 +53,11 @@ def plot(draw: Callable[..., Any], description: str, height: float = 3.0) -> Mar
     out = io.StringIO()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
-        figure = Figure((4.8, height), layout="constrained")
-        draw(ax=figure.subplots())
+        figure = Figure((_WIDTH, height), layout="constrained")
+        draw(ax=(ax := figure.subplots()))
+        # How wide a label is depends on the fonts at hand, so it is measured.
+        labels = (ax.get_tightbbox(for_layout_only=True) or ax.bbox).width - ax.bbox.width
+        figure.set_figwidth(max(_WIDTH, labels / figure.dpi + _WIDTH / 2))
         figure.savefig(out, format="svg", metadata=dict.fromkeys(["Creator", "Date", "Format", "Type"]))
     # The prologue belongs to a file, and the groups' ids would repeat from plot to plot.
     svg = re.sub(r'<g id="[^"]*"', "<g", out.getvalue().partition("<svg")[2])
