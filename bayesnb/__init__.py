@@ -32,7 +32,7 @@ if TYPE_CHECKING:
         Text,
     )
     from bayesnb.messages import BayesNBWarning
-    from bayesnb.methods import NUTS, SVI, Calibrated, Point, Posterior
+    from bayesnb.methods import NUTS, SVI, Calibrated, Point, Posterior, Stacked
     from bayesnb.model import Model, fit, load, merge
     from bayesnb.predictor import Predictor
     from bayesnb.spec import load_spec
@@ -44,7 +44,7 @@ _HOMES = {
     "model": "fit merge load Model",
     "state": "fit_state fit_arrays State",
     "predictor": "Predictor",
-    "methods": "Point Posterior NUTS SVI Calibrated",
+    "methods": "Point Posterior NUTS SVI Calibrated Stacked",
     "families": "Gaussian LogNormal Categorical Bernoulli Binned Poisson Exponential Multinomial Text "
     "StudentT KernelDensity Custom Family Conjugate Belief",
     "evaluation": "compare held_out_predictions paired_differences learning_curve prior_sensitivity",

@@ -1,11 +1,13 @@
 """The ways to get the program's parameters, and their options."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from bayesnb.messages import listing, quote
 from bayesnb.options import check_number, check_share, check_whole
+
+VIEW_NAMES = ("linear", "quadratic", "neighbours", "process", "words")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,13 +110,40 @@ class Calibrated:
         check_whole("seed", self.seed, least=0)
 
 
-Method = Point | Posterior | NUTS | SVI | Calibrated
+@dataclass(frozen=True, kw_only=True)
+class Stacked(Calibrated):
+    """The calibrated score and joint views of the columns, pooled by their leave-one-out scores.
+
+    `views` are some of "linear" and "quadratic" (normal classes with one covariance, or one each),
+    "neighbours" (a vote of near rows), "process" (a Gaussian process) and "words" (ridge regression on a text
+    or a block of counts). They and all weights are learned on at most `max_rows` rows, drawn with `seed`.
+    "neighbours" and "process" keep training rows in the model, and so in its file.
+
+    >>> keeps_no_rows = bnb.Stacked(views=["linear", "quadratic", "words"])
+    >>> bnb.fit(iris, "species", method=keeps_no_rows).predict(iris)[0]
+    'setosa'
+    """
+
+    views: Sequence[str] = VIEW_NAMES
+    max_rows: int = 10_000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.views, list | tuple | set | frozenset):
+            raise TypeError(f"views must be a list of names, such as ['linear'], not {quote(self.views)}.")
+        if unknown := [name for name in self.views if name not in VIEW_NAMES]:
+            raise ValueError(f"There is no view {listing(unknown)}. Choose among {listing(VIEW_NAMES)}.")
+        vars(self).update(views=tuple(name for name in VIEW_NAMES if name in self.views))
+
+
+Method = Point | Posterior | NUTS | SVI | Calibrated | Stacked
 METHODS: dict[str, type[Method]] = {
     "point": Point,
     "posterior": Posterior,
     "nuts": NUTS,
     "svi": SVI,
     "calibrated": Calibrated,
+    "stacked": Stacked,
 }
 
 
@@ -125,7 +154,7 @@ def as_method(method: str | Method) -> Method:
     if isinstance(method, str) and method in METHODS:
         return METHODS[method]()
     error = ValueError if isinstance(method, str) else TypeError
-    raise error(f"Unknown method {quote(method)}. Use {listing(METHODS)}, or an object such as Point().")
+    raise error(f"Unknown method {quote(method)}. Use {listing(METHODS, 10)}, or an object such as Point().")
 
 
 def name_of(method: Method) -> str:

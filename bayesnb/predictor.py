@@ -19,6 +19,7 @@ from bayesnb.densities.sparse import Damped
 from bayesnb.numerics.functions import Array, normalise
 from bayesnb.numerics.pytrees import pytree, static
 from bayesnb.numerics.sharding import partitioned
+from bayesnb.views.stack import Stack
 
 Scoring = Callable[["Predictor", Sequence[Any]], Array]
 
@@ -83,6 +84,7 @@ class Predictor:
     # In a calibrated model, the log prior and the densities' weights of the generative model.
     _uncalibrated: tuple[Array, tuple[Array, ...]] | None
     _layout: Layout
+    _stack: Stack | None = None
 
     def log_proba(self, x: Any) -> Float[jax.Array, "*rows classes"]:
         """log p(class given x). A row that is impossible in every class gets the class prior."""
@@ -122,7 +124,8 @@ class Predictor:
     def _joint(self, parts: Sequence[Any]) -> Array:
         if self._log_prior.ndim == 2:
             return log_mean_exp(*self._joint_by_draw(parts))
-        return sum((d.total(x) for d, x in zip(self._densities, parts, strict=True)), self._log_prior)
+        views = [] if self._stack is None else self._stack.by_view(parts)
+        return sum([*views, *(d.total(x) for d, x in zip(self._densities, parts, strict=True))], self._log_prior)
 
     def _joint_by_draw(self, parts: Sequence[Any]) -> tuple[Callable[[Any], Array], Any]:
         """The joint as a function of one draw, and the draws."""
@@ -153,4 +156,4 @@ class Predictor:
         log_prior, weights = self._uncalibrated
         undamped = (d.tokens if isinstance(d, Damped) else d for d in self._densities)
         densities = tuple(replace(d, weight=w) for d, w in zip(undamped, weights, strict=True))
-        return replace(self, _log_prior=log_prior, _densities=densities, _uncalibrated=None)
+        return replace(self, _log_prior=log_prior, _densities=densities, _uncalibrated=None, _stack=None)

@@ -50,6 +50,8 @@ def exact_scorer(
         for term, x in zip(fit.terms, cells, strict=True):
             if term in scorers:
                 scores += term.damped(scorers[term](x, chosen, rng), x)
+        if fit.stack is not None:
+            scores += fit.stack.draw(cells, rng, draws)
         return chosen, scores
 
     return score

@@ -21,6 +21,7 @@ from bayesnb.numerics.functions import Array, in_jax, log
 from bayesnb.numerics.pytrees import label, pytree, register_fields, static
 from bayesnb.predictor import Layout, Predictor
 from bayesnb.terms import Term
+from bayesnb.views.stack import Stack
 
 if TYPE_CHECKING:
     from bayesnb.data.schema import Schema
@@ -69,6 +70,7 @@ class Fit:
     terms: tuple[Term, ...]
     num_columns: int = static()
     calibration: Calibration | None = None
+    stack: Stack | None = None  # the stacked method's joint views
     schema: "Schema" = label(default=None)
     samples: Samples | None = label(default=None)
     user_program: Callable[..., Any] | None = label(default=None)
@@ -181,7 +183,7 @@ class Fit:
             uncalibrated = log_prior, tuple(density.weight * term.generative for density, term in pairs)
             log_prior, densities = log_prior + self.offsets, tuple(_weighted(*pair) for pair in pairs)
         return Predictor(
-            _log_prior=log_prior, _densities=densities, _uncalibrated=uncalibrated, _layout=self.layout
+            _log_prior=log_prior, _densities=densities, _uncalibrated=uncalibrated, _stack=self.stack, _layout=self.layout
         )
 
     @property
@@ -210,6 +212,11 @@ class Fit:
             for fit in (self, other)
         )
         return next(shapes) == next(shapes)
+
+    @cached_property
+    def additive(self) -> "Fit":
+        """Without any joint views: the part of the score that is a sum over terms."""
+        return replace(self, stack=None)
 
     def exact(self) -> "Fit":
         """The closed form of the posterior, which NUTS or SVI may only have approximated."""

@@ -1,6 +1,7 @@
 """Run a fit's predictor over a table: in padded chunks through compiled code, or on the host."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Float
 from scipy import special
+from threadpoolctl import threadpool_limits
 
 from bayesnb.densities.base import MANY_ROWS
 from bayesnb.inference.fit import Fit
@@ -18,6 +20,7 @@ from bayesnb.numerics.cells import SparseRows, TwoFloats, as_floats, padded_widt
 from bayesnb.numerics.chunks import each_chunk, map_chunks, row_chunks
 from bayesnb.numerics.functions import Array, normalise
 from bayesnb.predictor import Encoded, Predictor
+from bayesnb.views.stack import Stack
 
 FEW_DRAWS = 20
 FEW_TERMS = 10**7  # NumPy adds up this many in less time than a compile takes
@@ -49,6 +52,9 @@ def _compiled(what: str, tiles: int, predictor: Predictor, parts: Sequence[Any])
 
 def score(fit: Fit, source: Source, what: str) -> np.ndarray:
     """`what` is "joint", "log_proba" or "log_density", for every row."""
+    if fit.stack is not None and what != "log_density" and jax.default_backend() == "cpu":
+        # The views are float64 matrix products, which NumPy does in half of XLA's time.
+        return _finish_on_host(fit, source, what, score(fit.additive, source, "joint"))
     return (score_on_host if _is_faster_on_host(fit, source) else _score_compiled)(fit, source, what)
 
 
@@ -70,7 +76,13 @@ def score_on_host(fit: Fit, source: Source, what: str) -> np.ndarray:
     """`score` for a closed-form fit, with nothing compiled."""
     if what == "log_density":
         return special.logsumexp(_joint_on_host(fit, source, fit.predictor._generative()), axis=1)
-    joint = _joint_on_host(fit, source, fit.predictor)
+    return _finish_on_host(fit, source, what, _joint_on_host(fit, source, fit.predictor))
+
+
+def _finish_on_host(fit: Fit, source: Source, what: str, joint: np.ndarray) -> np.ndarray:
+    """From the sum over the terms, which is overwritten."""
+    if fit.stack is not None:
+        _add_views(fit, fit.stack, source, joint)
 
     def run(rows: slice) -> int:
         log_proba, impossible = normalise(joint[rows].T.copy(), fit.predictor._log_prior[:, None])
@@ -80,6 +92,17 @@ def score_on_host(fit: Fit, source: Source, what: str) -> np.ndarray:
     if what == "log_proba":
         warn_of_impossible(sum(map_chunks(run, chunks_of(source, [], per_row=fit.num_classes, room=2**16))))
     return joint
+
+
+def _add_views(fit: Fit, stack: Stack, source: Source, joint: np.ndarray) -> None:
+    readers = {term: source.reader(fit.terms[term]) for term in stack.terms}
+
+    def run(rows: slice) -> None:
+        joint[rows] += sum(stack.by_view({term: read(rows) for term, read in readers.items()}))
+
+    chunks = chunks_of(source, [fit.terms[term] for term in readers], per_row=fit.num_classes, room=2**16)
+    with threadpool_limits(1, "blas") if len(chunks) > 1 else nullcontext():  # the chunks fill the cores
+        each_chunk(run, chunks)
 
 
 def _score_compiled(fit: Fit, source: Source, what: str) -> np.ndarray:

@@ -1,0 +1,105 @@
+"""The stacked method from start to end."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, cast
+
+import numpy as np
+from jaxtyping import Float
+
+from bayesnb.inference.calibration import Learned, Subsample
+from bayesnb.inference.calibration.pool import Labels, NormalPrior, optimism, pool, posterior_mode, temperature
+from bayesnb.inference.fit import Calibration, Fit
+from bayesnb.inference.stacking.panels import Panel
+from bayesnb.methods import Stacked
+from bayesnb.numerics.functions import joins
+from bayesnb.views import VIEWS, View
+from bayesnb.views.base import LeftOut
+from bayesnb.views.stack import Stack, in_tiles
+
+CALIBRATED_LOC, CALIBRATED_SCALE = 0.55, 0.2
+VIEWS_LOC, VIEWS_SCALE = 0.45, 0.25  # of all views together, in units of the weight that each has alone
+OFFSET_SCALE = 0.3
+GROUP_FOLDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class _Candidate:
+    view: View
+    panel: Panel
+    scores: Float[np.ndarray, "classes sample"]  # each row's, from a fit without it
+    temperature: float
+    loss: float
+
+
+def stack(learned: Learned, sample: Subsample) -> Fit:
+    """Add joint views to the calibrated fit that was learned on this sample."""
+    fit, method = learned.fit, cast(Stacked, learned.fit.method)
+    counts = [j for j, term in enumerate(fit.terms) if term.generative and term.reads_counts]
+    table = Panel.of_features(learned, sample, method.seed)
+    panels = [table] * bool(table) + [Panel.of_counts(learned, sample, j, method.seed) for j in counts]
+    chosen, notes = [], {}
+    for name in method.views:
+        kind, notes[name] = VIEWS[name], "dropped: no column is of the kind that it reads"
+        for panel in (own for own in panels if own and (own.source is not None) == kind.reads_counts):
+            objection = kind.objection(panel.rows, panel.salience)
+            notes[name] = f"dropped: {objection}" if objection else panel.note
+            chosen += [] if objection else [min(_candidates(kind, panel, learned.labels), key=lambda c: c.loss)]
+    share, weight, calibration = _pooled(learned, sample, chosen) if chosen else (1.0, [], fit.calibration)
+    kept = [(own, w) for own, w in zip(chosen, weight, strict=True) if w > 0]
+    table = table if any(own.panel is table for own, _ in kept) else None
+    views = Stack(
+        views=tuple(own.view for own, _ in kept),
+        weight=np.array([w for _, w in kept]),
+        sources=tuple(own.panel.source for own, _ in kept),
+        features=table and table.features,
+        salience=table.salience.shares if table and table.salience else np.zeros(0),
+        places=table.places if table else (),
+        calibrated_weight=share,
+        notes=tuple(notes.items()),
+    )
+    terms = tuple(replace(term, weight=share * term.weight) for term in fit.terms)
+    return replace(fit, terms=terms, calibration=calibration, stack=views)
+
+
+def _candidates(kind: type[View], panel: Panel, labels: Labels) -> Iterator[_Candidate]:
+    """The view under each of its priors."""
+    priors = kind.priors(panel.rows, panel.salience)
+    views, left_out = zip(*kind.fit(panel.rows, priors), strict=True)
+    for view, own in zip(views, left_out if panel.groups is None else _by_group(kind, panel, priors), strict=True):
+        scores = np.ascontiguousarray((own[panel.row_of] * panel.present).T)
+        yield _Candidate(view, panel, scores, *temperature(scores, labels))
+
+
+def _by_group(kind: type[View], panel: Panel, priors: Sequence[Any]) -> list[LeftOut]:
+    """Each row's scores from a fit without its group. With only one group, no view has anything to say."""
+    rows, fold = panel.rows, np.unique(panel.groups, return_inverse=True)[1] % GROUP_FOLDS
+    scores = np.zeros((len(priors), len(rows), rows.num_classes))
+    for out in (fold == own for own in range(fold.max() + 1) if fold.any()):
+        scores[:, out] = [in_tiles(view.score, rows.x[out], view.width) for view, _ in kind.fit(rows[~out], priors)]
+    return list(scores)
+
+
+def _pooled(
+    learned: Learned, sample: Subsample, views: Sequence[_Candidate]
+) -> tuple[float, Any, Calibration]:
+    """The calibrated score's weight, the views' weights, and the offsets and conformal scores of their pool."""
+    fit, labels, alone = learned.fit, learned.labels, np.array([view.temperature for view in views])
+    scores, free = np.stack([learned.held_out, *(view.scores for view in views)]), not fit.prior_on_classes.fixed
+    prior = NormalPrior(
+        loc=np.r_[CALIBRATED_LOC, VIEWS_LOC * alone / len(views), np.zeros(fit.num_classes)],
+        scale=np.r_[
+            CALIBRATED_SCALE,
+            VIEWS_SCALE * alone / len(views) ** 0.5,
+            np.full(fit.num_classes, OFFSET_SCALE if free else 1e-9),
+        ],
+    )
+    mode = posterior_mode(scores, labels, prior)
+    log_prior = fit.posterior_on_classes.leave_out(joins(sample.y, fit.num_classes) * sample.taken.T)
+    own = replace(labels, log_prior=log_prior).log_proba(pool(scores, mode))[sample.y, np.arange(len(sample.y))]
+    calibration = Calibration(
+        offsets=(mode[0] * fit.offsets + mode[len(scores) :]) * free,
+        scores=own - sample.taken[:, 0] * optimism(scores, labels, prior, mode),
+        score_weights=sample.weight,
+    )
+    return float(mode[0]), mode[1 : len(scores)], calibration

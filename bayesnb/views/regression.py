@@ -1,0 +1,27 @@
+"""Gaussian-process regression on the classes' indicators, and its exact leave-one-out."""
+
+import numpy as np
+from jaxtyping import Float
+from scipy import linalg
+
+from bayesnb.views.base import LeftOut, Rows
+
+Kernel = Float[np.ndarray, "rows rows"]
+
+
+def inverse_root(kernel: Kernel, noise: Float[np.ndarray, " rows"]) -> Kernel:
+    """The lower triangle L with L' L the inverse of the kernel plus the noise. It overwrites the kernel."""
+    kernel[np.diag_indices_from(kernel)] += noise
+    root = linalg.cholesky(kernel.T, lower=True, overwrite_a=True, check_finite=False)
+    return linalg.lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
+
+
+def regress(
+    kernel: Kernel, rows: Rows, noise: float, mean: Float[np.ndarray, " classes"]
+) -> tuple[Float[np.ndarray, "rows classes"], LeftOut]:
+    """Each row's coefficients, and its left-out prediction. A row of weight w has 1 / w of the noise."""
+    targets, root = rows.labels - mean, inverse_root(kernel, noise / rows.weight)
+    coefficients, precision = root.T @ (root @ targets), np.einsum("ij,ij->j", root, root)
+    # With the row wholly out, this is its residual and its doubt. Its twins then pull the prediction back.
+    residuals, doubt = coefficients / precision[:, None], (1 / precision - noise / rows.weight).clip(0)
+    return coefficients, targets - residuals * (noise / (noise + rows.kept * doubt))[:, None]
