@@ -7,12 +7,11 @@ from typing import Any, cast
 import numpy as np
 from jaxtyping import Float
 
-from bayesnb.inference.calibration import Learned, Subsample
-from bayesnb.inference.calibration.pool import Labels, NormalPrior, optimism, pool, posterior_mode, temperature
+from bayesnb.inference.calibration import Learned, Subsample, calibration_of
+from bayesnb.inference.calibration.pool import Labels, NormalPrior, held_out_pool, posterior_mode, temperature
 from bayesnb.inference.fit import Calibration, Fit
 from bayesnb.inference.stacking.panels import Panel
 from bayesnb.methods import Stacked
-from bayesnb.numerics.functions import joins
 from bayesnb.views import VIEWS, View
 from bayesnb.views.base import LeftOut
 from bayesnb.views.stack import Stack, in_tiles
@@ -95,11 +94,6 @@ def _pooled(
         ],
     )
     mode = posterior_mode(scores, labels, prior)
-    log_prior = fit.posterior_on_classes.leave_out(joins(sample.y, fit.num_classes) * sample.taken.T)
-    own = replace(labels, log_prior=log_prior).log_proba(pool(scores, mode))[sample.y, np.arange(len(sample.y))]
-    calibration = Calibration(
-        offsets=(mode[0] * fit.offsets + mode[len(scores) :]) * free,
-        scores=own - sample.taken[:, 0] * optimism(scores, labels, prior, mode),
-        score_weights=sample.weight,
-    )
+    held_out = held_out_pool(scores, labels, prior, mode, sample.groups)
+    calibration = calibration_of(fit, sample, held_out, (mode[0] * fit.offsets + mode[len(scores) :]) * free)
     return float(mode[0]), mode[1 : len(scores)], calibration
