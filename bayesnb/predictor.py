@@ -125,7 +125,9 @@ class Predictor:
         if self._log_prior.ndim == 2:
             return log_mean_exp(*self._joint_by_draw(parts))
         views = [] if self._stack is None else self._stack.by_view(parts)
-        return sum([*views, *(d.total(x) for d, x in zip(self._densities, parts, strict=True))], self._log_prior)
+        return sum(
+            [*views, *(d.total(x) for d, x in zip(self._densities, parts, strict=True))], self._log_prior
+        )
 
     def _joint_by_draw(self, parts: Sequence[Any]) -> tuple[Callable[[Any], Array], Any]:
         """The joint as a function of one draw, and the draws."""

@@ -24,7 +24,7 @@ def read(path: Path) -> pd.DataFrame:
 
 
 def cross_validate(table: pd.DataFrame, train_rows: int | None, threads: int) -> tuple[float, float]:
-    """Log loss and accuracy. A class that the training rows lack gets no probability, as with the other peers."""
+    """Log loss and accuracy. A class that the training rows lack gets no probability, like a forest's."""
     x, (y, classes) = table.drop(columns="class"), pd.factorize(table["class"], sort=True)
     nominal = list(x.select_dtypes(exclude="number"))
     x[nominal] = x[nominal].astype(object).fillna("(missing)").astype(str)
@@ -54,7 +54,9 @@ def main() -> None:
     for size in ("50", "all"):
         for name in sorted(tables, key=lambda name: tables[name].size * tables[name]["class"].nunique()):
             if (name, size) not in done:
-                loss, accuracy = cross_validate(tables[name], None if size == "all" else 50, arguments.threads)
+                loss, accuracy = cross_validate(
+                    tables[name], None if size == "all" else 50, arguments.threads
+                )
                 with SCORES.open("a") as file:
                     print(name, size, "catboost", loss, accuracy, sep=",", file=file)
 

@@ -18,7 +18,7 @@ from bayesnb.numerics.chunks import map_chunks
 from bayesnb.numerics.functions import log, weigh
 from bayesnb.terms import Term
 
-PRIOR, SHARED, OTHER = "(prior)", "(shared)", "(other)"
+PRIOR, SHARED, OTHER, JOINT = "(prior)", "(shared)", "(other)", "(joint)"
 # Some lines of one block: its place in the order, and the lines' rows, names and values by class.
 Lines = tuple[int, np.ndarray, np.ndarray, Float[np.ndarray, "terms classes"]]
 
@@ -49,6 +49,10 @@ def explain(fit: Fit, source: Source, top: int) -> tuple[np.ndarray, np.ndarray,
                 whole[block.columns[0]] = whole.get(block.columns[0], 0) + by_block[:, j]
         if joint is not None:
             whole[len(names)] = _less(joint[chunk], explained)
+        if fit.stack is not None:
+            cells = {term: readers[term](chunk) for term in fit.stack.terms}
+            for view, values in zip(fit.stack.views, fit.stack.by_view(cells), strict=True):
+                yield len(names) + 1, rows, np.full(len(rows), view.name, object), values
         yield from ((place, rows, blank, values) for place, values in whole.items())
 
     dense = fit.num_classes * sum(term.width for term in fit.terms if fit.is_drawn(term))  # as draws read it
@@ -58,7 +62,7 @@ def explain(fit: Fit, source: Source, top: int) -> tuple[np.ndarray, np.ndarray,
     )
     parts = [(np.full(len(terms[1]), terms[0]), *terms[1:]) for chunk in chunks for terms in chunk]
     places, rows, labels, values = map(np.concatenate, zip(*parts, strict=True))
-    order, blocks = np.lexsort((places, rows)), np.fromiter([*names, SHARED, PRIOR], object)
+    order, blocks = np.lexsort((places, rows)), np.fromiter([*names, SHARED, JOINT, PRIOR], object)
     return rows[order], blocks[places[order]], labels[order], values[order]
 
 

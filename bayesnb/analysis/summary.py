@@ -15,6 +15,7 @@ from bayesnb.inference.fit import Fit
 from bayesnb.methods import Point
 from bayesnb.numerics.functions import Array
 from bayesnb.terms import Term
+from bayesnb.views.stack import Stack
 
 Figures = dict[str, Array]  # estimate, lower, ...: each of (classes, columns, levels), or broadcast to that
 DRAWS = 4000  # for a belief that has no formula for its quantiles
@@ -38,7 +39,18 @@ def summarise(fit: Fit, level: float, top: int) -> pd.DataFrame:
     shown = KEYS + (["estimate"] if fit.is_point else ["estimate", "lower", "upper", "point", "prior_share"])
     if fit.calibration is not None:
         shown = [*shown[:2], "view", *shown[2:], "weight", "offset"]
+    if fit.stack is not None:
+        table = pd.concat([_views(fit.stack), table.assign(note="")])
+        shown.insert(shown.index("estimate"), "note")
     return table.reindex(columns=shown).reset_index(drop=True)
+
+
+def _views(stack: Stack) -> pd.DataFrame:
+    """A line for the calibrated score and for each joint view that was asked for, used or not."""
+    names, weights, notes = zip(*stack.listed(), strict=True)
+    blank = dict.fromkeys(["column", "class", "level"])
+    figures = {"estimate": weights, "weight": weights, "note": notes}
+    return _frame(blank | {"family": names, "view": 0, "parameter": "view_weight"} | figures).assign(**blank)
 
 
 def _frame(part: dict[str, Any]) -> pd.DataFrame:

@@ -19,6 +19,8 @@ from bayesnb.data.table import Table
 from bayesnb.inference.calibration import SamplePlan, Subsample, calibrate_on
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.source import count
+from bayesnb.inference.stacking import stack_on
+from bayesnb.methods import Stacked
 from bayesnb.numerics.batch import Batch
 from bayesnb.terms import Term
 
@@ -48,7 +50,9 @@ def calibrate(
 
     pick = partial(_pick, schema, SamplePlan.of(fit, num_rows))
     picked = dask.compute(*of_those_with_rows(partitions.map(pick, before)))
-    return calibrate_on(fit, _joined(schema, picked), recount)
+    return (stack_on if isinstance(fit.method, Stacked) else calibrate_on)(
+        fit, _joined(schema, picked), recount
+    )
 
 
 def _rows(schema: Schema, training: Training) -> tuple[Table, Batch]:

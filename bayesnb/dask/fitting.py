@@ -35,8 +35,8 @@ def fit(
     """`bayesnb.fit` for a Dask DataFrame or array: the same model, with no rows brought to the client.
 
     It runs on Dask's current scheduler, which is local threads until there is a `distributed.Client`.
-    "point" and "posterior" read the data once. "calibrated" reads it up to three times, and brings about
-    `Calibrated.max_rows` rows to the client. Families must be conjugate, and `Binned` needs its edges.
+    "point" and "posterior" read the data once. "calibrated" and "stacked" read it up to three times, and
+    bring about `max_rows` rows to the client. Families must be conjugate, and `Binned` needs its edges.
 
     `target` and `sample_weight` are columns' names, or Dask Series or arrays. Beside a Dask array they may
     also be NumPy arrays.

@@ -14,6 +14,7 @@ from bayesnb.densities.sparse import Damped, MostlyZeros
 from bayesnb.families import dirichlet
 from bayesnb.families.class_prior import ClassPrior
 from bayesnb.families.likelihood import Parameters
+from bayesnb.inference.held_out import HeldOut
 from bayesnb.inference.sites import over_draws, parameters_at
 from bayesnb.messages import quote
 from bayesnb.methods import NUTS, SVI, Method, Point, Posterior
@@ -58,6 +59,7 @@ class Calibration:
     # For conformal sets: a bounded sample of leave-one-out log p(y given x), with the rows' weights.
     scores: Float[np.ndarray, " rows"] = label(default=None)
     score_weights: Float[np.ndarray, " rows"] = label(default=None)
+    held_out: HeldOut | None = label(default=None)  # the same rows, in full; early files lack it
 
 
 @pytree
@@ -92,7 +94,7 @@ class Fit:
         return isinstance(self.method, NUTS | SVI)
 
     def is_drawn(self, term: Term) -> bool:
-        return self.is_sampled or not term.conjugate
+        return (self.is_sampled and term.generative) or not term.conjugate
 
     @property
     def generative_terms(self) -> list[Term]:
@@ -102,6 +104,13 @@ class Fit:
         if self.is_point:
             raise ValueError(
                 f'{member} needs a posterior, and this is a point fit. Fit with method="posterior".'
+            )
+
+    def require_additive(self, member: str) -> None:
+        if self.stack is not None:
+            raise ValueError(
+                f"{member} needs statistics that add up over rows, and a stacked model's joint views have "
+                'none. Fit all rows at once, or use method="calibrated".'
             )
 
     def checked(self) -> "Fit":
@@ -183,7 +192,11 @@ class Fit:
             uncalibrated = log_prior, tuple(density.weight * term.generative for density, term in pairs)
             log_prior, densities = log_prior + self.offsets, tuple(_weighted(*pair) for pair in pairs)
         return Predictor(
-            _log_prior=log_prior, _densities=densities, _uncalibrated=uncalibrated, _stack=self.stack, _layout=self.layout
+            _log_prior=log_prior,
+            _densities=densities,
+            _uncalibrated=uncalibrated,
+            _stack=self.stack,
+            _layout=self.layout,
         )
 
     @property
@@ -217,6 +230,11 @@ class Fit:
     def additive(self) -> "Fit":
         """Without any joint views: the part of the score that is a sum over terms."""
         return replace(self, stack=None)
+
+    def tempered(self, factor: float) -> "Fit":
+        """A calibrated or stacked fit with all its weights multiplied. The offsets stay."""
+        terms = tuple(replace(term, weight=factor * term.weight) for term in self.terms)
+        return replace(self, terms=terms, stack=self.stack and self.stack.scaled(factor))
 
     def exact(self) -> "Fit":
         """The closed form of the posterior, which NUTS or SVI may only have approximated."""

@@ -27,6 +27,8 @@ def describe(fit: Fit) -> str:
     lines = {"classes": ", ".join(counts[:MOST_CLASSES]) + more} | {
         k: listing(v, 6) for k, v in columns.items()
     }
+    if fit.stack is not None and fit.stack.views:
+        lines["joint views"] = ", ".join(dict.fromkeys(view.name for view in fit.stack.views))
     target = "" if schema.target is None else f" of {quote(schema.target)}"
     title = f"Model: {name_of(fit.method)} fit{target} on {fit.class_counts.sum():,.10g} rows"
     return "\n".join([title, *(f"  {name:{max(map(len, lines))}}  {text}" for name, text in lines.items())])

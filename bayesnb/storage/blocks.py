@@ -17,6 +17,7 @@ from bayesnb.terms import Term
 
 # What no rows can make negative in the package's own families. Another's statistics may mean anything.
 NOT_NEGATIVE = {"count", "counts", "rows", "squares", "total", "pooled_spread", "weights", "bandwidth"}
+NOT_NEGATIVE |= {f"{part}_counts" for part in ("zero", "hour", "weekday", "month")}
 
 
 def write_block(term: Term, numbers: Numbers) -> dict[str, Any]:
@@ -92,6 +93,9 @@ def _read_statistics(term: Term, written: dict[str, Any], numbers: Numbers, num_
         shape = (num_classes if len(blank) == 2 else 1, *blank.shape[1:])
         if not term.conjugate and blank.ndim == 3:  # a kernel density has any number of points
             shape = (*shape[:2], max(written["points"]["shape"][-1], 1))
-        where, signed = f"{name} of block {quote(term.first.name)}", not (ours and name in NOT_NEGATIVE)
+        where, signed = (
+            f"{name} of block {quote(term.first.name)}",
+            not (ours and name.removeprefix("nonzero_") in NOT_NEGATIVE),
+        )
         statistics[name] = numbers.checked(where, written[name], shape, signed)
     return statistics

@@ -1,6 +1,7 @@
 """A model as the JSON of format 1. What a key means here never changes: a change is a new format."""
 
 import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,15 @@ from bayesnb.data.labels import as_index
 from bayesnb.data.schema import Schema
 from bayesnb.families.class_prior import ClassPrior
 from bayesnb.inference.fit import Calibration, Fit, Samples
+from bayesnb.inference.held_out import HeldOut
 from bayesnb.inference.sites import site_shapes
 from bayesnb.messages import quote
-from bayesnb.methods import Calibrated
+from bayesnb.methods import Calibrated, Stacked
 from bayesnb.storage.arrays import Numbers, require
 from bayesnb.storage.blocks import read_block, write_block
 from bayesnb.storage.recipes import OWN_CODE, read_method, write_method
 from bayesnb.storage.values import read_value, read_values, write_value, write_values
+from bayesnb.storage.views import read_stack, write_stack
 from bayesnb.terms import gather
 
 
@@ -35,7 +38,7 @@ def write_manifest(fit: Fit, numbers: Numbers) -> dict[str, Any]:
         "blocks": [write_block(single, numbers) for term in fit.terms for single in term.split()],
         "samples": fit.samples and _write_samples(fit.samples, numbers),
         "calibration": fit.calibration and _write_calibration(fit.calibration, numbers),
-    }
+    } | ({} if fit.stack is None else {"stack": write_stack(fit.stack, numbers)})
 
 
 def read_manifest(written: dict[str, Any], numbers: Numbers) -> Fit:
@@ -63,7 +66,11 @@ def read_manifest(written: dict[str, Any], numbers: Numbers) -> Fit:
         (calibration is not None) == isinstance(fit.method, Calibrated),
         "its calibration does not suit its method",
     )
-    return fit
+    return (
+        replace(fit, stack=read_stack(written["stack"], numbers, fit))
+        if isinstance(fit.method, Stacked)
+        else fit
+    )
 
 
 def _distinct(written: dict[str, Any], key: str) -> tuple[Any, ...]:
@@ -114,7 +121,18 @@ def _write_calibration(calibration: Calibration, numbers: Numbers) -> dict[str, 
         "offsets": numbers.put(calibration.offsets),
         "scores": numbers.put(calibration.scores),
         "score_weights": numbers.put(calibration.score_weights),
-    }
+    } | ({} if calibration.held_out is None else {"held_out": _write_held_out(calibration.held_out, numbers)})
+
+
+def _write_held_out(rows: HeldOut, numbers: Numbers) -> dict[str, Any]:
+    return {name: numbers.put(1.0 * array) for name, array in vars(rows).items()}
+
+
+def _read_held_out(written: dict[str, Any], numbers: Numbers, num_rows: int, num_classes: int) -> HeldOut:
+    y, weight = (numbers.checked(name, written[name], (num_rows,)) for name in ("y", "weight"))
+    require(np.isin(y, range(num_classes)).all(), "its held-out rows have no proper classes")
+    evidence = numbers.checked("evidence", written["evidence"], (num_rows, num_classes), signed=True)
+    return HeldOut(evidence, y.astype(int), weight)
 
 
 def _read_calibration(written: dict[str, Any], numbers: Numbers, num_classes: int) -> Calibration:
@@ -124,6 +142,8 @@ def _read_calibration(written: dict[str, Any], numbers: Numbers, num_classes: in
         offsets=numbers.checked("offsets", written["offsets"], (num_classes,), signed=True),
         scores=scores,
         score_weights=numbers.checked("score_weights", written["score_weights"], scores.shape),
+        held_out=written.get("held_out")
+        and _read_held_out(written["held_out"], numbers, len(scores), num_classes),
     )
 
 

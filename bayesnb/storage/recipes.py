@@ -26,6 +26,8 @@ def write_method(method: Any) -> dict[str, Any]:
     def option(key: str, value: Any) -> Any:
         if key == "guide" and value is not None:
             return name_in(GUIDES, value, "Give as guide a class of numpyro.infer.autoguide itself.")
+        if key == "views":
+            return list(value)
         return write_method(value) if key == "nuts" else write_value(value)
 
     name = name_in(METHODS, type(method), "Use one of bayesnb's own methods.")
@@ -36,13 +38,15 @@ def read_method(written: dict[str, Any]) -> Any:
     def option(key: str, value: Any) -> Any:
         if key == "guide" and value is not None:
             return GUIDES[value]
-        return read_method(value) if key == "nuts" else read_value(value)
+        return read_method(value) if key == "nuts" else value if key == "views" else read_value(value)
 
     return _built(METHODS[written["name"]], written, option)
 
 
 def write_family(family: Any, numbers: Numbers) -> dict[str, Any]:
     def option(key: str, value: Any) -> Any:
+        if key == "family":
+            return write_family(value, numbers)
         if key == "distribution":
             return name_in(LIKELIHOODS, value, "Give Custom one of NumPyro's own distributions.")
         if key == "priors":
@@ -58,6 +62,8 @@ def write_family(family: Any, numbers: Numbers) -> dict[str, Any]:
 
 def read_family(written: dict[str, Any], numbers: Numbers) -> Any:
     def option(key: str, value: Any) -> Any:
+        if key == "family":
+            return read_family(value, numbers)
         if key == "distribution":
             return LIKELIHOODS[value]
         if key == "priors":

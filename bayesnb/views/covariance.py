@@ -133,7 +133,9 @@ class Quadratic(View):
                 df=df,
                 log_scale=_log_scale(df, width, log_dets),
             )
-            squares = np.stack([(((x - at) @ root) ** 2).sum(1) for at, root in zip(loc, roots, strict=True)], 1)
+            squares = np.stack(
+                [(((x - at) @ root) ** 2).sum(1) for at, root in zip(loc, roots, strict=True)], 1
+            )
             left, stretch = view._log_density(squares), count[y] / (count[y] - taken)
             rest = 1 - taken * stretch * squares[own]  # the share of the determinant that stays
             left[own] = _student(squares[own] * stretch**2 / rest, count[y] - taken, df[y] - taken, width)

@@ -39,14 +39,18 @@ class Features:
     mean: Float[Array, " features"]
 
     @classmethod
-    def of(cls, cells: Float[np.ndarray, "rows columns"], weight: np.ndarray, is_level: Sequence[bool]) -> Self:
+    def of(
+        cls, cells: Float[np.ndarray, "rows columns"], weight: np.ndarray, is_level: Sequence[bool]
+    ) -> Self:
         """Every column must hold at least two values."""
         present = ~np.isnan(cells)
         columns = [(x[there], weight[there]) for x, there in zip(cells.T, present.T, strict=True)]
         numbers, leveled = np.flatnonzero(~np.array(is_level)), np.flatnonzero(is_level)
         centre = np.zeros(len(columns))
         centre[numbers] = [weighted_quantiles(*columns[j], 0.5) for j in numbers]
-        lines = np.reshape([_line(columns[j][0] - centre[j], columns[j][1]) for j in numbers], (-1, 2, len(KNOTS) + 2))
+        lines = np.reshape(
+            [_line(columns[j][0] - centre[j], columns[j][1]) for j in numbers], (-1, 2, len(KNOTS) + 2)
+        )
         indicators = np.reshape([(j, *own) for j in leveled for own in _indicators(*columns[j])], (-1, 3))
         two = TwoFloats.of(centre)
         fields = {
@@ -95,7 +99,9 @@ def has_features(term: Term) -> bool:
 
 
 def places_of(terms: Sequence[Term], columns: Sequence[int]) -> Places:
-    place = {j: (t, cell) for t, own in enumerate(terms) if has_features(own) for cell, j in enumerate(own.columns)}
+    place = {
+        j: (t, cell) for t, own in enumerate(terms) if has_features(own) for cell, j in enumerate(own.columns)
+    }
     runs = groupby((place[j] for j in columns), itemgetter(0))
     return tuple((term, tuple(cell for _, cell in run)) for term, run in runs)
 
@@ -117,7 +123,9 @@ def _line(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return heights / (shares @ (at - shares @ at) ** 2) ** 0.5
 
     # Two values are two levels, however rare one of them is.
-    heights = 2 * (knots - knots[0]) / np.ptp(knots) if len(values) == 2 else standard(knots / sd + standard(ranks))
+    heights = (
+        2 * (knots - knots[0]) / np.ptp(knots) if len(values) == 2 else standard(knots / sd + standard(ranks))
+    )
     widths = np.diff(knots)
     return knots, np.append(np.diff(heights) / np.where(widths > 0, widths, np.inf), 0)
 

@@ -70,7 +70,9 @@ class Neighbours(View):
 
         scores = zip(*map_chunks(left_out, row_chunks(len(rows), len(rows))), strict=True)
         view = cls(scale=prior.scale, anchors=anchors, votes=votes, squarings=0)
-        return [(replace(view, squarings=n), np.concatenate(own)) for n, own in zip(steps, scores, strict=True)]
+        return [
+            (replace(view, squarings=n), np.concatenate(own)) for n, own in zip(steps, scores, strict=True)
+        ]
 
     @property
     def width(self) -> int:

@@ -69,7 +69,9 @@ class Process(View):
         return inverse_root(_kernel(self.anchors[:-2].T / -2, self.anchors), self.noise)
 
     def variance(self, x: np.ndarray) -> np.ndarray:
-        explained = ((_kernel(x * self.scale, self.anchors) @ self._inverse_root.T) ** 2).sum(1, keepdims=True)
+        explained = ((_kernel(x * self.scale, self.anchors) @ self._inverse_root.T) ** 2).sum(
+            1, keepdims=True
+        )
         return (np.exp(-(NEAR**0.5)) - explained).clip(0) * self.amplitude
 
 
@@ -91,7 +93,9 @@ def _learned_metric(rows: Rows, salience: Salience) -> tuple[Float[np.ndarray, "
     outputs = max(np.count_nonzero(rows.class_counts) - 1, 1) ** 0.5
 
     def metric(at: np.ndarray) -> tuple[np.ndarray, float]:
-        return salience.scale * np.exp(spread * at[column] + at[-2]), unit * (NEAR + 0.1 * np.exp(1.5 * at[-1]))
+        return salience.scale * np.exp(spread * at[column] + at[-2]), unit * (
+            NEAR + 0.1 * np.exp(1.5 * at[-1])
+        )
 
     def slope(at: np.ndarray) -> np.ndarray:
         """Of the negative log posterior, with the amplitude at its best."""
@@ -102,7 +106,9 @@ def _learned_metric(rows: Rows, salience: Salience) -> tuple[Float[np.ndarray, "
         root = inverse_root(kernel.copy(), noise / rows.weight)
         inverse = root.T @ root
         fitted = inverse @ targets
-        in_kernel = outputs / 2 * (inverse - len(rows) / (np.vdot(fitted, targets) + 1e-9) * fitted @ fitted.T)
+        in_kernel = (
+            outputs / 2 * (inverse - len(rows) / (np.vdot(fitted, targets) + 1e-9) * fitted @ fitted.T)
+        )
         pull = -in_kernel * kernel / distances
         by_feature = 2 * (pull.sum(1) @ points**2 - (points * (pull @ points)).sum(0))
         in_noise = 1.5 * (noise - unit * NEAR) * np.diag(in_kernel) @ (1 / rows.weight)

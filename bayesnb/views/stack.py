@@ -1,6 +1,7 @@
 """The joint views of a stacked fit, with their weights. They score the cells that the terms have read."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -38,6 +39,21 @@ class Stack:
         """The positions of those whose cells it needs."""
         return {term for term in self.sources if term is not None} | {term for term, _ in self.places}
 
+    def scaled(self, factor: float) -> "Stack":
+        return replace(self, weight=factor * self.weight, calibrated_weight=factor * self.calibrated_weight)
+
+    def listed(self) -> list[tuple[str, float, str]]:
+        """The name, weight and note of the calibrated score, and of each view that was asked for."""
+        lines = [("calibrated", self.calibrated_weight, "")]
+        for name, note in self.notes:
+            own = [
+                float(weight)
+                for view, weight in zip(self.views, self.weight, strict=True)
+                if view.name == name
+            ]
+            lines += [(name, weight, note) for weight in own or [0.0]]
+        return lines
+
     def by_view(self, parts: Parts) -> list[Float[Array, "rows classes"]]:
         """Each view's weighted score."""
         return [weight * in_tiles(view.score, x, view.width) for view, x, weight in self._inputs(parts)]
@@ -46,7 +62,9 @@ class Stack:
         """On the host: draws of the views' total, from a normal with each view's own doubt."""
         if not self.views:
             return 0
-        variance = sum(weight**2 * in_tiles(view.variance, x, view.width) for view, x, weight in self._inputs(parts))
+        variance = sum(
+            weight**2 * in_tiles(view.variance, x, view.width) for view, x, weight in self._inputs(parts)
+        )
         mean, spread = np.transpose(sum(self.by_view(parts))), np.sqrt(variance).T
         return mean[..., None] + spread[..., None] * rng.standard_normal((*mean.shape, draws))
 

@@ -44,7 +44,9 @@ class Panel:
         terms = learned.fit.terms
         varying = [own for own in _columns(terms, sample) if own.width]
         ranked = sorted(varying, key=lambda own: -learned.gain[own.column])
-        fitting = set(ranked[: np.searchsorted(np.cumsum([own.width for own in ranked]), MAX_FEATURES, "right")])
+        fitting = set(
+            ranked[: np.searchsorted(np.cumsum([own.width for own in ranked]), MAX_FEATURES, "right")]
+        )
         used = [own for own in varying if own in fitting]
         if not used:
             return None
@@ -76,7 +78,8 @@ def _columns(terms: Sequence[Term], sample: Subsample) -> Iterator[_Column]:
     for term in filter(has_features, terms):
         cells = as_floats(sample.cells(term)).T
         for column, own, family in zip(term.columns, cells, term.families, strict=True):
-            yield _Column(column, own, family.reads == "levels")
+            if family.reads in ("numbers", "levels"):
+                yield _Column(column, own, family.reads == "levels")
 
 
 def _log_share(cells: np.ndarray, weight: np.ndarray) -> Float[np.ndarray, " sample"]:

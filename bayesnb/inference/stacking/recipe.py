@@ -2,16 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, cast
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
-from bayesnb.inference.calibration import Learned, Subsample, calibration_of
+from bayesnb.inference.calibration import Learned, Subsample, calibration_of, learn
 from bayesnb.inference.calibration.pool import Labels, NormalPrior, held_out_pool, posterior_mode, temperature
+from bayesnb.inference.calibration.recipe import Count
 from bayesnb.inference.fit import Calibration, Fit
+from bayesnb.inference.source import count
 from bayesnb.inference.stacking.panels import Panel
 from bayesnb.methods import Stacked
+from bayesnb.numerics.batch import Batch
 from bayesnb.views import VIEWS, View
 from bayesnb.views.base import LeftOut
 from bayesnb.views.stack import Stack, in_tiles
@@ -31,9 +35,15 @@ class _Candidate:
     loss: float
 
 
-def stack(learned: Learned, sample: Subsample) -> Fit:
-    """Add joint views to the calibrated fit that was learned on this sample."""
-    fit, method = learned.fit, cast(Stacked, learned.fit.method)
+def stack(fit: Fit, batch: Batch, groups: Int[np.ndarray, " rows"] | None = None) -> Fit:
+    """Turn the posterior given these rows into a calibrated score and joint views, pooled."""
+    return stack_on(fit, Subsample.of(fit, batch, groups), partial(count, batch))
+
+
+def stack_on(fit: Fit, sample: Subsample, recount: Count) -> Fit:
+    """`stack` for a table that is not at hand."""
+    learned = learn(fit, sample, recount)
+    fit, method = learned.fit, cast(Stacked, fit.method)
     counts = [j for j, term in enumerate(fit.terms) if term.generative and term.reads_counts]
     table = Panel.of_features(learned, sample, method.seed)
     panels = [table] * bool(table) + [Panel.of_counts(learned, sample, j, method.seed) for j in counts]
@@ -43,7 +53,9 @@ def stack(learned: Learned, sample: Subsample) -> Fit:
         for panel in (own for own in panels if own and (own.source is not None) == kind.reads_counts):
             objection = kind.objection(panel.rows, panel.salience)
             notes[name] = f"dropped: {objection}" if objection else panel.note
-            chosen += [] if objection else [min(_candidates(kind, panel, learned.labels), key=lambda c: c.loss)]
+            chosen += (
+                [] if objection else [min(_candidates(kind, panel, learned.labels), key=lambda c: c.loss)]
+            )
     share, weight, calibration = _pooled(learned, sample, chosen) if chosen else (1.0, [], fit.calibration)
     kept = [(own, w) for own, w in zip(chosen, weight, strict=True) if w > 0]
     table = table if any(own.panel is table for own, _ in kept) else None
@@ -57,15 +69,16 @@ def stack(learned: Learned, sample: Subsample) -> Fit:
         calibrated_weight=share,
         notes=tuple(notes.items()),
     )
-    terms = tuple(replace(term, weight=share * term.weight) for term in fit.terms)
-    return replace(fit, terms=terms, calibration=calibration, stack=views)
+    return replace(fit.tempered(share), calibration=calibration, stack=views)
 
 
 def _candidates(kind: type[View], panel: Panel, labels: Labels) -> Iterator[_Candidate]:
     """The view under each of its priors."""
     priors = kind.priors(panel.rows, panel.salience)
     views, left_out = zip(*kind.fit(panel.rows, priors), strict=True)
-    for view, own in zip(views, left_out if panel.groups is None else _by_group(kind, panel, priors), strict=True):
+    for view, own in zip(
+        views, left_out if panel.groups is None else _by_group(kind, panel, priors), strict=True
+    ):
         scores = np.ascontiguousarray((own[panel.row_of] * panel.present).T)
         yield _Candidate(view, panel, scores, *temperature(scores, labels))
 
@@ -75,16 +88,21 @@ def _by_group(kind: type[View], panel: Panel, priors: Sequence[Any]) -> list[Lef
     rows, fold = panel.rows, np.unique(panel.groups, return_inverse=True)[1] % GROUP_FOLDS
     scores = np.zeros((len(priors), len(rows), rows.num_classes))
     for out in (fold == own for own in range(fold.max() + 1) if fold.any()):
-        scores[:, out] = [in_tiles(view.score, rows.x[out], view.width) for view, _ in kind.fit(rows[~out], priors)]
+        scores[:, out] = [
+            in_tiles(view.score, rows.x[out], view.width) for view, _ in kind.fit(rows[~out], priors)
+        ]
     return list(scores)
 
 
 def _pooled(
     learned: Learned, sample: Subsample, views: Sequence[_Candidate]
 ) -> tuple[float, Any, Calibration]:
-    """The calibrated score's weight, the views' weights, and the offsets and conformal scores of their pool."""
+    """The calibrated score's weight, the views' weights, and their pool's offsets and held-out scores."""
     fit, labels, alone = learned.fit, learned.labels, np.array([view.temperature for view in views])
-    scores, free = np.stack([learned.held_out, *(view.scores for view in views)]), not fit.prior_on_classes.fixed
+    scores, free = (
+        np.stack([learned.held_out, *(view.scores for view in views)]),
+        not fit.prior_on_classes.fixed,
+    )
     prior = NormalPrior(
         loc=np.r_[CALIBRATED_LOC, VIEWS_LOC * alone / len(views), np.zeros(fit.num_classes)],
         scale=np.r_[

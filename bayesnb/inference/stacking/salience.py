@@ -20,7 +20,10 @@ def salience_of(
     in_pairs = np.full(len(gain), -np.inf)
     if INTERPLAY:
         np.maximum.at(in_pairs, column, _gain_in_pairs(rows))
-    gain, relevance = np.maximum(gain, in_pairs)[column], np.maximum(relevance, special.expit(in_pairs))[column]
+    gain, relevance = (
+        np.maximum(gain, in_pairs)[column],
+        np.maximum(relevance, special.expit(in_pairs))[column],
+    )
     covariance = (rows.x.T * rows.weight) @ rows.x / rows.weight.sum()
     variance = np.diag(covariance)
     copies = (divide(covariance**2, np.outer(variance, variance)) ** COPY).sum(1).clip(1)
@@ -39,7 +42,11 @@ def _gain_in_pairs(rows: Rows) -> Float[np.ndarray, " features"]:
     total, between, squares = np.zeros((3, width, width))
     for own in residuals:
         products = own.T @ own
-        total, between, squares = total + products, between + products**2 / len(own), squares + own.T**2 @ own**2
+        total, between, squares = (
+            total + products,
+            between + products**2 / len(own),
+            squares + own.T**2 @ own**2,
+        )
     centre, df = total**2 / len(rows), max(len(members) - 1, 1)
     ratio = divide(len(rows) * (between - centre), df * (squares - centre) + 1e-9).clip(1)  # χ² / df
     np.fill_diagonal(ratio, 1)
