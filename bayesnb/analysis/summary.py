@@ -35,6 +35,7 @@ def summarise(fit: Fit, level: float, top: int) -> pd.DataFrame:
         own = _columns(fit, term, tails) if telling is None else _tokens(fit, term, tails, telling)
         parts += [part | common | {"view": view[:, None, None]} for part in own]
     table = pd.concat([_frame(part) for part in parts]).sort_values(["place", "view"], kind="stable")
+    table = table[(table.family != "Gaps") | table.estimate.notna()]  # a column with no gaps
     table["class"] = np.fromiter(classes, object)[table["class"]]
     shown = KEYS + (["estimate"] if fit.is_point else ["estimate", "lower", "upper", "point", "prior_share"])
     if fit.calibration is not None:

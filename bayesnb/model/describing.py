@@ -27,6 +27,9 @@ def describe(fit: Fit) -> str:
     lines = {"classes": ", ".join(counts[:MOST_CLASSES]) + more} | {
         k: listing(v, 6) for k, v in columns.items()
     }
+    gaps = [term for term in fit.terms if term.family.reads == "gaps"]
+    if gapped := [schema.names[j] for term in gaps for j in np.array(term.columns)[term.informative]]:
+        lines["Gaps"] = listing(gapped, 6)
     if fit.stack is not None and fit.stack.views:
         lines["joint views"] = ", ".join(dict.fromkeys(view.name for view in fit.stack.views))
     target = "" if schema.target is None else f" of {quote(schema.target)}"

@@ -17,7 +17,6 @@ from bayesnb.views.base import LeftOut, Rows, Salience, View, product
 
 LOC_STRENGTH = 1.0  # rows at the centre of all classes
 MAX_SCATTER = 2**20  # classes x features², which a row's prediction takes in products
-SOFTNESS = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +103,7 @@ class Quadratic(View):
         width = int(salience.relevant.sum())
         if rows.num_classes * width**2 > MAX_SCATTER:
             return f"{rows.num_classes:,} classes of {width} features are too many"
-        if len(rows) < ROWS_PER * rows.num_classes * width:
+        if len(rows) < rows.num_classes * width:
             return f"{len(rows):,} rows are too few for {rows.num_classes:,} classes of {width} features"
         return ""
 
@@ -165,9 +164,6 @@ class Quadratic(View):
         return (distance / self.count + of_covariance) * _slope(self._log_density(squares)) ** 2
 
 
-ROWS_PER = 1
-
-
 def _means(rows: Rows, used: np.ndarray) -> tuple[np.ndarray, np.ndarray, Float[np.ndarray, "classes used"]]:
     """The features in use, and each class's strength and posterior mean."""
     x, count = rows.x[:, used], rows.class_counts + LOC_STRENGTH
@@ -211,8 +207,8 @@ def _log_scale(df: np.ndarray, width: int, log_det: np.ndarray) -> np.ndarray:
 def _softened(log_density: Array) -> Array:
     """A class's lag behind the best one counts by its logarithm: no table's tails are really normal."""
     lag = log_density.max(1, keepdims=True) - log_density
-    return -namespace(lag).log1p(lag / SOFTNESS)
+    return -namespace(lag).log1p(lag)
 
 
 def _slope(log_density: np.ndarray) -> np.ndarray:
-    return np.exp(_softened(log_density)) / SOFTNESS
+    return np.exp(_softened(log_density))

@@ -3,18 +3,19 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 from typing import Any, cast
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from bayesnb.inference.calibration import Learned, Subsample, calibration_of, learn
+from bayesnb.inference.calibration import Learned, SamplePlan, Subsample, calibration_of, learn
 from bayesnb.inference.calibration.pool import Labels, NormalPrior, held_out_pool, posterior_mode, temperature
 from bayesnb.inference.calibration.recipe import Count
 from bayesnb.inference.fit import Calibration, Fit
 from bayesnb.inference.source import count
 from bayesnb.inference.stacking.panels import Panel
-from bayesnb.methods import Stacked
+from bayesnb.methods import Calibrated, Stacked
 from bayesnb.numerics.batch import Batch
 from bayesnb.views import VIEWS, View
 from bayesnb.views.base import LeftOut
@@ -41,22 +42,23 @@ def stack(fit: Fit, batch: Batch, groups: Int[np.ndarray, " rows"] | None = None
 
 
 def stack_on(fit: Fit, sample: Subsample, recount: Count) -> Fit:
-    """`stack` for a table that is not at hand."""
-    learned = learn(fit, sample, recount)
-    fit, method = learned.fit, cast(Stacked, fit.method)
+    """`stack` for a table that is not at hand. Views learn from the whole sample, and weights from some."""
+    method, (judges, picked) = cast(Stacked, fit.method), _thinned(fit, sample)
+    learned = learn(fit, judges, recount)
+    fit, table = learned.fit, Panel.of_features(learned, sample, method.seed)
     counts = [j for j, term in enumerate(fit.terms) if term.generative and term.reads_counts]
-    table = Panel.of_features(learned, sample, method.seed)
-    panels = [table] * bool(table) + [Panel.of_counts(learned, sample, j, method.seed) for j in counts]
-    chosen, notes = [], {}
-    for name in method.views:
-        kind, notes[name] = VIEWS[name], "dropped: no column is of the kind that it reads"
-        for panel in (own for own in panels if own and (own.source is not None) == kind.reads_counts):
+    panels = {
+        False: [table] if table else [],
+        True: [Panel.of_counts(learned, sample, j, method.seed) for j in counts],
+    }
+    chosen, notes = [], dict.fromkeys(method.views, "dropped: no column is of the kind that it reads")
+    for kind in map(VIEWS.__getitem__, method.views):
+        for panel in panels[kind.reads_counts]:
             objection = kind.objection(panel.rows, panel.salience)
-            notes[name] = f"dropped: {objection}" if objection else panel.note
-            chosen += (
-                [] if objection else [min(_candidates(kind, panel, learned.labels), key=lambda c: c.loss)]
-            )
-    share, weight, calibration = _pooled(learned, sample, chosen) if chosen else (1.0, [], fit.calibration)
+            notes[kind.name] = f"dropped: {objection}" if objection else panel.note
+            if not objection:
+                chosen.append(min(_candidates(kind, panel, picked, learned.labels), key=attrgetter("loss")))
+    share, weight, calibration = _pooled(learned, judges, chosen) if chosen else (1.0, [], fit.calibration)
     kept = [(own, w) for own, w in zip(chosen, weight, strict=True) if w > 0]
     table = table if any(own.panel is table for own, _ in kept) else None
     views = Stack(
@@ -72,14 +74,26 @@ def stack_on(fit: Fit, sample: Subsample, recount: Count) -> Fit:
     return replace(fit.tempered(share), calibration=calibration, stack=views)
 
 
-def _candidates(kind: type[View], panel: Panel, labels: Labels) -> Iterator[_Candidate]:
+def _thinned(fit: Fit, sample: Subsample) -> tuple[Subsample, Int[np.ndarray, " picked"]]:
+    """As many of the sample's rows as the calibrated method would take, and their places in the sample."""
+    method, totals = cast(Stacked, fit.method), np.bincount(sample.y, sample.weight)
+    plan = SamplePlan.of(
+        replace(fit, method=Calibrated(max_rows=method.max_rows, seed=method.seed)), len(sample.y)
+    )
+    if plan.marks is None:
+        return sample, np.arange(len(sample.y))
+    picked, weight = plan.pick(sample.y, sample.weight * fit.class_counts[sample.y] / totals[sample.y])
+    return replace(sample, positions=sample.positions[picked], weight=weight), picked
+
+
+def _candidates(kind: type[View], panel: Panel, picked: np.ndarray, labels: Labels) -> Iterator[_Candidate]:
     """The view under each of its priors."""
     priors = kind.priors(panel.rows, panel.salience)
     views, left_out = zip(*kind.fit(panel.rows, priors), strict=True)
     for view, own in zip(
         views, left_out if panel.groups is None else _by_group(kind, panel, priors), strict=True
     ):
-        scores = np.ascontiguousarray((own[panel.row_of] * panel.present).T)
+        scores = np.ascontiguousarray((own[panel.row_of] * panel.present)[picked].T)
         yield _Candidate(view, panel, scores, *temperature(scores, labels))
 
 

@@ -9,8 +9,7 @@ from bayesnb.views.base import Rows, Salience
 
 RELEVANT = 0.3  # the probability from which a column goes into a covariance
 BENEFIT_OF_DOUBT = 0.02  # the relevance left to any column, from which a view may raise it
-INTERPLAY = 1
-COPY = 16
+COPY = 16  # the power of a squared correlation that counts as a copy: 0.99 makes 0.7 of one
 
 
 def salience_of(
@@ -18,8 +17,7 @@ def salience_of(
 ) -> Salience:
     """`gain` and `relevance` are each column's, by itself."""
     in_pairs = np.full(len(gain), -np.inf)
-    if INTERPLAY:
-        np.maximum.at(in_pairs, column, _gain_in_pairs(rows))
+    np.maximum.at(in_pairs, column, _gain_in_pairs(rows))
     gain, relevance = (
         np.maximum(gain, in_pairs)[column],
         np.maximum(relevance, special.expit(in_pairs))[column],
