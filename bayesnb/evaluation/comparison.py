@@ -29,6 +29,7 @@ def compare(
     class_prior: Any = None,
     classes: Any = None,
     sample_weight: Any = None,
+    missing: str = "ignore",
 ) -> pd.DataFrame:
     """Cross-validate methods on the same folds, and give a row of scores for each.
 
@@ -63,7 +64,7 @@ def compare(
     chosen = read_methods(methods)
     folding = Folding(folds, shuffle, seed, repeats)
     run = Experiment.of(
-        data, target, chosen, folding, groups, ties, families, class_prior, classes, sample_weight
+        data, target, chosen, folding, groups, ties, families, class_prior, classes, sample_weight, missing
     )
     with EachWarningOnce():
         table = score_folds(run, run.predictions())
@@ -85,6 +86,7 @@ def held_out_predictions(
     class_prior: Any = None,
     classes: Any = None,
     sample_weight: Any = None,
+    missing: str = "ignore",
 ) -> pd.DataFrame:
     """The predictions that `compare` scores, given the same arguments.
 
@@ -100,7 +102,7 @@ def held_out_predictions(
     chosen = read_methods(methods)
     folding = Folding(folds, shuffle, seed, repeats)
     run = Experiment.of(
-        data, target, chosen, folding, groups, ties, families, class_prior, classes, sample_weight
+        data, target, chosen, folding, groups, ties, families, class_prior, classes, sample_weight, missing
     )
     with EachWarningOnce():
         by_fold = list(run.predictions())

@@ -18,6 +18,8 @@ from bayesnb.messages import listing, quote, warn
 from bayesnb.methods import NUTS, SVI, Point, Posterior, name_of
 from bayesnb.options import check_number
 
+_VARIABLE = ("method", "families", "class_prior", "missing")  # arguments under which priors can be varied
+
 
 def learning_curve(
     data: Any,
@@ -36,6 +38,7 @@ def learning_curve(
     class_prior: Any = None,
     classes: Any = None,
     sample_weight: Any = None,
+    missing: str = "ignore",
 ) -> pd.DataFrame:
     """`compare`'s scores for each `method` and number of training `rows`, as a tidy table.
 
@@ -52,7 +55,7 @@ def learning_curve(
     chosen = read_methods(methods)
     folding = Folding(folds, shuffle, seed, repeats)
     run = Experiment.of(
-        data, target, chosen, folding, groups, ties, families, class_prior, classes, sample_weight
+        data, target, chosen, folding, groups, ties, families, class_prior, classes, sample_weight, missing
     )
     counts = _read_sizes(sizes, min(len(fold.train) for fold in run.folds))
     rng, scores = np.random.default_rng(seed), []
@@ -99,6 +102,7 @@ def prior_sensitivity(
     class_prior: Any = None,
     classes: Any = None,
     sample_weight: Any = None,
+    missing: str = "ignore",
 ) -> pd.DataFrame:
     """`compare`'s scores for each `method` and prior `strength`, and how far the predictions move.
 
@@ -120,7 +124,7 @@ def prior_sensitivity(
     factors = sorted(set(map(float, _positive_numbers("strengths", strengths))))
     folding = Folding(folds, shuffle, seed, repeats)
     run = Experiment.of(
-        data, target, chosen, folding, groups, ties, families, class_prior, classes, sample_weight
+        data, target, chosen, folding, groups, ties, families, class_prior, classes, sample_weight, missing
     )
     with EachWarningOnce():
         scores = [
@@ -138,7 +142,7 @@ def _check_has_priors(method: Contender) -> None:
     if isinstance(method, Classifier):
         raise ValueError(f"{method.name} has no priors that can be varied here. Use `compare` for it.")
     if isinstance(method, Arguments):
-        if odd := [name for name in method.given if name not in ("method", "families", "class_prior")]:
+        if odd := [name for name in method.given if name not in _VARIABLE]:
             raise ValueError(
                 f"The priors of a fit with {listing(odd)} cannot be varied here. Give `compare` a method for "
                 "each prior instead."
@@ -153,7 +157,7 @@ def _check_has_priors(method: Contender) -> None:
 def _by_strength(trial: Trial, method: Contender, strengths: list[float]) -> dict[float, dict[str, float]]:
     if isinstance(method, Arguments):
         given = trial.experiment.arguments_under(method.given)
-        run = replace(trial.experiment, families=given["families"], class_prior=given["class_prior"])
+        run = replace(trial.experiment, **{name: given[name] for name in _VARIABLE[1:]})
         trial, method = replace(trial, experiment=run), method.method
     usual, scores = trial.predict(method), {}
     for strength in strengths:

@@ -36,6 +36,7 @@ class Experiment:
     ties: str
     families: Any
     class_prior: Any
+    missing: str
 
     @classmethod
     def of(
@@ -50,6 +51,7 @@ class Experiment:
         class_prior: Any = None,
         classes: Any = None,
         sample_weight: Any = None,
+        missing: str = "ignore",
     ) -> "Experiment":
         training, table = read_training(data, target, sample_weight, classes), Table.of(data)
         check_is_classification(training, declared=classes is not None)
@@ -67,9 +69,8 @@ class Experiment:
         table.find(left_out, "named in families")
         training = without_columns(training, group_column + left_out)
         families = less_entries(families, training.set_aside)
-        return cls(
-            training, None if group is None else group[kept], folds, methods, ties, families, class_prior
-        )
+        group = None if group is None else group[kept]
+        return cls(training, group, folds, methods, ties, families, class_prior, missing)
 
     @property
     def labelled(self) -> np.ndarray:
@@ -82,7 +83,7 @@ class Experiment:
     def arguments_under(self, own: Mapping[str, Any]) -> dict[str, Any]:
         """The shared arguments of `fit`, with a method's own in their place."""
         families = less_entries(own.get("families", self.families), self.training.set_aside)
-        return {"class_prior": self.class_prior, **own, "families": families}
+        return {"class_prior": self.class_prior, "missing": self.missing, **own, "families": families}
 
     def trial(self, fold: Fold) -> "Trial":
         groups = None if self.groups is None else self.groups[np.sort(fold.train)]
@@ -132,7 +133,8 @@ class Trial:
 
     @cached_property
     def _counted(self) -> tuple[Fit, Batch]:
-        return first_fit(self.train, Point(), self.experiment.families, self.experiment.class_prior)
+        run = self.experiment
+        return first_fit(self.train, Point(), run.families, run.class_prior, missing=run.missing)
 
     @cached_property
     def _test_cells(self) -> Cells:

@@ -15,6 +15,7 @@ from bayesnb.data.labels import Training, check_is_classification, read_training
 from bayesnb.data.schema import warn_of_odd_strings
 from bayesnb.families.class_prior import read_class_prior
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.gaps import warn_of_empty_classes
 from bayesnb.messages import quote
 from bayesnb.methods import NUTS, SVI, Calibrated, Method, as_method, name_of
 from bayesnb.model.model import Model
@@ -32,6 +33,7 @@ def fit(
     sample_weight: Any = None,
     program: Callable[..., Any] | None = None,
     groups: Any = None,
+    missing: str = "ignore",
 ) -> Model:
     """Fit naive Bayes to a table.
 
@@ -48,6 +50,7 @@ def fit(
         program: Your own NumPyro program, for "nuts" and "svi". It gets unlabelled rows too, as -1.
         groups: For rows that belong together, such as one patient's visits: a value for each row, or the
             name of their column, which is then no feature. Calibration leaves a whole group out at a time.
+        missing: "ignore" marginalises a missing cell out. With "evidence", its being missing counts too.
 
     >>> model = bnb.fit(iris, "species", method="posterior")
     >>> print(model.predict_proba(iris.iloc[[70]]).round(2))
@@ -61,7 +64,7 @@ def fit(
     everything, group = set_groups_aside(everything, data, groups, sample_weight)
     families = families if groups is None else less_entries(families, everything.set_aside)
     training = everything if program else everything.labelled()
-    counted, batch = first_fit(training, method, families, class_prior, program)
+    counted, batch = first_fit(training, method, families, class_prior, program, missing)
     return Model(infer(counted.checked(), batch, None if group is None else group[everything.y >= 0]))
 
 
@@ -71,15 +74,17 @@ def first_fit(
     families: Any,
     class_prior: Any,
     program: Callable[..., Any] | None = None,
+    missing: str = "ignore",
 ) -> tuple[Fit, Batch]:
     """The statistics of a table that is at hand, and its rows as inference takes them."""
-    counted, batch = first_count(training, method, families, program)
+    counted, batch = first_count(training, method, families, program, missing)
     return complete(counted, class_prior, int((training.y >= 0).sum())), batch
 
 
 def complete(counted: Fit, class_prior: Any, num_rows: int) -> Fit:
-    """What needs all the rows' classes and levels: the class prior, and a look at the string columns."""
+    """What needs all the rows' classes and levels: the class prior, and a look at the columns."""
     warn_of_odd_strings(counted, num_rows)
+    warn_of_empty_classes(counted)
     return replace(counted, class_prior=read_class_prior(class_prior, counted.schema.classes))
 
 

@@ -22,7 +22,7 @@ from bayesnb.inference.loo import leave_one_out
 from bayesnb.inference.programs import Guide, Program
 from bayesnb.messages import warn
 from bayesnb.methods import Method
-from bayesnb.model import describing, requirements, states
+from bayesnb.model import describing, imputing, requirements, states
 from bayesnb.options import check_share, check_whole
 from bayesnb.predictor import Predictor
 from bayesnb.state import State
@@ -155,6 +155,19 @@ class Model:
         cells.warn_of_ignored()
         levels = {"row": cells.table.index.to_flat_index()[rows], "block": blocks, "term": terms}
         return pd.DataFrame(values, describing.unsorted_index(levels), self.classes.copy())
+
+    def impute(self, data: Any, draws: int | None = None, seed: int = 0) -> pd.DataFrame:
+        """The table with its missing cells filled from the predictive, given the rest of each row.
+
+        A number gets its mean and a level the most probable one. A row's label counts, if the table has it.
+        With `draws` there are so many random completions, indexed by (draw, row).
+
+        >>> rows = pd.DataFrame({"petal_length": [1.4, 5.9], "petal_width": [None, None]})
+        >>> model = bnb.fit(iris[["petal_length", "petal_width", "species"]], "species")
+        >>> model.impute(rows).petal_width.round(1).tolist()
+        [0.2, 2.0]
+        """
+        return imputing.impute(self._fit, data, draws, seed)
 
     # How sure they are
 

@@ -126,3 +126,14 @@ def test_held_out_predictions_are_scikit_learns(visits, labels):
 def test_refusals(birds, options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         bnb.compare(birds, "kind", **options)
+
+
+def test_gaps_count_in_a_comparison_where_they_are_asked_to():
+    rng = np.random.default_rng(0)
+    y = np.arange(200) % 2
+    table = pd.DataFrame(
+        {"x": np.where(rng.random(200) < 0.1 + 0.8 * y, np.nan, rng.normal(size=200)), "y": y}
+    )
+    methods = {"named": "posterior", "dict": {"method": "posterior"}, "own": {"missing": "ignore"}}
+    found = bnb.compare(table, "y", methods=methods, missing="evidence").accuracy
+    np.testing.assert_allclose(found, [0.9, 0.9, 0.5], atol=0.08)
