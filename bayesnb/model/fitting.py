@@ -17,7 +17,7 @@ from bayesnb.families.class_prior import read_class_prior
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.gaps import warn_of_empty_classes
 from bayesnb.messages import quote
-from bayesnb.methods import NUTS, SVI, Calibrated, Method, as_method, name_of
+from bayesnb.methods import NUTS, SVI, Calibrated, Method, Stacked, as_method, name_of
 from bayesnb.model.model import Model
 from bayesnb.numerics.batch import Batch
 
@@ -41,7 +41,7 @@ def fit(
         data: A DataFrame, a 2-D NumPy or JAX array, a SciPy sparse matrix, or a Polars or Arrow table.
             An array's columns are named 0, 1, ...
         target: A column's name, or the labels. Rows with no label are left out, with a warning.
-        method: "point", "posterior", "nuts", "svi" or "calibrated", or an object with its options.
+        method: "point", "posterior", "nuts", "svi", "calibrated" or "stacked", or an object with its options.
         families: One family for all columns, or `{column or tuple of columns: family, or None to leave
             out}`. Other columns go by dtype: numbers are `Gaussian`; the rest are `Categorical`.
         class_prior: None to learn it, "uniform", `{label: probability}`, or a NumPyro `Dirichlet`.
@@ -100,8 +100,9 @@ def infer(counted: Fit, batch: Batch, groups: np.ndarray | None = None) -> Fit:
     if not isinstance(counted.method, Calibrated):
         return sampled
     from bayesnb.inference.calibration import calibrate
+    from bayesnb.inference.stacking import stack
 
-    return calibrate(sampled, batch, groups)
+    return (stack if isinstance(counted.method, Stacked) else calibrate)(sampled, batch, groups)
 
 
 def _check_program(program: Any, method: Method) -> None:

@@ -86,6 +86,7 @@ class Model:
         `estimate` is the point estimate or the posterior mean. A posterior adds the `level` interval, the
         `point` estimate, and the `prior_share` of the information; a calibrated model adds each block's
         `weight` and each class's `offset`. Of a count or text block, each class's `top` tokens are shown.
+        A stacked model starts with each view's weight, and a `note` on any that was dropped.
         """
         check_share("level", level)
         check_whole("top", top)
@@ -147,7 +148,8 @@ class Model:
         """Each block's log evidence for each class, indexed by (row, block, term).
 
         With the block "(prior)", a row's terms add up to `predict_joint_log_proba`. In a text, count or
-        sparse block, the terms are the `top` words or columns that decide most, and "(other)".
+        sparse block, the terms are the `top` words or columns that decide most, and "(other)". A stacked
+        model's joint views are the terms of the block "(joint)".
         """
         check_whole("top", top, least=0)
         cells = self._cells(data)
@@ -217,6 +219,7 @@ class Model:
         It takes out min(weight, 1) of a row, and refuses rows that do not reproduce the model's statistics.
         """
         requirements.closed_form_posterior(self._fit, "loo")
+        self._fit.require_additive("loo")
         rows, index = requirements.training_rows(self._fit, data, target, sample_weight)
         exact = self._fit.exact()
         return pd.Series(leave_one_out(exact, rows, scoring.score(exact, rows.x, "joint")), index, name="loo")

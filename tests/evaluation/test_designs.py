@@ -136,4 +136,5 @@ def test_gaps_count_in_a_comparison_where_they_are_asked_to():
     )
     methods = {"named": "posterior", "dict": {"method": "posterior"}, "own": {"missing": "ignore"}}
     found = bnb.compare(table, "y", methods=methods, missing="evidence").accuracy
-    np.testing.assert_allclose(found, [0.9, 0.9, 0.5], atol=0.08)
+    np.testing.assert_allclose(found[:2], (table.x.isna() == y).mean(), atol=0.01)
+    assert found.own < 0.6

@@ -124,7 +124,7 @@ def test_a_class_of_one_row_borrows_the_pooled_variance():
 
 def test_a_class_with_no_value_borrows_the_pooled_mean_too():
     table = pd.DataFrame({"x": [0.0, 2, np.nan], "class": list("aab")})
-    with pytest.warns(bnb.BayesNBWarning, match="classes 'b'"):
+    with pytest.warns(bnb.BayesNBWarning, match="classes 'b'"), pytest.warns(match="no value at all"):
         model = bnb.fit(table, "class", method=PLAIN)
     assert proba(model, x=9)["b"] == pytest.approx(1 / 3)
 

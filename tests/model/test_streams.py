@@ -21,6 +21,7 @@ def early_days():
     """A model of a few rows rightly warns that its classes are small."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some classes have too few values", bnb.BayesNBWarning)
+        warnings.filterwarnings("ignore", "There is no value at all", bnb.BayesNBWarning)
         yield
 
 
@@ -171,7 +172,7 @@ def test_classes_and_levels_end_in_the_order_of_one_fit(combine, labels):
 
 def test_an_ordered_target_keeps_its_order_when_later_labels_are_plain():
     y = pd.Categorical(["low", "high"], ["low", "mid", "high"], ordered=True)
-    model = bnb.fit(pd.DataFrame({"x": list("pq"), "y": y}), "y")
+    model = bnb.fit(pd.DataFrame({"x": list("pq"), "y": y}), "y", classes=y.categories)
     model = model.update(pd.DataFrame({"x": list("pqq"), "y": ["high", "mid", "low"]}), "y")
     assert model.classes.tolist() == ["low", "mid", "high"]
 

@@ -11,7 +11,7 @@ from bayesnb.inference.calibration.folds import design_effect
 from bayesnb.inference.calibration.views import VIEWS_PER_COLUMN, takes_views
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import warn
-from bayesnb.methods import Calibrated
+from bayesnb.methods import Calibrated, Stacked
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import Array, divide
 from bayesnb.terms import Term
@@ -73,7 +73,7 @@ class SamplePlan:
         A class's share of the marks goes by the square root of its weight, so that rare classes are seen.
         """
         method, counts = cast(Calibrated, fit.method), np.asarray(fit.class_counts)
-        size = min(_affordable_rows(fit), method.max_rows)
+        size = method.max_rows if isinstance(method, Stacked) else min(_affordable_rows(fit), method.max_rows)
         if max(num_rows, counts.sum()) <= size:
             return cls(None, np.ones_like(counts))
         picks = np.ceil(size * np.sqrt(counts) / np.sqrt(counts).sum() - 1e-9).astype(int)
