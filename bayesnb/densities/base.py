@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
 from operator import itemgetter
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -29,6 +29,10 @@ class Density(ABC):
     """log p(cells | class) for the blocks of one term, each times its weight. A missing cell adds 0."""
 
     weight: Float[Array, "blocks 1"]
+
+    # From so many cells on, compiled code repays its compile. Infinity says that it never does, and that
+    # `on_host` holds no term for each cell and class.
+    compiles_from: ClassVar[float] = 10**6
 
     @abstractmethod
     def by_block(self, x: Array) -> Float[Array, "rows blocks classes"]:

@@ -1,7 +1,7 @@
 """Any likelihood, averaged over draws of its parameters."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -35,6 +35,8 @@ class Draws(Density):
     log_likelihood: Callable[
         [dict[str, Array], Array], Array
     ]  # a pytree, so that like fits share compiled code
+
+    compiles_from: ClassVar[float] = 0
 
     @property
     def num_draws(self) -> int:

@@ -1,18 +1,27 @@
 """Normal and Student-t densities, and either one on the logs of the cells."""
 
+import math
+from abc import abstractmethod
 from dataclasses import replace
-from typing import Any, Self
+from functools import cached_property
+from operator import itemgetter
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
-from scipy.spatial.distance import cdist
 
 from bayesnb.densities.base import Density, Elementwise, are_few, fold_columns
 from bayesnb.numerics.cells import TwoFloats, plain, subtract
+from bayesnb.numerics.chunks import row_chunks
 from bayesnb.numerics.functions import Array, in_jax, namespace
 from bayesnb.numerics.pytrees import pytree
+
+# Multiplying (x - loc)² out cancels digits: an error of about 1e-15 times the square of `loc` in units of
+# the class's scale. A column in which some class lies farther out than this keeps the difference.
+SAFE_DISTANCE = 30
+TILE = 2**17  # terms that fit in a core's own cache
 
 
 @pytree
@@ -23,6 +32,8 @@ class Located(Elementwise):
     loc: Float[Array, "columns classes"]
     inverse_scale: Float[Array, "columns classes"]
     constant: Float[Array, "columns classes"]
+
+    compiles_from: ClassVar[float] = math.inf
 
     @classmethod
     def around(cls, loc: Array, inverse_scale: Array, **leaves: Array) -> Self:
@@ -52,6 +63,59 @@ class Located(Elementwise):
         xp = namespace(x)
         return xp.where(xp.isnan(x), 0, self.constant)
 
+    def on_host(self, x: Array) -> np.ndarray:
+        """Matrix products in the columns where that is safe, and term by term in the rest."""
+        x, (safe, rest) = plain(x), self._by_safety
+        if rest is not None:
+            unsafe, others = rest
+            return others._term_by_term(x[:, unsafe]) + (0 if safe is None else safe.on_host(x[:, ~unsafe]))
+        centred = x - self._centre
+        gaps = np.isnan(centred)
+        constant = self._constants.sum(1, keepdims=True)
+        if gaps.any():
+            np.copyto(centred, 0, where=gaps)
+            present = np.subtract(1, gaps, dtype=float)
+            constant = self._constants @ present.T
+        else:
+            present = None
+        with np.errstate(over="ignore", invalid="ignore"):
+            scores = constant - self._expanded(centred, present)
+        return scores.T if np.isfinite(scores).all() else self._term_by_term(x)  # some cell is very far out
+
+    @abstractmethod
+    def _expanded(self, centred: np.ndarray, present: np.ndarray | None) -> Float[np.ndarray, "classes rows"]:
+        """What the cells take off the constant, from `_polynomial`. Missing ones are 0 in both arguments."""
+
+    def _term_by_term(self, x: np.ndarray) -> np.ndarray:
+        pieces = row_chunks(len(x), self.loc.size, TILE)
+        return np.concatenate([self.by_block(x[rows]).sum(1) for rows in pieces])
+
+    @cached_property
+    def _by_safety(self) -> tuple[Self | None, tuple[np.ndarray, Self] | None]:
+        """The density of the safe columns, and, if there are others, their mask and density."""
+        unsafe = ~(self._distances_of_classes().max(1) <= SAFE_DISTANCE)
+        if not unsafe.any():
+            return self, None
+        safe, others = (jax.tree.map(itemgetter(chosen), self) for chosen in (~unsafe, unsafe))
+        return None if unsafe.all() else safe, (unsafe, others)
+
+    def _distances_of_classes(self) -> Float[np.ndarray, "columns classes"]:
+        return np.abs(self.loc * self.inverse_scale)
+
+    @cached_property
+    def _centre(self) -> Float[np.ndarray, " columns"]:
+        return plain(self.centre)
+
+    @cached_property
+    def _constants(self) -> Float[np.ndarray, "classes columns"]:
+        return (self.weight * self.constant).T.copy()
+
+    @cached_property
+    def _polynomial(self) -> Float[np.ndarray, "columns classes 3"]:
+        """The squared distance's coefficients of 1, x and x²."""
+        precision = self.inverse_scale**2
+        return np.stack([precision * self.loc**2, -2 * precision * self.loc, precision], -1)
+
 
 @pytree
 class Normal(Located):
@@ -63,13 +127,16 @@ class Normal(Located):
     def total(self, x: Array) -> Array:
         return self.add_up(self.cells(x))
 
-    def on_host(self, x: Array) -> np.ndarray:
-        centred, precision = subtract(x, self.centre), self.weight * self.inverse_scale**2
-        by_class = zip(self.loc.T, precision.T, strict=True)
-        squares = np.concatenate([cdist(loc[None], centred, "sqeuclidean", w=w) for loc, w in by_class])
-        if not np.isfinite(squares).all():  # some cell is missing, or very far out
-            return Density.on_host(self, x)
-        return (self.weight * self.constant).sum(0) - squares.T
+    def _expanded(self, centred: np.ndarray, present: np.ndarray | None) -> np.ndarray:
+        of_one, of_x, of_square = self._weighted_polynomial
+        total = of_x @ centred.T
+        total += of_square @ np.square(centred, out=centred).T
+        total += of_one.sum(1, keepdims=True) if present is None else of_one @ present.T
+        return total
+
+    @cached_property
+    def _weighted_polynomial(self) -> Float[np.ndarray, "3 classes columns"]:
+        return (self.weight[..., None] * self._polynomial).T.copy()
 
 
 @pytree
@@ -104,6 +171,42 @@ class Student(Located):
         constant = jnp.matmul(present, self.weight * self.constant, precision="highest")
         return constant - (self.weight * self.power).max(0) * jnp.log1p(fold_columns(step, used, cells))
 
+    def _distances_of_classes(self) -> np.ndarray:
+        return super()._distances_of_classes() * self.power**0.5
+
+    def _expanded(self, centred: np.ndarray, present: np.ndarray | None) -> np.ndarray:
+        num_columns, num_classes = self.loc.shape
+        total, tiles = np.empty((num_classes, len(centred))), row_chunks(len(centred), self.loc.size, TILE)
+        powers = np.ones((num_columns, 3, tiles[0].stop))
+        squares = np.empty((num_columns, num_classes, tiles[0].stop))
+        multiplies = present is None and self._of_factors is not None
+        for rows in tiles:
+            x, terms = powers[..., : rows.stop - rows.start], squares[..., : rows.stop - rows.start]
+            x[:, 1] = centred[rows].T
+            np.square(x[:, 1], out=x[:, 2])
+            if present is not None:
+                x[:, 0] = present[rows].T
+            if multiplies:  # as in `_multiply_up`
+                product = np.matmul(self._of_factors, x, out=terms).prod(0)
+                if np.isfinite(product).all():
+                    np.multiply(np.log(product), self._powers.max(2), out=total[:, rows])
+                    continue
+            np.log1p(np.matmul(self._polynomial, x, out=terms), out=terms)
+            total[:, rows] = (self._powers @ terms.swapaxes(0, 1))[:, 0]
+        return total
+
+    @cached_property
+    def _powers(self) -> Float[np.ndarray, "classes 1 columns"]:
+        return (self.weight * self.power).T[:, None].copy()
+
+    @cached_property
+    def _of_factors(self) -> Float[np.ndarray, "columns classes 3"] | None:
+        """The polynomial of 1 + distance², if one power serves all columns and that 1 costs few digits."""
+        powers, used = self._powers[:, 0].T, self.weight > 0
+        if not ((powers == powers.max(0)) | ~used).all() or powers.max() > 10**6:
+            return None
+        return self._polynomial * used[..., None] + [1, 0, 0]
+
 
 @pytree
 class OnLogs(Density):
@@ -111,18 +214,28 @@ class OnLogs(Density):
 
     of_logs: Located
 
-    def _terms(self, x: Array) -> tuple[Located, Array, Array]:
+    compiles_from: ClassVar[float] = math.inf
+
+    def _terms(self, x: Array) -> tuple[Array, Array]:
         x = plain(x)
         xp = namespace(x)
         inside = (x > 0) & (x < xp.inf)
         logs = xp.log(xp.where(inside, x, 1))
         jacobian = -(logs[..., None] * self.weight)
-        return self.of_logs.scaled(self.weight[:, 0]), xp.where(inside, logs, xp.nan), jacobian
+        return xp.where(inside, logs, xp.nan), jacobian
 
     def by_block(self, x: Array) -> Array:
-        density, logs, jacobian = self._terms(x)
-        return density.by_block(logs) + jacobian
+        logs, jacobian = self._terms(x)
+        return self._weighted.by_block(logs) + jacobian
 
     def total(self, x: Array) -> Array:
-        density, logs, jacobian = self._terms(x)
-        return density.total(logs) + jacobian.sum(1)
+        logs, jacobian = self._terms(x)
+        return self._weighted.total(logs) + jacobian.sum(1)
+
+    def on_host(self, x: Array) -> np.ndarray:
+        logs, jacobian = self._terms(x)
+        return self._weighted.on_host(logs) + jacobian.sum(1)
+
+    @cached_property
+    def _weighted(self) -> Located:
+        return self.of_logs.scaled(self.weight[:, 0])

@@ -1,16 +1,21 @@
 """A table of log probabilities, read by level."""
 
-from typing import Self
+import math
+from functools import cached_property
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import scipy.sparse
 from jaxtyping import Float, Int
 
 from bayesnb.densities.base import Density, are_few
 from bayesnb.numerics.cells import plain
-from bayesnb.numerics.functions import Array, in_jax, log, namespace
+from bayesnb.numerics.functions import Array, in_jax, log, namespace, weigh
 from bayesnb.numerics.pytrees import pytree
+
+PAIR_TABLE = 2**11  # the most numbers for a pair of columns: the tables must stay in cache
 
 
 def level_codes(x: Array, num_levels: int, edges: Array | None = None) -> Int[Array, "rows columns"]:
@@ -43,6 +48,8 @@ class Lookup(Density):
     log_probs: Float[Array, "columns levels+1 classes"]
     edges: Float[Array, "columns levels-1"] | None
 
+    compiles_from: ClassVar[float] = math.inf
+
     @classmethod
     def of(cls, probs: Float[Array, "classes columns levels"], edges: Array | None = None) -> Self:
         xp = namespace(probs)
@@ -57,6 +64,34 @@ class Lookup(Density):
     def by_block(self, x: Array) -> Array:
         codes = self._codes(x)
         return self.weight * self.log_probs[namespace(codes).arange(codes.shape[1]), codes]
+
+    def on_host(self, x: Array) -> np.ndarray:
+        """A product with the rows' one-hot codes. Where levels are few, one code stands for two columns."""
+        size = self.log_probs.shape[1]
+        is_read = self.edges is None and x.dtype.kind in "iu"  # whole numbers were checked as they were read
+        codes = x if is_read else self._codes(x)
+        if are_few(codes):
+            return self._weighted[np.arange(codes.shape[1]), np.maximum(codes, -1, dtype=np.intp)].sum(1)
+        codes, table = codes.astype(np.int32, order="C"), self._weighted
+        unsigned = codes.view(np.uint32)  # in which a negative code is a huge one
+        if unsigned.max() >= size:
+            np.minimum(unsigned, size - 1, out=unsigned)
+        if size**2 * table.shape[2] <= PAIR_TABLE:
+            codes, second, table = codes[:, ::2] * size, codes[:, 1::2], self._of_pairs
+            codes[:, : second.shape[1]] += second
+        codes += np.arange(len(table), dtype=np.int32) * table.shape[1]
+        entries = np.ones(codes.size), codes.ravel(), np.arange(0, codes.size + 1, len(table), np.int32)
+        table = table.reshape(-1, table.shape[2])
+        return scipy.sparse.csr_array(entries, (len(codes), len(table))) @ table
+
+    @cached_property
+    def _weighted(self) -> Float[np.ndarray, "columns levels+1 classes"]:
+        return weigh(self.weight[..., None], self.log_probs)
+
+    @cached_property
+    def _of_pairs(self) -> Float[np.ndarray, "pairs levels classes"]:
+        even = np.pad(self._weighted, ((0, len(self._weighted) % 2), (0, 0), (0, 0)))
+        return (even[::2, :, None] + even[1::2, None]).reshape(len(even) // 2, -1, even.shape[2])
 
     def total(self, x: Array) -> Array:
         codes = self._codes(x)

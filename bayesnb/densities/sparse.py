@@ -1,9 +1,10 @@
 """Densities of one wide block that cost only as much as its stored entries."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Self
+from typing import ClassVar, Self
 
 import jax
 import jax.numpy as jnp
@@ -64,6 +65,8 @@ class Tokens(Sparse):
 
     log_probs: Float[Array, "columns classes"]
 
+    compiles_from: ClassVar[float] = math.inf
+
     def _term(self, columns: Array, values: Array) -> Array:
         return weigh(_counts(values), _rows_of(self.log_probs, columns))
 
@@ -87,6 +90,8 @@ class DirichletTokens(Sparse):
 
     log_concentration: Float[Array, "columns classes"]
     total_concentration: Float[Array, " classes"]
+
+    compiles_from: ClassVar[float] = math.inf
 
     def _term(self, columns: Array, values: Array) -> Array:
         # Most words occur once, and log rising(a, 1) is just log a.
@@ -140,6 +145,8 @@ class Damped(Sparse):
 
     tokens: Sparse
     damping: float = static()
+
+    compiles_from: ClassVar[float] = math.inf
 
     def score(self, x: Array) -> Array:
         return self.tokens.score(x) * damper(x, self.damping)

@@ -151,6 +151,10 @@ class Conjugate(Options):
             self, posterior, 1.0 * plain(x), chosen, weight, new_seed(rng)
         )
 
+    def cumulants(self, posterior: Any, weight: Array) -> Callable[[Array], Array] | None:
+        """Optional: from cells to the first three cumulants of `conditioned`'s scores. See `cumulants.py`."""
+        return None
+
     # What any family is asked
 
     @property

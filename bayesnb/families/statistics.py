@@ -15,8 +15,12 @@ Statistics = dict[str, Array]
 
 def could_be_same_rows(ours: Statistics, theirs: Statistics) -> bool:
     """Whether both could come from the same rows, in whatever order."""
-    if ours.keys() == {field.name for field in fields(Moments)}:
-        return Moments(**ours).matches(Moments(**theirs))
+    for prefix in (name.removesuffix("origin") for name in ours if name.endswith("origin")):
+        names = {own.name: prefix + own.name for own in fields(Moments)}  # another family may wrap them
+        if set(names.values()) <= ours.keys():
+            a, b = (Moments(**{k: side[name] for k, name in names.items()}) for side in (ours, theirs))
+            rest = {name: array for name, array in ours.items() if name not in names.values()}
+            return a.matches(b) and could_be_same_rows(rest, theirs)
     pairs = ((array, theirs[name]) for name, array in ours.items())
     return all(a.shape == b.shape and np.allclose(a, b, rtol=1e-9, atol=1e-9) for a, b in pairs)
 
@@ -105,7 +109,7 @@ class Moments:
         xp, largest = namespace(self.count), self.count.argmax(0)[None]
         origin, offset = (xp.take_along_axis(a, largest, 0)[0] for a in (self.origin, self.offset))
         with np.errstate(over="ignore", invalid="ignore"):
-            gap = xp.where(self.count > 0, (self.origin - origin) + (self.offset - offset), 0)
+            gap = xp.where(self.count != 0, (self.origin - origin) + (self.offset - offset), 0)
             count = self.count.sum(0)
             mean_gap = divide((self.count * gap).sum(0), count)
             squares = (self.squares + self.count * (gap - mean_gap) ** 2).sum(0)

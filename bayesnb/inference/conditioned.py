@@ -6,13 +6,11 @@ of the resulting probabilities is the predictive exactly; that of plain posterio
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
 from typing import Any, TypeVar
 
 import numpy as np
 from jaxtyping import Float
 from scipy import special
-from threadpoolctl import threadpool_limits
 
 from bayesnb.families.class_prior import ClassPrior
 from bayesnb.inference.fit import Fit
@@ -83,8 +81,7 @@ def map_conditioned(
         score, _ = below_best(score, log(proba[rows].T)[..., None])
         return reduce(rows, score), int((effective < FEW_DRAWS).sum())
 
-    with threadpool_limits(1, "blas") if len(chunks) > 1 else nullcontext():  # the chunks fill the cores
-        results = list(map_chunks(run, chunks))
+    results = list(map_chunks(run, chunks))
     warn_of_few_draws(sum(starved for _, starved in results))
     return [result for result, _ in results]
 

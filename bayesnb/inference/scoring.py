@@ -1,29 +1,26 @@
 """Run a fit's predictor over a table: in padded chunks through compiled code, or on the host."""
 
+import math
 from collections.abc import Sequence
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 import scipy.sparse
-from jaxtyping import Float
-from scipy import special
-from threadpoolctl import threadpool_limits
 
 from bayesnb.densities.base import MANY_ROWS
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.source import Source, cells_in_a_row, chunks_of
 from bayesnb.messages import warn
 from bayesnb.numerics.cells import SparseRows, TwoFloats, as_floats, padded_width
-from bayesnb.numerics.chunks import each_chunk, map_chunks, row_chunks
-from bayesnb.numerics.functions import Array, normalise
+from bayesnb.numerics.chunks import map_chunks, row_chunks
+from bayesnb.numerics.functions import Array, log_sum_exp, normalise
 from bayesnb.predictor import Encoded, Predictor
-from bayesnb.views.stack import Stack
+from bayesnb.terms import Term
 
 FEW_DRAWS = 20
-FEW_TERMS = 10**7  # NumPy adds up this many in less time than a compile takes
+MANY_CELLS = 10**6
 Chunk = tuple[slice | np.ndarray, int]  # some rows, and the size to which they are padded
 
 
@@ -52,63 +49,60 @@ def _compiled(what: str, tiles: int, predictor: Predictor, parts: Sequence[Any])
 
 def score(fit: Fit, source: Source, what: str) -> np.ndarray:
     """`what` is "joint", "log_proba" or "log_density", for every row."""
-    if fit.stack is not None and what != "log_density" and jax.default_backend() == "cpu":
-        # The views are float64 matrix products, which NumPy does in half of XLA's time.
-        return _finish_on_host(fit, source, what, score(fit.additive, source, "joint"))
     return (score_on_host if _is_faster_on_host(fit, source) else _score_compiled)(fit, source, what)
 
 
 def _is_faster_on_host(fit: Fit, source: Source) -> bool:
-    if any(map(fit.is_drawn, fit.terms)):
-        return False
-    tokens = [term for term in fit.terms if term.reads_counts]
-    cells = cells_in_a_row(source, fit.terms)
-    # A calibrated fit, or a batch of texts, has a shape of its own, so compiled code is seldom used again.
-    if (fit.calibration or tokens) and source.num_rows * cells * fit.num_classes < FEW_TERMS:
-        return True
-    if not tokens or 2 * cells_in_a_row(source, tokens) < cells or jax.default_backend() != "cpu":
-        return False
-    # SciPy's sparse product needs no padding. Under a posterior, it needs counts that recur.
-    return fit.is_point or not any((source.reader(term)(slice(32)).data % 1).any() for term in tokens)
+    if fit.stack is not None and jax.default_backend() == "cpu":
+        return True  # the views are float64 matrix products, which NumPy does in half of XLA's time
+    for term, density in zip(fit.terms, fit.densities, strict=True):
+        cells = source.num_rows * cells_in_a_row(source, [term])
+        if cells >= density.compiles_from or (cells >= MANY_CELLS and _suits_compiling(fit, source, term)):
+            return False
+    return True
+
+
+def _suits_compiling(fit: Fit, source: Source, term: Term) -> bool:
+    """On an accelerator any large term does. SciPy's product under a posterior needs counts that recur."""
+    fractional = term.reads_counts and not fit.is_point and (source.reader(term)(slice(32)).data % 1).any()
+    return fractional or jax.default_backend() != "cpu"
 
 
 def score_on_host(fit: Fit, source: Source, what: str) -> np.ndarray:
-    """`score` for a closed-form fit, with nothing compiled."""
-    if what == "log_density":
-        return special.logsumexp(_joint_on_host(fit, source, fit.predictor._generative()), axis=1)
-    return _finish_on_host(fit, source, what, _joint_on_host(fit, source, fit.predictor))
-
-
-def _finish_on_host(fit: Fit, source: Source, what: str, joint: np.ndarray) -> np.ndarray:
-    """From the sum over the terms, which is overwritten."""
-    if fit.stack is not None:
-        _add_views(fit, fit.stack, source, joint)
+    """`score` in NumPy. For the built-in closed forms, nothing is compiled."""
+    predictor = fit.predictor._generative() if what == "log_density" else fit.predictor
+    readers = [source.reader(term) for term in fit.terms]
+    result, log_prior = _blank(fit, source, what), predictor._log_prior[:, None]
 
     def run(rows: slice) -> int:
-        log_proba, impossible = normalise(joint[rows].T.copy(), fit.predictor._log_prior[:, None])
-        joint[rows] = log_proba.T
-        return impossible.sum()
+        joint = np.empty((fit.num_classes, rows.stop - rows.start))
+        joint[:] = log_prior
+        parts = [read(rows) for read in readers]
+        for density, x in zip(predictor._densities, parts, strict=True):
+            joint += density.on_host(x).T
+        for view in predictor._stack.by_view(parts) if predictor._stack else ():
+            joint += view.T
+        impossible: Any = np.False_
+        if what == "log_proba":
+            joint, impossible = normalise(joint, log_prior)
+        result[rows] = log_sum_exp(joint, 0)[0] if what == "log_density" else joint.T
+        return np.count_nonzero(impossible)
 
-    if what == "log_proba":
-        warn_of_impossible(sum(map_chunks(run, chunks_of(source, [], per_row=fit.num_classes, room=2**16))))
-    return joint
+    # A density with no kernel of its own for the host holds a term for each cell and class.
+    plain = [t for t, density in zip(fit.terms, fit.densities, strict=True) if density.compiles_from < math.inf]
+    per_row = fit.num_classes * (1 + cells_in_a_row(source, plain) / 4)
+    warn_of_impossible(sum(map_chunks(run, chunks_of(source, fit.terms, per_row=per_row))))
+    return result
 
 
-def _add_views(fit: Fit, stack: Stack, source: Source, joint: np.ndarray) -> None:
-    readers = {term: source.reader(fit.terms[term]) for term in stack.terms}
-
-    def run(rows: slice) -> None:
-        joint[rows] += sum(stack.by_view({term: read(rows) for term, read in readers.items()}))
-
-    chunks = chunks_of(source, [fit.terms[term] for term in readers], per_row=fit.num_classes, room=2**16)
-    with threadpool_limits(1, "blas") if len(chunks) > 1 else nullcontext():  # the chunks fill the cores
-        each_chunk(run, chunks)
+def _blank(fit: Fit, source: Source, what: str) -> np.ndarray:
+    return np.empty((source.num_rows,) if what == "log_density" else (source.num_rows, fit.num_classes))
 
 
 def _score_compiled(fit: Fit, source: Source, what: str) -> np.ndarray:
     predictor, on_cpu = fit.device_predictor, jax.default_backend() == "cpu"
     readers = [source.reader(term) for term in fit.terms]
-    result = np.empty((source.num_rows,) if what == "log_density" else (source.num_rows, fit.num_classes))
+    result = _blank(fit, source, what)
 
     def run(chunk: Chunk) -> tuple[int, int]:
         rows, size = chunk
@@ -190,20 +184,3 @@ def encode(fit: Fit, source: Source) -> Encoded:
         else:
             parts.append(TwoFloats.of(x) if term.family.is_located else np.array(as_floats(x)))
     return Encoded(parts=tuple(parts))
-
-
-def _joint_on_host(fit: Fit, source: Source, predictor: Predictor) -> Float[np.ndarray, "rows classes"]:
-    readers = [source.reader(term) for term in fit.terms]
-    result = np.empty((source.num_rows, fit.num_classes))
-
-    def run(rows: slice) -> None:
-        terms = (
-            density.on_host(read(rows)) for density, read in zip(predictor._densities, readers, strict=True)
-        )
-        result[rows] = sum(terms, predictor._log_prior)
-
-    # A product with tokens holds no term for each entry and class.
-    tokens = cells_in_a_row(source, (term for term in fit.terms if term.reads_counts))
-    others = (term for term in fit.terms if not term.reads_counts)
-    each_chunk(run, chunks_of(source, others, fit.num_classes, 2 * tokens + fit.num_classes, room=2**20))
-    return result

@@ -4,15 +4,36 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from threading import Lock
 from typing import TypeVar
 
 import jax
+from threadpoolctl import ThreadpoolController
 
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
 
 CELLS = 2**18
 MAX_THREADS = 8  # memory bandwidth runs out before this
+
+_pool_in_use = Lock()
+
+
+@cache
+def _machine() -> tuple[int, ThreadpoolController]:
+    """The cores that CPU affinity and a container's quota allow, and the BLAS libraries."""
+    import joblib
+
+    return joblib.cpu_count(), ThreadpoolController().select(user_api="blas")
+
+
+def num_threads() -> int:
+    """As many as BLAS may use now, so that `threadpoolctl` and joblib's workers limit both alike."""
+    cores, blas = _machine()
+    asked = os.environ.get("OMP_NUM_THREADS", "")  # threadpoolctl cannot see Apple's BLAS
+    limits = [own.num_threads for own in blas.lib_controllers] or [int(asked) if asked.isdigit() else cores]
+    return max(min(cores, MAX_THREADS, *limits), 1)
 
 
 def row_chunks(num_rows: int, width: float, cells: int = CELLS) -> list[slice]:
@@ -28,18 +49,22 @@ def map_chunks(work: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> Iter
         with jax.enable_x64(True):  # the setting is per thread
             return work(chunk)
 
-    threads = min(os.cpu_count() or 1, MAX_THREADS, len(chunks))
-    if threads <= 1:
+    threads = min(num_threads(), len(chunks)) if len(chunks) > 1 else 1
+    # A process has one pool at a time: with callers on several threads, the cores are busy already.
+    if threads == 1 or not _pool_in_use.acquire(blocking=False):
         yield from map(run, chunks)
         return
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[Result]] = deque()
-        for chunk in chunks:
-            running.append(pool.submit(run, chunk))
-            if len(running) > 2 * threads:
+    try:
+        with _machine()[1].limit(limits=1), ThreadPoolExecutor(threads) as pool:
+            running: deque[Future[Result]] = deque()
+            for chunk in chunks:
+                running.append(pool.submit(run, chunk))
+                if len(running) > 2 * threads:
+                    yield running.popleft().result()
+            while running:
                 yield running.popleft().result()
-        while running:
-            yield running.popleft().result()
+    finally:
+        _pool_in_use.release()
 
 
 def each_chunk(work: Callable[[Chunk], object], chunks: Sequence[Chunk]) -> None:

@@ -1,0 +1,58 @@
+"""How many threads work on the chunks."""
+
+import os
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+from threadpoolctl import threadpool_limits
+
+from bayesnb.numerics import chunks
+
+
+def workers(count=12):
+    return set(chunks.map_chunks(lambda _: time.sleep(0.005) or threading.get_ident(), range(count)))
+
+
+@pytest.fixture
+def four_cores(monkeypatch):
+    blas = chunks._machine()[1]
+    if not blas.lib_controllers:
+        pytest.skip("threadpoolctl does not know this BLAS")
+    monkeypatch.setattr(chunks, "_machine", lambda: (4, blas))
+    with blas.limit(limits=4):
+        yield
+
+
+@pytest.mark.parametrize("limit", [1, 3])
+def test_threadpoolctl_sets_the_number(limit, four_cores):
+    with threadpool_limits(limit):
+        assert len(workers()) == limit
+
+
+def test_blas_has_one_thread_in_a_chunk_and_gets_its_own_back(four_cores):
+    inside = chunks.map_chunks(lambda _: {c.num_threads for c in chunks._machine()[1].lib_controllers}, "ab")
+    assert list(inside) == [{1}, {1}]
+    assert chunks.num_threads() == 4
+
+
+def test_work_inside_a_chunk_starts_no_second_pool(four_cores):
+    assert [len(inner) for inner in chunks.map_chunks(lambda _: workers(3), range(4))] == [1] * 4
+
+
+def test_an_error_frees_the_pool(four_cores):
+    with pytest.raises(ZeroDivisionError):
+        list(chunks.map_chunks(lambda k: 1 / k, range(4)))
+    assert len(workers()) == 4
+
+
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="no CPU affinity here")
+def test_cpu_affinity_limits_the_number():
+    code = (
+        "import os, numpy; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))]);"
+        "from bayesnb.numerics.chunks import num_threads; print(num_threads())"
+    )
+    free = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    assert subprocess.check_output([sys.executable, "-c", code], env=free, text=True) == "1\n"
