@@ -27,6 +27,7 @@ if TYPE_CHECKING:
         KernelDensity,
         LogNormal,
         Multinomial,
+        MultivariateGaussian,
         Poisson,
         StudentT,
         Text,
@@ -46,6 +47,7 @@ _HOMES = {
     "predictor": "Predictor",
     "methods": "Point Posterior NUTS SVI Calibrated Stacked",
     "families": "Gaussian LogNormal Categorical Bernoulli Binned Poisson Exponential Multinomial Text "
+    "MultivariateGaussian "
     "StudentT KernelDensity Custom Family Conjugate Belief",
     "evaluation": "compare held_out_predictions paired_differences learning_curve prior_sensitivity",
     "spec": "load_spec",

@@ -66,6 +66,8 @@ def _drawn_cells(family: Family, seed: int) -> pd.DataFrame:
         tame.append(rng.choice(np.fromiter(family.level_labels, object), (ROWS, 2)))
     if family.reads == "text":
         tame.append(rng.choice(["ab cd", "cd ef ef", "ab", "gh ab ab"], (ROWS, 2)))
+    if family.reads == "dates":
+        tame.append(np.datetime64("2024-01-01T00") + rng.integers(0, 24 * 366, (ROWS, 2)).astype("m8[h]"))
     for cells in reversed(tame):
         try:
             model = fit(pd.DataFrame(cells), np.zeros(ROWS, int), families=family)

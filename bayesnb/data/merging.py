@@ -18,6 +18,7 @@ from bayesnb.data.spellings import as_known
 from bayesnb.families import Conjugate
 from bayesnb.families.class_prior import ClassPrior
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.gaps import counts_gaps
 from bayesnb.messages import listing, quote
 from bayesnb.methods import NUTS, SVI, Method, name_of
 from bayesnb.terms import Term, gather, singles_of
@@ -54,6 +55,8 @@ def check_same_recipe(left: Fit, right: Fit) -> None:
     """Refuse to add fits whose sum no single fit would give."""
     if left.method != right.method:
         raise ValueError(f"The methods differ: {left.method} and {right.method}. Fit all with one.")
+    if counts_gaps(left) != counts_gaps(right):
+        raise ValueError('Only some of the models have missing="evidence". Fit all with the same `missing`.')
     if odd := set(left.schema.names) ^ set(right.schema.names):
         raise ValueError(f"The columns differ, in {listing(odd)}. Fit all models on the same columns.")
     right = _with_class_spellings_of(right, left)
@@ -132,7 +135,8 @@ def _paired(left: Fit, right: Fit) -> list[tuple[Term, Term]]:
 def _identity(term: Term) -> Hashable:
     """What tells a block from the others of its fit. A calibrated fit has several views of one column."""
     columns = term.columns if isinstance(term.columns, range) else compact(sorted(term.columns))
-    return columns, None if term.generative else term.first.family
+    view = term.first.family if term.first.labels is None else type(term.family)  # levels may grow
+    return columns, None if term.generative else view
 
 
 def _reordered(term: Term, columns: Any) -> Term:

@@ -13,6 +13,7 @@ from bayesnb.families.gaussian import Gaussian
 from bayesnb.families.kernel_density import KernelDensity
 from bayesnb.families.lognormal import LogNormal
 from bayesnb.families.multinomial import Multinomial
+from bayesnb.families.multivariate_gaussian import MultivariateGaussian
 from bayesnb.families.poisson import Poisson
 from bayesnb.families.student_t import StudentT
 from bayesnb.families.text import Text
@@ -31,6 +32,7 @@ __all__ = [
     "KernelDensity",
     "LogNormal",
     "Multinomial",
+    "MultivariateGaussian",
     "Poisson",
     "StudentT",
     "Text",

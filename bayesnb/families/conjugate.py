@@ -135,6 +135,10 @@ class Conjugate(Options):
             family=self, belief=posterior, weight=np.ones((1 if self.joint else width, 1))
         )
 
+    def masked(self, density: Density, informative: Array) -> Density:
+        """The density, with no evidence from the columns that are not informative."""
+        return density if self.joint else density.scaled(informative)
+
     def log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array | None:
         """That of all rows, from their statistics alone. Without it, samplers read the rows."""
         return None
@@ -144,6 +148,10 @@ class Conjugate(Options):
     ) -> Float[np.ndarray, "rows columns"]:
         """On the host: each row's log predictive in its own class, with (rows, 1) `taken` of it taken out."""
         return derived.leave_out(self, posterior, 1.0 * plain(x), y, taken)
+
+    def left_out_elsewhere(self, posterior: Any, x: Array, taken: Float[Array, "rows classes"]) -> Array:
+        """What each class's log predictive gains as the row leaves the others, if they share parameters."""
+        return 0.0 * taken
 
     def conditioned(self, posterior: Any, rng: Random, draws: int, weight: Array) -> Scorer:
         """Score rows under draws that know of the row: it is first added to the class that it joins."""

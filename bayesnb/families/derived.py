@@ -73,7 +73,7 @@ def class_statistics(family: "Conjugate", x: Array, weight: Float[Array, "rows c
     return jax.lax.map(lambda own: across(family, _statistics, (*by_column, own * present.T)), weight.T)
 
 
-def _with_row(family: "Conjugate", belief: Belief, x: Array, weight: Array) -> Belief:
+def with_row(family: "Conjugate", belief: Belief, x: Array, weight: Array) -> Belief:
     return belief.update(family.reweight(family.statistics(x[None], jnp.ones(1, weight.dtype)), weight))
 
 
@@ -82,7 +82,7 @@ def _predictive(family: "Conjugate", x: Array, belief: Belief) -> Array:
 
 
 def _left_out(family: "Conjugate", belief: Belief, x: Array, taken: Array) -> Array:
-    return family.log_predictive(_with_row(family, belief, x, -taken), x)
+    return family.log_predictive(with_row(family, belief, x, -taken), x)
 
 
 def _by_column(terms: Array, present: Array) -> Float[Array, "rows columns"]:
@@ -92,8 +92,14 @@ def _by_column(terms: Array, present: Array) -> Float[Array, "rows columns"]:
 @on_host_too()
 def leave_out(family: "Conjugate", posterior: Belief, x: Array, y: Array, taken: Array) -> Array:
     cells, present = _usable(family, x)
-    own, taken = jax.tree.map(itemgetter(y), posterior), present * (taken[:, 0] if family.joint else taken)
-    return _by_column(across(family, _left_out, (), (own, cells, taken)), present)
+    if not family.joint:
+        own = jax.tree.map(itemgetter(y), posterior)
+        return _by_column(across(family, _left_out, (), (own, cells, present * taken)), present)
+
+    def of_row(row: tuple[Array, ...]) -> Array:  # one at a time, since a joint belief may be large
+        return _left_out(family, jax.tree.map(itemgetter(row[0]), posterior), *row[1:])
+
+    return _by_column(jax.lax.map(of_row, (y, cells, present * taken[:, 0])), present)
 
 
 @on_host_too()
@@ -135,7 +141,7 @@ def conditioned(
         shared = jax.tree.map(itemgetter(0), posterior.draw(rng, (1, num_classes, *columns)))
         rows = jax.tree.map(itemgetter(classes), posterior), cells, present.astype(x.dtype)
         own = jax.tree.map(
-            lambda a: a.swapaxes(0, 1), across(family, _with_row, (), rows).draw(rng, (1, *present.shape))
+            lambda a: a.swapaxes(0, 1), across(family, with_row, (), rows).draw(rng, (1, *present.shape))
         )
         joined = jax.vmap(log_likelihood)(own, x[:, None])[:, 0]
         terms = jnp.where(joins(classes, num_classes).T[..., None], joined, log_likelihood(shared, x))

@@ -7,7 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpyro.distributions as dist
 
-from bayesnb.numerics.functions import Array, log_rising
+from bayesnb.densities.elliptical import student
+from bayesnb.numerics.functions import Array
+from bayesnb.numerics.matrices import diagonal
 
 ELLIPTICAL = dist.MultivariateNormal, dist.LowRankMultivariateNormal, dist.MultivariateStudentT
 
@@ -50,20 +52,23 @@ def _log_prob(whole: Any, x: Array, present: Array) -> Array:
     return elliptical(x - whole.loc, scale, present, getattr(whole, "df", None))
 
 
-def elliptical(deviation: Array, scale: Array, present: Array, df: Array | None = None) -> Array:
-    """The multivariate normal's log density, or with `df` Student's, of the cells that are present.
+def whitened(deviation: Array, scale: Array, present: Array) -> tuple[Array, Array]:
+    """The cells that are present, in units of their `scale` matrix; and half its log determinant.
 
-    A missing cell gets the identity's row and column in the `scale` matrix, so it adds nothing.
+    A missing cell gets the identity's row and column in that matrix, so it adds nothing.
     """
     both = present[..., :, None] & present[..., None, :]
     root = jnp.linalg.cholesky(jnp.where(both, scale, jnp.eye(scale.shape[-1], dtype=scale.dtype)))
-    deviation = jnp.where(present, deviation, 0)
     solve = jnp.vectorize(
         lambda a, b: jax.scipy.linalg.solve_triangular(a, b, lower=True), signature="(n,n),(n)->(n)"
     )
-    distance, half = (solve(root, deviation) ** 2).sum(-1), present.sum(-1).astype(root.dtype) / 2
-    log_root = jnp.log(jnp.diagonal(root, axis1=-2, axis2=-1)).sum(-1)
+    return solve(root, jnp.where(present, deviation, 0)), jnp.log(diagonal(root)).sum(-1)
+
+
+def elliptical(deviation: Array, scale: Array, present: Array, df: Array | None = None) -> Array:
+    """The multivariate normal's log density, or with `df` Student's, of the cells that are present."""
+    white, log_root = whitened(deviation, scale, present)
+    distance, cells = (white**2).sum(-1), present.sum(-1).astype(white.dtype)
     if df is None:
-        return -distance / 2 - half * math.log(2 * math.pi) - log_root
-    tail = (df / 2 + half) * jnp.log1p(distance / df)
-    return log_rising(df / 2, half) - half * jnp.log(df * math.pi) - log_root - tail
+        return -distance / 2 - cells / 2 * math.log(2 * math.pi) - log_root
+    return student(distance, log_root, cells, df, df)

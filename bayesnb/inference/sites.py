@@ -35,8 +35,8 @@ def parameters_at(term: Term, draws: dict[str, np.ndarray], num_classes: int) ->
         each = [draws[f"{block.name}.{name}"] for block in term.blocks]
         joined = np.stack([a.reshape(len(a), num_classes, -1) for a in each], 2) if each[1:] else each[0]
         sites[name] = joined.reshape(len(joined), *shape)
-    if term.conjugate:
-        return sites
+    if term.conjugate:  # classes that share a parameter have one site
+        return {name: np.broadcast_to(a, (len(a), num_classes, *a.shape[2:])) for name, a in sites.items()}
 
     def at(values: dict[str, Array], _: Array) -> Parameters:
         return handlers.substitute(term.sample_parameters, values)(num_classes)
