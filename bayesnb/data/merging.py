@@ -48,6 +48,7 @@ def check_adds_up(method: Method, blocks: Iterable[Block]) -> None:
 
 
 def check_mergeable(fit: Fit) -> None:
+    fit.require_additive("Adding rows, as update, merge and state do,")
     check_adds_up(fit.method, (term.first for term in fit.terms))
 
 
@@ -106,8 +107,10 @@ def with_classes(fit: Fit, classes: tuple[Any, ...]) -> Fit:
         class_prior=_class_prior_for(fit, classes),
         class_counts=take(fit.class_counts, place),
         terms=tuple(map(with_room, fit.terms)),
-        calibration=fit.calibration
-        and replace(fit.calibration, offsets=take(fit.calibration.offsets, place)),
+        calibration=(own := fit.calibration)
+        and replace(
+            own, offsets=take(own.offsets, place), held_out=own.held_out and own.held_out.with_classes(place)
+        ),
     )
 
 
