@@ -1,6 +1,7 @@
 """A fit in the form that ArviZ reads."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -15,7 +16,10 @@ from bayesnb.densities.draws import Draws
 from bayesnb.families.likelihood import Parameters
 from bayesnb.inference.draws import Sites, draw_posterior, draw_prior
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.sites import over_draws, parameters_at, site_shapes
+from bayesnb.inference.log_prior import log_prior
+from bayesnb.inference.sites import over_draws, parameters_at
+from bayesnb.inference.user_program import public_sites
+from bayesnb.messages import quote
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import plain
 from bayesnb.numerics.chunks import each_chunk, row_chunks
@@ -24,6 +28,7 @@ from bayesnb.numerics.functions import Array, log
 from bayesnb.terms import Term
 
 CHAINS = 4  # independent draws, exact or from SVI, are cut into chains because ArviZ's diagnostics want some
+MODEST_BYTES = 2**29  # what a refusal suggests
 SAMPLER_DTYPES = {"diverging": bool, "n_steps": int}  # a model file holds floats alone
 
 
@@ -35,23 +40,28 @@ def to_arviz(
     draws: int,
     seed: int,
     predictive: bool,
+    max_bytes: int = 2**31,
 ) -> Any:
-    import arviz
-
     rng, names = np.random.default_rng(seed), fit.schema.names
     shape = (CHAINS, draws) if fit.samples is None else fit.samples.shape
     if fit.samples is not None and not fit.samples.sampler and shape[1] % CHAINS == 0:
         shape = (CHAINS, shape[1] // CHAINS)
+    sizes = {name: math.prod(own) for name, own in public_sites(fit).items()}
+    _check_size(fit, sizes, batch, shape, predictive, max_bytes)
+    import arviz
+
+    size, stored = sum(sizes.values()), {} if fit.samples is None else fit.samples.flat
     sites = {
-        "posterior": draw_posterior(fit, rng, shape[0] * shape[1]),
-        "prior": draw_prior(fit, rng, shape[1]),
+        "posterior": _draw(draw_posterior, fit, rng, shape[0] * shape[1], size) | stored,
+        "prior": _draw(draw_prior, fit, rng, shape[1], size),
     }
-    axes, labeller = _second_axes(fit, names), _Labeller(classes, _public_sites(fit))
+    axes, labeller = _second_axes(fit, names), _Labeller(classes, set(sizes))
     groups = {}
     for kind, drawn in sites.items():
         constant = ["class_probs"] if fit.prior_on_classes.fixed and fit.user_program is None else []
         by_name = {name: values for name, values in drawn.items() if name not in constant}
         groups[kind] = labeller.parameters(by_name, shape if kind == "posterior" else (1, shape[1]), axes)
+    groups["log_prior"] = labeller.parameters(log_prior(fit, sites["posterior"]), shape, {})
     if fit.samples is not None:
         groups["sample_stats"] = labeller.parameters(
             {k: a.ravel().astype(SAMPLER_DTYPES.get(k, float)) for k, a in fit.samples.sampler.items()},
@@ -60,35 +70,38 @@ def to_arviz(
         )
     if batch is not None and index is not None:
         row = index if index.is_unique and index.nlevels == 1 else pd.RangeIndex(len(index))
-        pointwise = {"y": log_proba_of_labels(fit, batch, sites["posterior"])}
+        pointwise = {"y": log_proba_of_labels(fit, batch, sites["posterior"], rng)}
         groups["log_likelihood"], observed = labeller.by_row(pointwise, shape, row), {"y": batch.y}
         for kind, drawn in sites.items():
             if predictive and drawn:
                 cells, replicas = _replicas(fit, batch, names, drawn, rng)
-                size = shape if kind == "posterior" else (1, shape[1])
-                groups[f"{kind}_predictive"], observed = (
-                    labeller.by_row(replicas, size, row),
-                    observed | cells,
-                )
+                chains = shape[0] if kind == "posterior" else 1
+                groups[f"{kind}_predictive"] = labeller.by_row(replicas, (chains, shape[1]), row)
+                observed |= cells
         groups["observed_data"] = labeller.by_row(observed, (), row)
     tree = xarray.DataTree.from_dict({name: own for name, own in groups.items() if own.data_vars})
     return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
 
-def log_proba_of_labels(fit: Fit, batch: Batch, sites: Sites) -> Float[np.ndarray, "draws rows"]:
-    """log p(y given x, parameters) in the generative model."""
-    terms, log_prior = fit.generative_terms, log(sites["class_probs"])
-    readers = [batch.x.reader(term) for term in terms]
+def log_proba_of_labels(
+    fit: Fit, batch: Batch, sites: Sites, rng: np.random.Generator
+) -> Float[np.ndarray, "draws rows"]:
+    """log p(y given x, parameters) in the generative model, with the gaps if they are evidence."""
+    terms, log_classes = fit.generative_terms, log(sites["class_probs"])
     scorers = [_by_draw(term, parameters_at(term, sites, fit.num_classes), fit.num_classes) for term in terms]
-    result = np.empty((len(log_prior), len(batch.y)))
+    for term in [term for term in fit.terms if term.family.reads == "gaps"]:
+        drawn = term.posterior.draw(rng, (len(log_classes), *term.belief_shape(fit.num_classes)))
+        terms, scorers = [*terms, term], [*scorers, _by_draw(term, drawn, fit.num_classes)]
+    readers = [batch.x.reader(term) for term in terms]
+    result = np.empty((len(log_classes), len(batch.y)))
 
     def run(chunk: slice) -> None:
         scores = (scorer(read(chunk)) for scorer, read in zip(scorers, readers, strict=True))
-        joint, y = sum(scores, log_prior[:, None]), batch.y[chunk]
+        joint, y = sum(scores, log_classes[:, None]), batch.y[chunk]
         odds = joint - joint[:, np.arange(len(y)), y, None]
         result[:, chunk] = -np.logaddexp.reduce(odds, axis=2)
 
-    width = fit.num_classes * (len(log_prior) + sum(term.width for term in terms))
+    width = fit.num_classes * (len(log_classes) + sum(term.width for term in terms))
     each_chunk(run, row_chunks(len(batch.y), width, 2**23))
     return result
 
@@ -97,10 +110,12 @@ def _by_draw(
     term: Term, parameters: Parameters, num_classes: int
 ) -> Callable[[Array], Float[np.ndarray, "draws rows classes"]]:
     """The term's log likelihood of some rows. Tokens cost only as much as their stored entries."""
-    if term.reads_counts and term.conjugate:  # each pair of a draw and a class passes for a class
+    if term.conjugate and (term.reads_counts or not term.generative):
+        # Each pair of a draw and a class passes for a class.
         flat = term.family.point_density(
             {k: a.reshape(-1, *a.shape[2:]) for k, a in parameters.items()}, term.width
         )
+        flat = flat if term.family.joint else flat.scaled(term.informative)
         return lambda x: flat.on_host(x).reshape(x.shape[0], -1, num_classes).swapaxes(0, 1)
     density = over_draws(term, parameters)
     return lambda x: _evidence(density, plain(x).astype(float))
@@ -114,18 +129,50 @@ def _evidence(density: Draws, x: Array) -> Array:
 def _replicas(
     fit: Fit, batch: Batch, names: Sequence[Any], sites: Sites, rng: np.random.Generator
 ) -> tuple[Sites, Sites]:
-    cells, replicas = {}, {}
-    for term, observed, batches in replicate(fit, batch, sites, rng):
-        drawn = np.concatenate(list(batches))
-        for j, column in enumerate(term.columns):
-            cells[f"{names[column]}.x"], replicas[f"{names[column]}.x"] = observed[:, j], drawn[..., j]
-    return cells, replicas
+    columns, observed, batches = replicate(fit, batch, sites, rng)
+    keys = [f"{names[column]}.x" for column in columns]
+    by_site = (dict(zip(keys, np.moveaxis(tables, 2, 0), strict=True)) for tables in batches)
+    return dict(zip(keys, observed.T, strict=True)), _joined(by_site, len(sites["class_probs"]))
 
 
-def _public_sites(fit: Fit) -> set[str]:
-    """Those whose axes are known: what any other site of a user's program means, only the user knows."""
-    sites = ((t, name) for t in fit.generative_terms for name in site_shapes(t, fit.num_classes))
-    return {"class_probs"} | {f"{block.name}.{name}" for term, name in sites for block in term.blocks}
+def _joined(batches: Iterable[Sites], draws: int) -> Sites:
+    """The batches end to end, without holding them twice."""
+    whole, start = dict[str, np.ndarray](), 0
+    for sites in batches:
+        whole = whole or {name: np.empty((draws, *a.shape[1:]), a.dtype) for name, a in sites.items()}
+        for name, values in sites.items():
+            whole[name][start : start + len(values)] = values
+        start += max(map(len, sites.values()), default=0)
+    return whole
+
+
+def _draw(draw: Callable[..., Sites], fit: Fit, rng: np.random.Generator, draws: int, size: int) -> Sites:
+    """In batches, since drawing takes several times the room of its result. A program's draws are stored."""
+    batches = row_chunks(draws, 0 if fit.user_program else size, 2**22)
+    return _joined((draw(fit, rng, some.stop - some.start) for some in batches), draws)
+
+
+def _check_size(
+    fit: Fit, sizes: dict[str, int], batch: Batch | None, shape: tuple[int, int], predictive: bool, most: int
+) -> None:
+    """Refuse, before anything is drawn, a result of more than `most` bytes."""
+    rows, both = 0 if batch is None else len(batch.y), (shape[0] + 1) * shape[1]  # the prior is one chain
+    dense = sum(term.width for term in fit.generative_terms if not term.sparse)
+    parts = {
+        f"the site {quote(name)}, of {size:,} numbers a draw": size * both for name, size in sizes.items()
+    }
+    parts[f"the log likelihood of {rows:,} rows"] = rows * shape[0] * shape[1]
+    parts["the replicas of predictive=True"] = predictive * rows * dense * both
+    if (total := 8 * sum(parts.values())) <= most:
+        return
+    largest, draws = max(parts, key=parts.__getitem__), shape[1] * min(most, MODEST_BYTES) // total
+    fewer = f"draws={draws:,}" if fit.samples is None else f"a fit with num_samples={draws:,}"
+    ways = [f"{fewer} takes {total * draws / shape[1] / 1e9:.2g} GB"] * (draws > 0)
+    ways += ["max_bytes raises the limit", "model.summary() gives intervals without any draws"]
+    raise ValueError(
+        f"to_arviz would take {total / 1e9:.3g} GB, over the limit of {most / 1e9:.3g} GB. The largest part "
+        f"is {largest}. Instead, {'; '.join(ways)}."
+    )
 
 
 def _second_axes(fit: Fit, names: Sequence[Any]) -> dict[str, tuple[str, Sequence[Any]]]:

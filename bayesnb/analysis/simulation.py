@@ -1,8 +1,6 @@
-"""Synthetic rows, and checks of the real ones against them."""
+"""Synthetic rows, and replicas of real ones."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from itertools import chain, product
 from typing import Any
 
 import jax
@@ -23,7 +21,6 @@ from bayesnb.numerics.functions import Array
 from bayesnb.terms import Term
 
 Replicas = Float[np.ndarray, "draws rows columns"]
-KEYS, FIGURES = ["column", "class", "statistic", "level"], ["observed", "lower", "upper", "p_value"]
 
 
 def draw_sites(fit: Fit, rng: np.random.Generator, draws: int, prior: bool) -> Sites:
@@ -74,49 +71,24 @@ def sample(fit: Fit, num_rows: int, seed: int, prior: bool) -> tuple[dict[int, A
 
 def replicate(
     fit: Fit, batch: Batch, sites: Sites, rng: np.random.Generator
-) -> Iterator[tuple[Term, Float[np.ndarray, "rows columns"], Iterator[Replicas]]]:
-    """For each dense term: its cells, and batches of replicas with the same classes and gaps."""
+) -> tuple[list[int], Float[np.ndarray, "rows columns"], Iterator[Replicas]]:
+    """The dense terms' columns, their cells, and batches of replicas with the same classes and gaps."""
+    terms, none = [term for term in fit.generative_terms if not term.sparse], np.empty((len(batch.y), 0))
+    cells = [term.family.as_observed(plain(batch.x.reader(term)(slice(None)))) for term in terms]
+    cells = [np.where(term.informative, own, np.nan) for term, own in zip(terms, cells, strict=True)]
+    observed, draws = np.hstack([none, *cells]), np.arange(len(sites["class_probs"]))
 
-    def batches(term: Term, observed: np.ndarray) -> Iterator[Replicas]:
-        parameters, draws = parameters_at(term, sites, fit.num_classes), np.arange(len(sites["class_probs"]))
-        for some in row_chunks(len(draws), observed.size, 2**22):
+    def batches() -> Iterator[Replicas]:
+        parameters = {term: parameters_at(term, sites, fit.num_classes) for term in terms}
+        for some in row_chunks(len(draws), observed.size, 2**22) if terms else ():
             draw, y = np.repeat(draws[some], len(batch.y)), np.tile(batch.y, len(draws[some]))
-            replicas = draw_cells(term, parameters, draw, y, rng).reshape(-1, *observed.shape)
-            yield np.where(np.isnan(observed), np.nan, replicas)
+            replicas = np.hstack([draw_cells(term, own, draw, y, rng) for term, own in parameters.items()])
+            yield np.where(np.isnan(observed), np.nan, replicas.reshape(-1, *observed.shape))
 
-    for term in fit.generative_terms:
-        if not term.sparse:
-            cells = term.family.as_observed(plain(batch.x.reader(term)(slice(None))))
-            observed = np.where(term.informative, cells, np.nan)
-            yield term, observed, batches(term, observed)
+    return [column for term in terms for column in term.columns], observed, batches()
 
 
 def predictive_check(fit: Fit, batch: Batch, sites: Sites, level: float, seed: int) -> pd.DataFrame:
-    names, classes = fit.schema.names, fit.schema.classes
-    found = defaultdict(list)  # each statistic of the real table, and then of its replicas
-    for term, observed, batches in replicate(fit, batch, sites, np.random.default_rng([seed, 1])):
-        for tables in chain([observed[None]], batches):
-            for (j, column), c in product(enumerate(term.columns), range(len(classes))):
-                family = term.families[j]
-                if (used := (batch.y == c) & ~np.isnan(observed[:, j])).any():
-                    for statistic, of_level, values in _statistics(family, tables[:, used, j]):
-                        found[column, c, statistic, of_level].append(values)
-    records = []
-    for (column, c, *what), (real, *replicas) in sorted(found.items(), key=lambda item: item[0][0]):
-        others = np.concatenate(replicas)
-        lower, upper = np.quantile(others, [(1 - level) / 2, (1 + level) / 2])
-        above = (others > real).mean() + (others == real).mean() / 2
-        records.append((names[column], classes[c], *what, real[0], lower, upper, above))
-    table = pd.DataFrame(records, columns=KEYS + FIGURES, dtype=object)
-    return table.astype(dict.fromkeys(FIGURES, float))
+    from bayesnb.analysis import checks
 
-
-def _statistics(family: Any, cells: Float[np.ndarray, "sets rows"]) -> list[tuple[str, Any, np.ndarray]]:
-    if family.level_labels is not None:
-        return [("share", label, (cells == code).mean(1)) for code, label in enumerate(family.level_labels)]
-    with np.errstate(over="ignore", invalid="ignore"):  # a vague prior draws huge values
-        by_name = {"mean": cells.mean(1), "sd": cells.std(1), "min": cells.min(1), "max": cells.max(1)}
-    return [
-        (name, None, np.nan_to_num(values, nan=1e300, posinf=1e300, neginf=-1e300))
-        for name, values in by_name.items()
-    ]
+    return checks.predictive_check(fit, batch, sites, level, seed)

@@ -142,6 +142,9 @@ def predict(
         Path | None, Option("--output", "-o", metavar="FILE", help="Write the CSV here.")
     ] = None,
     keep: Annotated[list[str] | None, Option(metavar="COL", help="Copy this column to the output.")] = None,
+    explain: Annotated[
+        int | None, Option(min=1, metavar="N", help="Add each row's N strongest reasons, as log odds.")
+    ] = None,
     uncertainty: Annotated[bool, Option("--uncertainty", help="Add intervals and entropies.")] = False,
     level: Annotated[float, Option(metavar="SHARE", help="Probability inside the intervals.")] = 0.9,
     seed: Annotated[int, Option(min=0, metavar="N", help="Seed of the draws behind the intervals.")] = 0,
@@ -165,7 +168,7 @@ def predict(
 
     \b
     Examples:
-      bayesnb predict penguins.bnb new.csv --keep id -o predictions.csv
+      bayesnb predict penguins.bnb new.csv --keep id --explain 3 -o predictions.csv
       bayesnb predict penguins.bnb new.csv --uncertainty --cost costs.csv
       cat new.csv | bayesnb predict penguins.bnb - --coverage 0.95
     """
@@ -177,6 +180,7 @@ def predict(
         cost=cost,
         coverage=coverage,
         calibration=calibration,
+        explain=explain,
         ties=ties,
         raw=raw,
     )

@@ -14,6 +14,7 @@ from bayesnb.analysis.decisions import best, read_cost
 from bayesnb.cli.flags import read_options
 from bayesnb.cli.inputs import opened, say_what_was_read
 from bayesnb.cli.outputs import csv_output
+from bayesnb.cli.reasons import reasons
 from bayesnb.cli.terminal import collected_warnings, progress_bar, say_notes
 from bayesnb.families import Categorical, Family
 from bayesnb.files.options import ReadOptions
@@ -38,6 +39,7 @@ class Request:
     cost: Path | None
     coverage: float | None
     calibration: Path | None
+    explain: int | None
     ties: str
     raw: bool
 
@@ -86,8 +88,8 @@ def _answerer(model: Model, request: Request, options: ReadOptions) -> Callable[
 
     def answer(rows: pd.DataFrame) -> pd.DataFrame:
         log_proba = model.predict_log_proba(rows)
-        labels = model.classes.take(best(log_proba.to_numpy(), request.ties))
-        parts = [pd.Series(labels, rows.index, name="prediction")]
+        predicted = best(log_proba.to_numpy(), request.ties)
+        parts = [pd.Series(model.classes.take(predicted), rows.index, name="prediction")]
         if cost is not None:
             parts.append(model.predict(rows, cost=cost, ties=request.ties).rename("decision"))
         parts.append(np.exp(log_proba).rename(columns="p_{}".format))
@@ -96,6 +98,8 @@ def _answerer(model: Model, request: Request, options: ReadOptions) -> Callable[
         if request.coverage is not None:
             sets = model.predict_set(rows, request.coverage, calibration=calibration)
             parts.append(sets.rename(columns="in_set_{}".format))
+        if request.explain is not None:
+            parts.append(reasons(model, rows, predicted, request.explain))
         return pd.concat(parts, axis=1)
 
     return answer
@@ -104,6 +108,8 @@ def _answerer(model: Model, request: Request, options: ReadOptions) -> Callable[
 def _check(model: Model, request: Request) -> None:
     if request.coverage is None and request.calibration:
         raise ValueError("--calibration is for sets of classes. Add their --coverage, such as 0.9.")
+    if request.explain is not None and len(model.classes) < 2:
+        raise ValueError("--explain weighs one class against another, and this model has only one.")
     if request.coverage is not None:
         check_share("--coverage", request.coverage)
     if request.uncertainty is not None:

@@ -12,8 +12,11 @@ import numpy as np
 import numpyro
 from numpyro import handlers
 from numpyro.distributions import MaskedDistribution as Masked
+from numpyro.infer import init_to_uniform
+from numpyro.infer.util import log_density
 
 from bayesnb.inference.fit import Fit, Samples
+from bayesnb.inference.log_prior import log_densities
 from bayesnb.inference.sites import site_shapes
 from bayesnb.messages import listing, quote
 from bayesnb.numerics.batch import Batch
@@ -44,6 +47,8 @@ def bind_program(fit: Fit, batch: Batch) -> Callable[[], Any]:
         ) from None
     program = partial(fit.user_program, x, batch.y, sample_weight=batch.weight)
     _check_shapes(_parameter_shapes(program), fit)
+    if batch.weight is not None and (batch.weight != 1).any():
+        _check_weights_count(program, batch.weight)
     return program
 
 
@@ -76,14 +81,45 @@ def _check_labels(site: dict[str, Any]) -> None:
         )
 
 
+def _check_weights_count(program: Callable[..., Any], weight: np.ndarray) -> None:
+    """Refuse a program whose density is the same under other weights. They are uneven, as it may rescale."""
+
+    def densities() -> list[Array]:
+        anywhere = handlers.substitute(handlers.seed(program, 0), substitute_fn=init_to_uniform)
+        return [
+            log_density(anywhere, (), {"sample_weight": own}, {})[0]
+            for own in (weight, weight + 1 + np.arange(len(weight)) % 3)
+        ]
+
+    with jax.enable_x64(True), numpyro.validation_enabled(False):
+        given, other = jax.device_get(quick_jit(densities)())
+    if np.isfinite(given) and given == other:
+        raise ValueError(
+            "The rows have weights, and the program ignores its sample_weight. Put its observed sites under "
+            "numpyro.handlers.scale(scale=sample_weight), or fit without weights."
+        )
+
+
+def public_sites(fit: Fit) -> dict[str, tuple[int, ...]]:
+    """The shapes of the sites from which predictions are made. What any other means, only the user knows."""
+    shapes: dict[str, tuple[int, ...]] = {"class_probs": (fit.num_classes,)}
+    for term in fit.generative_terms:
+        blank = {name: np.broadcast_to(0, own) for name, own in site_shapes(term, fit.num_classes).items()}
+        shapes |= {name: value.shape for name, value in term.by_site(blank, axis=1).items()}
+    return shapes
+
+
+def own_sites(fit: Fit) -> dict[str, np.ndarray]:
+    """The draws of the sites that only a user's program has."""
+    if fit.user_program is None or fit.samples is None:
+        return {}
+    public = public_sites(fit)
+    return {name: draws for name, draws in fit.samples.flat.items() if name not in public}
+
+
 def _check_shapes(found: dict[str, tuple[int, ...]], fit: Fit) -> None:
     """Refuse a program that lacks a site from which predictions are made."""
-    needed: dict[str, tuple[int, ...]] = {"class_probs": (fit.num_classes,)}
-    for term in fit.terms:
-        blank = {
-            name: np.broadcast_to(0, shape) for name, shape in site_shapes(term, fit.num_classes).items()
-        }
-        needed |= {name: value.shape for name, value in term.by_site(blank, axis=1).items()}
+    needed = public_sites(fit)
     if lacking := [name for name in needed if name not in found]:
         raise ValueError(
             f"The program lacks sites from which predictions are made: {listing(lacking, 10)}. Add each with "
@@ -97,7 +133,9 @@ def _check_shapes(found: dict[str, tuple[int, ...]], fit: Fit) -> None:
 
 
 def with_prior_draws(samples: Samples, program: Callable[[], Any]) -> Samples:
-    """Taken at once, since the program may need its data to run at all."""
+    """With the prior's density too. Both are taken at once, since the program may need its data to run."""
+    sampled = {name: draws for name, draws in samples.flat.items() if name not in samples.derived}
+    samples = replace(samples, log_prior=log_densities(program, sampled))
 
     def one(seed: Array) -> dict[str, Array]:
         trace = handlers.trace(handlers.seed(program, jax.random.key(seed))).get_trace()

@@ -89,3 +89,33 @@ def test_predictive_groups_replicate_each_column(model, table):
 def test_other_rows_than_the_training_rows_are_refused(model, table, member):
     with pytest.raises(ValueError, match="rows"):
         getattr(model, member)(table.assign(km_h=table.km_h + 1), "y")
+
+
+def test_the_log_prior_is_each_sites_density(table):
+    gaussian = bnb.Gaussian(loc=1, scale=2, loc_strength=4, scale_strength=6)
+    families = {("km/h", "km_h"): gaussian, "shade": bnb.Categorical(concentration=[2, 3])}
+    exported = bnb.fit(table, "y", method="posterior", families=families).to_arviz()
+    draw = {name: values.to_numpy()[2, 7] for name, values in exported.posterior.data_vars.items()}
+    expected = {"class_probs": 0, "shade.probs": stats.beta.logpdf(draw["shade.probs"][:, 0], 2, 3).sum()}
+    for suffix in ("", "_"):
+        loc, scale = draw[f"km_h.loc{suffix}"], draw[f"km_h.scale{suffix}"]
+        expected[f"km_h.loc{suffix}"] = stats.norm.logpdf(loc, 1, scale / 2).sum()
+        of_variance = stats.invgamma.logpdf(scale**2, 3, scale=3 * 2**2)
+        expected[f"km_h.scale{suffix}"] = (of_variance + np.log(2 * scale)).sum()
+    found = {name: values.to_numpy()[2, 7] for name, values in exported.log_prior.data_vars.items()}
+    assert found == pytest.approx(expected)
+
+
+@pytest.mark.skipif(az.__version__.startswith("0."), reason="power scaling came with ArviZ 1")
+def test_arviz_finds_the_parameter_whose_prior_is_strong(table):
+    families = {"shade": bnb.Categorical(concentration=[60, 6])}
+    exported = bnb.fit(table, "y", method="posterior", families=families).to_arviz(table, "y")
+    sensitivity = az.psense(exported, group="prior")
+    assert sensitivity["shade.probs"].min() > 0.2
+    assert sensitivity["class_probs"].max() < 0.1
+
+
+def test_too_large_a_result_is_refused_with_its_size_and_the_way_out():
+    table = pd.DataFrame({"code": pd.Categorical(np.arange(20_000)), "y": np.arange(20_000) % 5})
+    with pytest.raises(ValueError, match=r"take 4 GB.*'code.probs', of 100,000 .*draws=134 takes 0.54 GB"):
+        bnb.fit(table, "y", method="posterior").to_arviz()

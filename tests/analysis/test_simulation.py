@@ -50,3 +50,26 @@ def test_a_prior_check_finds_a_prior_far_from_the_data():
     model = bnb.fit(TABLE, "y", method="posterior", families={"size": family})
     found = model.predictive_check(TABLE, "y", prior=True)
     assert (found[found.statistic == "mean"].p_value == 1).all()
+
+
+@pytest.fixture(scope="module")
+def visits():
+    """Weight follows height within each class, age follows only the class, and most spend nothing."""
+    rng, y = np.random.default_rng(0), np.arange(300) % 2
+    height, spent = rng.normal(3 * y), rng.lognormal(size=300) * (rng.random(300) < 0.3)
+    table = pd.DataFrame({"height": height, "age": rng.normal(3 * y), "weight": rng.normal(-height)})
+    return table.assign(spent=spent).mask(rng.random((300, 4)) < 0.1).assign(y=y)
+
+
+def test_a_check_finds_zeros_and_correlation_within_classes(visits):
+    found = bnb.fit(visits, "y", method="posterior").predictive_check(visits, "y")
+    zeros = found[found.statistic == "zeros"]
+    assert (zeros.column.tolist(), zeros.p_value.tolist()) == (["spent"] * 2, [0, 0])
+    assert zeros.observed.tolist() == [(own.dropna() == 0).mean() for _, own in visits.groupby("y").spent]
+    correlation = found[found.statistic == "correlation"].set_index("column")
+    assert correlation.level["height"].tolist() == ["weight"] * 2
+    for c, rows in visits.groupby("y"):
+        greatest = (rows.drop(columns="y").corr().abs() - np.eye(4)).max()
+        np.testing.assert_allclose(correlation.observed[correlation["class"] == c], greatest)
+    assert (correlation.p_value[["height", "weight"]] == 0).all()
+    assert (correlation.p_value["age"] > 0.05).all()

@@ -113,3 +113,15 @@ def test_a_gap_in_a_file_of_one_column_is_counted(bayesnb):
     result = bayesnb("predict m.bnb -", stdin="x\np\n\nq\n")
     assert result.table().prediction.tolist() == ["a", "b"]
     assert "Skipped 1 row" in result.err
+
+
+def test_reasons_are_the_log_odds_against_the_runner_up(bayesnb):
+    rows = "sky,note,y\nclear,dry dry,a\nclear,dry,a\ngrey,wet,b\ngrey,wet wet,c\nclear,wet,c\nclear,wet,c\n"
+    bayesnb("fit - --target y --text note -o m.bnb", stdin=rows)
+    table = bayesnb("predict m.bnb - --explain 4", stdin="sky,note\ngrey,dry dry\nclear,\n").table()
+    assert table[["prediction", "runner_up"]].to_numpy().tolist() == [["a", "b"], ["c", "a"]]
+    reasons, odds = table.filter(like="reason_").astype("string").fillna(""), table.filter(like="log_odds_")
+    assert reasons.to_numpy().tolist() == [["note: dry", "sky", "(prior)", ""], ["(prior)", "sky", "", ""]]
+    ratios = [[(4 / 5 * 3) ** 2, 1 / 4 * 3 / 2, 2, np.nan], [3 / 2, 3 / 5 * 4 / 3, np.nan, np.nan]]
+    np.testing.assert_allclose(np.exp(odds), ratios)
+    assert odds.iloc[0].sum() == pytest.approx(np.log(table.p_a[0] / table.p_b[0]))

@@ -83,9 +83,9 @@ def test_a_file_written_by_hand_from_the_manual(tmp_path):
 # The fields that manifest.py and blocks.py write out, or work out from what they write.
 BY_HAND = {
     "Schema": "names classes target unused",
-    # `user_program` is refused, and only such a program has `derived` and `prior`.
+    # `user_program` is refused, and only such a program has `derived`, `prior` and `log_prior`.
     "Fit": "method class_prior class_counts schema terms num_columns samples calibration user_program",
-    "Samples": "sites sampler derived prior",
+    "Samples": "sites sampler derived prior log_prior",
     "ClassPrior": "values fixed uniform",
     "Calibration": "offsets scores score_weights",
     "Term": "family statistics columns sparse blocks weight damping generative",
