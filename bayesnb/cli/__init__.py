@@ -71,7 +71,9 @@ def compare(
     file: File,
     methods: Annotated[
         str | None,
-        Option(metavar="A,B", help="Any of zero_r, point, posterior, calibrated, nuts, svi; or all."),
+        Option(
+            metavar="A,B", help="Any of zero_r, point, posterior, calibrated, stacked, nuts, svi; or all."
+        ),
     ] = None,
     folds: Annotated[
         int, Option(min=1, metavar="N", help="Cross-validation folds; 1 tests on the training rows.")
@@ -115,7 +117,8 @@ def fit(
     file: File,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL", help="Where to save the model.")],
     method: Annotated[
-        str | None, Option(metavar="NAME", help="point (the default), posterior, calibrated, nuts or svi.")
+        str | None,
+        Option(metavar="NAME", help="point (the default), posterior, calibrated, stacked, nuts or svi."),
     ] = None,
     **flags: Any,
 ) -> None:

@@ -28,7 +28,7 @@ def run(file: Path, flags: Mapping[str, Any], method: str | None, output: Path) 
     spec = spec_from(flags)
     if method is not None:
         chosen = METHODS[find_name(method, METHODS, "method")]
-        spec = spec if isinstance(spec.method, chosen) else replace(spec, method=chosen())
+        spec = spec if type(spec.method) is chosen else replace(spec, method=chosen())
     check_output(output, [file, flags["spec"]])
     with opened(file, spec.file, [spec.target or ""]) as source, progress_bar("Fitting") as on_progress:
         roles = Roles.in_file(spec, source)
@@ -57,14 +57,14 @@ def _adds_up(roles: Roles) -> bool:
 
 def _fit_by_chunk(roles: Roles, frames: Iterator[pd.DataFrame]) -> Model:
     """Sum the chunks' statistics. Only the sum is checked, since a chunk may hold one class or one row."""
-    total, num_rows, num_labelled = None, 0, 0
+    method, total, num_rows, num_labelled = roles.spec.method or Point(), None, 0, 0
     for frame in frames:
         given = roles.arguments(frame)
         rows = read_training(frame, roles.target, given["sample_weight"], given["classes"])
         labelled = rows.keep(rows.y >= 0)
         num_rows, num_labelled = num_rows + len(rows.y), num_labelled + len(labelled.y)
         if len(labelled.y):
-            counted, _ = first_count(labelled, roles.spec.method or Point(), given["families"])
+            counted, _ = first_count(labelled, method, given["families"], missing=roles.spec.missing)
             total = counted if total is None else add(total, counted)
     if total is None:
         raise ValueError("No row has both a label and a weight above 0.")

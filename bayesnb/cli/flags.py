@@ -25,6 +25,9 @@ MODEL_FLAGS = {
     "categorical": _value(list[str], "COL", "Read this column as levels, whatever it holds."),
     "numeric": _value(list[str], "COL", "Read this column as numbers."),
     "weight": _value(str, "COL", "The column that says how many times each row counts."),
+    "missing_evidence": Annotated[
+        bool | None, Option("--missing-evidence", help="Let it count that a cell is missing.")
+    ],
 }
 
 FILE_FLAGS = {

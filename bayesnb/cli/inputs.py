@@ -48,6 +48,7 @@ def spec_from(flags: Mapping[str, Any]) -> Spec:
         ignore=(*unflagged(spec.ignore), *ignore),
         numeric=(*unflagged(spec.numeric), *numeric),
         families=families,
+        missing="evidence" if flags["missing_evidence"] else spec.missing,
         file=read_options(flags, spec.file),
     )
 

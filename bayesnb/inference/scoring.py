@@ -89,7 +89,9 @@ def score_on_host(fit: Fit, source: Source, what: str) -> np.ndarray:
         return np.count_nonzero(impossible)
 
     # A density with no kernel of its own for the host holds a term for each cell and class.
-    plain = [t for t, density in zip(fit.terms, fit.densities, strict=True) if density.compiles_from < math.inf]
+    plain = [
+        t for t, density in zip(fit.terms, fit.densities, strict=True) if density.compiles_from < math.inf
+    ]
     per_row = fit.num_classes * (1 + cells_in_a_row(source, plain) / 4)
     warn_of_impossible(sum(map_chunks(run, chunks_of(source, fit.terms, per_row=per_row))))
     return result

@@ -41,7 +41,7 @@ def test_chunks_give_the_model_of_one_read(bayesnb, plants, small_chunks, method
 def test_a_closed_form_fit_never_holds_more_than_a_chunk(bayesnb, plants, small_chunks, monkeypatch):
     sizes, count = [], fitting.first_count
     monkeypatch.setattr(
-        fitting, "first_count", lambda rows, *rest: sizes.append(len(rows.y)) or count(rows, *rest)
+        fitting, "first_count", lambda rows, *a, **k: sizes.append(len(rows.y)) or count(rows, *a, **k)
     )
     assert bayesnb("fit plants.csv --target kind -o m.bnb").status == 0
     assert sizes == [20, 20, 20]
@@ -104,3 +104,11 @@ def test_weights_and_show(bayesnb):
     assert "Target 'melon', 2 classes: 'bad', 'good'." in bayesnb("show m.bnb").out
     numbers = bayesnb("show m.bnb --csv").table().select_dtypes("float").to_numpy()
     assert set(numbers.round(9).ravel()) >= {0.6, 0.4, 0.8, 0.2}
+
+
+def test_gaps_that_show_in_a_late_chunk_count_as_evidence(bayesnb, plants, small_chunks):
+    plants.loc[45:, "height"] = np.nan
+    plants.to_csv("plants.csv", index=False)
+    bayesnb("fit plants.csv --target kind --missing-evidence -o m.bnb")
+    assert_same_model("m.bnb", bnb.fit(plants, "kind", missing="evidence"), plants)
+    assert bayesnb("predict m.bnb -", stdin="height,colour\n?,\n").table().p_rose[0] > 0.9
