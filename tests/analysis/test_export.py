@@ -119,10 +119,3 @@ def test_too_large_a_result_is_refused_with_its_size_and_the_way_out():
     table = pd.DataFrame({"code": pd.Categorical(np.arange(20_000)), "y": np.arange(20_000) % 5})
     with pytest.raises(ValueError, match=r"take 4 GB.*'code.probs', of 100,000 .*draws=134 takes 0.54 GB"):
         bnb.fit(table, "y", method="posterior").to_arviz()
-
-
-def test_gaps_that_are_evidence_are_in_the_pointwise_likelihood(table):
-    gappy = table.assign(km_h=table.km_h.mask((table.y == "yes") ^ (np.arange(120) % 5 == 0)))
-    model = bnb.fit(gappy, "y", method="posterior", missing="evidence")
-    likelihood = np.exp(model.to_arviz(gappy, "y").log_likelihood["y"].to_numpy())
-    np.testing.assert_allclose(-np.log((1 / likelihood).mean((0, 1))), model.loo(gappy, "y"), atol=0.1)

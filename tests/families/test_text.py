@@ -113,6 +113,7 @@ def test_text_multiplies_with_other_columns():
     np.testing.assert_allclose(np.exp(found), [expected])
 
 
+@pytest.mark.filterwarnings("ignore:Column 'text' has texts without spaces")  # one of the few is Chinese
 def test_leave_one_out_is_a_refit_with_the_same_words():
     model = bnb.fit(table(TEXTS), LABELS, families=bnb.Text(), method="posterior")
     family, rows = bnb.Text(vocabulary=model.schema["text"].vocabulary), table(TEXTS).assign(y=LABELS)
