@@ -12,6 +12,7 @@ from bayesnb.analysis.explanations import token_names
 from bayesnb.families import dirichlet
 from bayesnb.families.belief import Spread
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.user_program import own_sites
 from bayesnb.methods import Point
 from bayesnb.numerics.functions import Array
 from bayesnb.terms import Term
@@ -37,6 +38,7 @@ def summarise(fit: Fit, level: float, top: int) -> pd.DataFrame:
     table = pd.concat([_frame(part) for part in parts]).sort_values(["place", "view"], kind="stable")
     table = table[(table.family != "Gaps") | table.estimate.notna()]  # a column with no gaps
     table["class"] = np.fromiter(classes, object)[table["class"]]
+    table = pd.concat([table, *(_of_site(name, draws, tails) for name, draws in own_sites(fit).items())])
     shown = KEYS + (["estimate"] if fit.is_point else ["estimate", "lower", "upper", "point", "prior_share"])
     if fit.calibration is not None:
         shown = [*shown[:2], "view", *shown[2:], "weight", "offset"]
@@ -65,6 +67,14 @@ def _frame(part: dict[str, Any]) -> pd.DataFrame:
 def _over_draws(draws: np.ndarray, tails: tuple[float, float]) -> Figures:
     lower, upper = np.quantile(draws, tails, axis=0)
     return {"estimate": draws.mean(0), "lower": lower, "upper": upper}
+
+
+def _of_site(name: str, draws: np.ndarray, tails: tuple[float, float]) -> pd.DataFrame:
+    """A site that only the user's program has. Its `level` is the position in the site's array."""
+    shape, figures = draws.shape[1:], _over_draws(1.0 * draws.reshape(len(draws), -1), tails)
+    places = [at if at[1:] else next(iter(at), None) for at in np.ndindex(shape)]
+    keys = dict.fromkeys(KEYS) | {"parameter": name, "level": np.fromiter(places, object)}
+    return _frame(keys | figures)
 
 
 def _class_figures(fit: Fit, tails: tuple[float, float]) -> Figures:

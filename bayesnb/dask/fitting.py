@@ -13,6 +13,7 @@ from bayesnb.data.counting import first_count
 from bayesnb.data.labels import Training, check_classes, warn_of_unlabelled
 from bayesnb.data.merging import add, check_adds_up
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.gaps import check_missing
 from bayesnb.messages import quote
 from bayesnb.methods import Calibrated, Method, as_method
 from bayesnb.model import Model
@@ -31,6 +32,7 @@ def fit(
     class_prior: Any = None,
     classes: Any = None,
     sample_weight: Any = None,
+    missing: str = "ignore",
 ) -> Model:
     """`bayesnb.fit` for a Dask DataFrame or array: the same model, with no rows brought to the client.
 
@@ -47,10 +49,12 @@ def fit(
       classes      'no' (5), 'yes' (9)
       Categorical  'outlook', 'wind'
     """
-    method = as_method(method)
+    method, missing = as_method(method), check_missing(missing)
     partitions = Partitions.of(data, target, sample_weight, classes)
     _check_recipe(method, families, partitions.names)
-    count = partial(_Summary.of, method=method, families=families, declared=classes is not None)
+    count = partial(
+        _Summary.of, method=method, families=families, missing=missing, declared=classes is not None
+    )
     summary = in_a_tree(operator.add, partitions.map(count))
     seen = list(dict.fromkeys(label for weights in summary.class_weights for label in weights))
     check_classes(seen, summary.num_rows, declared=classes is not None)
@@ -87,13 +91,15 @@ class _Summary:
     class_weights: tuple[dict[Any, float], ...]  # for each partition, of the labels that it has
 
     @classmethod
-    def of(cls, everything: Training, method: Method, families: Any, declared: bool) -> "_Summary":
+    def of(
+        cls, everything: Training, method: Method, families: Any, missing: str, declared: bool
+    ) -> "_Summary":
         training = everything.keep(everything.y >= 0)
         num_rows, num_unlabelled = len(training.y), len(everything.y) - len(training.y)
         if not num_rows:
             return cls(None, 0, num_unlabelled, ({},))
         check_classes(training.seen(), num_rows, declared, MANY_CLASSES)
-        counted, _ = first_count(training, method, families)
+        counted, _ = first_count(training, method, families, missing=missing)
         weights = counted.class_counts.tolist()
         present = compress(zip(training.classes, weights, strict=True), weights)
         return cls(counted, num_rows, num_unlabelled, (dict(present),))

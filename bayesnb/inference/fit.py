@@ -39,6 +39,7 @@ class Samples:
     sampler: dict[str, Float[np.ndarray, "chains draws"]]
     derived: tuple[str, ...] = ()  # the sites that are deterministic
     prior: dict[str, Float[np.ndarray, "draws ..."]] = field(default_factory=dict)  # of a user's program
+    log_prior: dict[str, Float[np.ndarray, " draws"]] = field(default_factory=dict)  # likewise, at `sites`
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -172,15 +173,14 @@ class Fit:
         if self.is_drawn(term):
             return over_draws(term, self.drawn_parameters(term))
         if self.is_point:
-            density = term.family.point_density(
+            density = term.fitted.point_density(
                 term.family.point_estimate(term.statistics, self.method), term.width
             )
         else:
             density = term.family.predictive(term.posterior, term.width)
-        if term.family.joint:
-            return density
-        density = density.scaled(term.informative_for(self.is_point))
-        return MostlyZeros.of(density) if term.sparse and not in_jax(self.class_counts) else density
+        density = term.family.masked(density, term.informative_for(self.is_point))
+        by_entry = term.sparse and not term.family.joint and not in_jax(self.class_counts)
+        return MostlyZeros.of(density) if by_entry else density
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -225,11 +225,6 @@ class Fit:
             for fit in (self, other)
         )
         return next(shapes) == next(shapes)
-
-    @cached_property
-    def additive(self) -> "Fit":
-        """Without any joint views: the part of the score that is a sum over terms."""
-        return replace(self, stack=None)
 
     def tempered(self, factor: float) -> "Fit":
         """A calibrated or stacked fit with all its weights multiplied. The offsets stay."""

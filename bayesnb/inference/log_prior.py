@@ -21,8 +21,8 @@ from bayesnb.terms import Term
 
 def log_prior(fit: Fit, sites: Sites) -> Sites:
     """For each sampled site, a number for each draw."""
-    if fit.user_program is not None:
-        return {}
+    if fit.user_program is not None and fit.samples is not None:
+        return fit.samples.log_prior
     found = {}
     if not fit.prior_on_classes.fixed:
         found |= log_densities(fit.prior_on_classes.sample, {"class_probs": sites["class_probs"]})

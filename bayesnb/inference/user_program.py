@@ -16,6 +16,7 @@ from numpyro.infer import init_to_uniform
 from numpyro.infer.util import log_density
 
 from bayesnb.inference.fit import Fit, Samples
+from bayesnb.inference.log_prior import log_densities
 from bayesnb.inference.sites import site_shapes
 from bayesnb.messages import listing, quote
 from bayesnb.numerics.batch import Batch
@@ -132,7 +133,9 @@ def _check_shapes(found: dict[str, tuple[int, ...]], fit: Fit) -> None:
 
 
 def with_prior_draws(samples: Samples, program: Callable[[], Any]) -> Samples:
-    """Taken at once, since the program may need its data to run at all."""
+    """With the prior's density too. Both are taken at once, since the program may need its data to run."""
+    sampled = {name: draws for name, draws in samples.flat.items() if name not in samples.derived}
+    samples = replace(samples, log_prior=log_densities(program, sampled))
 
     def one(seed: Array) -> dict[str, Array]:
         trace = handlers.trace(handlers.seed(program, jax.random.key(seed))).get_trace()

@@ -34,11 +34,17 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
     """
 
     def __init__(
-        self, *, method: str | Method = "point", families: Any = None, class_prior: Any = None
+        self,
+        *,
+        method: str | Method = "point",
+        families: Any = None,
+        class_prior: Any = None,
+        missing: str = "ignore",
     ) -> None:
         self.method = method
         self.families = families
         self.class_prior = class_prior
+        self.missing = missing
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from these rows alone. A weight of 2 is the row twice."""
@@ -84,7 +90,7 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         classes, weight = read_labels(labels, classes)[1], read_weights(sample_weight, len(labels))
         target = pd.Series(labels, getattr(rows, "index", None), name=getattr(y, "name", None))
         if first:
-            options = {"method": self.method, "families": self.families, "class_prior": self.class_prior}
+            options = {name: getattr(self, name) for name in ("method", "families", "class_prior", "missing")}
             self.model_ = fit(rows, target, classes=classes.tolist(), sample_weight=weight, **options)
             self._columns = rows.columns if isinstance(rows, pd.DataFrame) else pd.RangeIndex(rows.shape[1])
         else:

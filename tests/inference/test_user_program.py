@@ -7,6 +7,7 @@ import numpyro
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from scipy import stats
 
 import bayesnb as bnb
 
@@ -81,3 +82,30 @@ def test_a_program_that_ignores_weights_is_refused_when_there_are_some():
 
     with pytest.raises(ValueError, match="ignores its sample_weight"):
         fit(program=unweighted, sample_weight=[2] * 5)
+
+
+@pytest.fixture(scope="module")
+def shifted():
+    """Its own site meets no data, and so keeps its prior. To rescale the weights is to use them."""
+
+    def program(x=None, y=None, *, sample_weight=None, num_rows=None):
+        shift = numpyro.sample("shift", dist.Normal(jnp.array([3, -1]), 0.5).to_event())
+        numpyro.deterministic("twice", 2 * shift[0])
+        counting(x, y, sample_weight=sample_weight / sample_weight.mean())
+
+    return fit(program=program, method="svi", sample_weight=[2] * 5)
+
+
+def test_the_log_prior_is_that_of_the_programs_sampled_sites(shifted):
+    exported = shifted.to_arviz()
+    assert set(exported.log_prior.data_vars) == {"class_probs", "n.rate", "shift"}
+    for name, prior in {"n.rate": stats.gamma(2), "shift": stats.norm([3, -1], 0.5)}.items():
+        np.testing.assert_allclose(exported.log_prior[name], prior.logpdf(exported.posterior[name]).sum(-1))
+
+
+def test_the_summary_lists_the_programs_own_parameters(shifted):
+    own = shifted.summary().query("family.isna() and parameter != 'class_probs'")
+    assert sorted(zip(own.parameter, own.level, strict=True)) == [("shift", 0), ("shift", 1), ("twice", None)]
+    shift = own[own.parameter == "shift"]
+    expected = [stats.norm.ppf([0.5, 0.05, 0.95], loc, 0.5) for loc in (3, -1)]
+    np.testing.assert_allclose(shift[["estimate", "lower", "upper"]], expected, atol=0.15)
