@@ -1,11 +1,11 @@
-"""From probabilities to an action, or to a set of classes."""
+"""From probabilities to an action."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from bayesnb.messages import listing, quote
 
@@ -44,22 +44,3 @@ def read_cost(cost: Any, classes: Sequence[Any]) -> tuple[Float[np.ndarray, "cla
 def least_risk(proba: Float[np.ndarray, "rows classes"], cost: np.ndarray, ties: str) -> np.ndarray:
     risk = proba @ cost
     return best(-risk, ties, scale=np.abs(risk.min(1, keepdims=True)))
-
-
-def conformal_sets(
-    log_proba: Float[np.ndarray, "rows classes"],
-    scores: Float[np.ndarray, " calibration_rows"],
-    weights: Float[np.ndarray, " calibration_rows"],
-    coverage: float,
-    allow_empty: bool,
-) -> Bool[np.ndarray, "rows classes"]:
-    """The classes at least as probable as the true one was in `coverage` of the calibration rows.
-
-    The threshold is the ⌈(n + 1) · coverage⌉-th best score. With too few rows for that, sets are full.
-    """
-    order = np.argsort(-scores)
-    rank = np.searchsorted(weights[order].cumsum(), (weights.sum() + 1) * coverage - 1e-9)
-    sets = log_proba >= (scores[order[rank]] - TIE if rank < len(order) else -np.inf)
-    if not allow_empty:
-        sets[np.arange(len(sets)), best(log_proba, "first")] = True
-    return sets

@@ -16,7 +16,7 @@ IMPOSSIBLE = -50.0  # stands for log 0, with which nothing could be learned
 class HeldOut:
     """Sets by class, and a new class balance, are cut and estimated from these."""
 
-    evidence: Float[np.ndarray, "rows classes"]  # log probabilities, were the classes equally common
+    evidence: Float[np.ndarray, "rows classes"]  # log probabilities; a fit keeps those of equal classes
     y: Int[np.ndarray, " rows"]
     weight: Float[np.ndarray, " rows"]  # a class's total is how many independent rows speak for it
 
@@ -24,9 +24,14 @@ class HeldOut:
     def class_counts(self) -> Float[np.ndarray, " classes"]:
         return np.bincount(self.y, self.weight, self.evidence.shape[1])
 
-    def scores(self, class_probs: Float[np.ndarray, " classes"]) -> Float[np.ndarray, " rows"]:
-        """Each row's log probability of its own class."""
-        return special.log_softmax(self.evidence + log(class_probs), axis=1)[np.arange(len(self.y)), self.y]
+    @property
+    def scores(self) -> Float[np.ndarray, " rows"]:
+        """The evidence for each row's own class."""
+        return self.evidence[np.arange(len(self.y)), self.y]
+
+    def under(self, class_probs: Float[np.ndarray, " classes"]) -> Self:
+        """With the log probabilities under this prior for evidence."""
+        return replace(self, evidence=special.log_softmax(self.evidence + log(class_probs), axis=1))
 
     def weights_at(self, class_probs: Float[np.ndarray, " classes"]) -> Float[np.ndarray, " rows"]:
         """Weights that give the classes these shares, and add up to Kish's effective number of rows."""

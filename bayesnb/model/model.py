@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.analysis import decisions, explanations, simulation, summary
+from bayesnb.analysis import decisions, explanations, sets, simulation, summary
 from bayesnb.data import merging
 from bayesnb.data.cells import Cells
 from bayesnb.data.counting import count_more
@@ -16,13 +16,14 @@ from bayesnb.data.labels import as_index, read_training, refuse_tracers
 from bayesnb.data.schema import Schema
 from bayesnb.data.table import Table
 from bayesnb.families import Family
-from bayesnb.inference import scoring, uncertainty
+from bayesnb.families.class_prior import read_class_prior
+from bayesnb.inference import balance, scoring, uncertainty
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.loo import leave_one_out
 from bayesnb.inference.programs import Guide, Program
 from bayesnb.messages import warn
 from bayesnb.methods import Method
-from bayesnb.model import describing, imputing, requirements, states
+from bayesnb.model import class_balance, describing, imputing, requirements, states
 from bayesnb.options import check_share, check_whole
 from bayesnb.predictor import Predictor
 from bayesnb.state import State
@@ -95,7 +96,8 @@ class Model:
     @property
     def log_evidence(self) -> float:
         """The log marginal likelihood of the training rows; empirical Bayes where a prior is pooled."""
-        requirements.closed_form_posterior(self._fit, "log_evidence")
+        self._fit.require_posterior("log_evidence")
+        requirements.closed_form(self._fit, "log_evidence")
         return float(self._fit.log_evidence())
 
     # Predictions
@@ -131,18 +133,25 @@ class Model:
         *,
         calibration: tuple[Any, Any] | None = None,
         allow_empty: bool = False,
+        by_class: bool = False,
     ) -> pd.DataFrame:
         """Conformal sets: for each row, whether each class is in a set that holds the truth with `coverage`.
 
         `calibration` is `(rows, labels)` that the fit has not seen, and makes that a guarantee. A calibrated
-        model can do without, from its leave-one-out scores; the coverage is then approximate.
+        model can do without, from its leave-one-out scores; the coverage is then approximate. It is an
+        average over all rows, or with `by_class` over those of each class, however rare.
         """
         check_share("coverage", coverage)
-        scores, weights = requirements.conformal_scores(self._fit, calibration)
+        scores, weights, rows = requirements.conformal_scores(self._fit, calibration, by_class)
+        least: Any = sets.threshold(scores, weights, coverage)
+        if rows is not None and by_class:
+            least = sets.thresholds_by_class(rows, coverage)
+        elif rows is not None:
+            sets.warn_of_neglected(
+                rows, sets.reaching(rows.evidence, least, allow_empty), coverage, self.classes
+            )
         cells, log_proba = self._score(data, "log_proba")
-        return self._by_class(
-            cells, decisions.conformal_sets(log_proba, scores, weights, coverage, allow_empty)
-        )
+        return self._by_class(cells, sets.reaching(log_proba, least, allow_empty))
 
     def explain(self, data: Any, *, top: int = 10) -> pd.DataFrame:
         """Each block's log evidence for each class, indexed by (row, block, term).
@@ -217,8 +226,9 @@ class Model:
         """Exact leave-one-out log p(y given x) for each training row, with the prior held fixed.
 
         It takes out min(weight, 1) of a row, and refuses rows that do not reproduce the model's statistics.
+        In a point fit, what a column pools over all classes is held fixed, as are the levels.
         """
-        requirements.closed_form_posterior(self._fit, "loo")
+        requirements.closed_form(self._fit, "loo")
         self._fit.require_additive("loo")
         rows, index = requirements.training_rows(self._fit, data, target, sample_weight)
         exact = self._fit.exact()
@@ -276,6 +286,37 @@ class Model:
         rows, _ = requirements.labelled_rows(self._fit, data, target)
         sites = simulation.draw_sites(self._fit, np.random.default_rng(seed), draws, prior)
         return simulation.predictive_check(self._fit, rows, sites, level, seed)
+
+    # A balance that moves
+
+    def with_class_prior(self, prior: Any) -> "Model":
+        """The same model for rows whose classes come in other proportions. `prior` is as `fit` takes it.
+
+        >>> model = bnb.fit(tennis, "play").with_class_prior({"no": 0.9, "yes": 0.1})
+        >>> model.predict(tennis).unique().tolist()
+        ['no']
+        """
+        requirements.own_class_prior(self._fit)
+        return Model(balance.with_class_prior(self._fit, read_class_prior(prior, self._schema.classes)))
+
+    def estimate_class_prior(
+        self, data: Any, level: float = 0.9, *, calibration: tuple[Any, Any] | None = None, seed: int = 0
+    ) -> pd.DataFrame:
+        """Each class's share where these unlabelled rows come from: an `estimate`, `lower` and `upper`.
+
+        Each class's rows must look as they did in training. The model's mistakes are allowed for, as its
+        leave-one-out scores show them or as `calibration`, `(rows, labels)` that it has not seen, does.
+
+        >>> model = bnb.fit(iris, "species", method="calibrated")
+        >>> model.estimate_class_prior(iris[:60]).estimate.round(1).tolist()
+        [0.8, 0.2, 0.0]
+        """
+        check_share("level", level)
+        check_whole("seed", seed, least=0)
+        cells = self._cells(data)
+        shares = class_balance.estimate(self._fit, cells, calibration, level, seed)
+        cells.warn_of_ignored()
+        return pd.DataFrame(shares, self.classes.copy())
 
     # More rows, files, JAX and NumPyro
 

@@ -8,6 +8,7 @@ import pandas as pd
 from bayesnb.data.labels import read_training
 from bayesnb.families.statistics import could_be_same_rows
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.held_out import HeldOut
 from bayesnb.inference.scoring import score
 from bayesnb.inference.source import count
 from bayesnb.messages import quote
@@ -21,16 +22,15 @@ def draws(fit: Fit, member: str, number: int, seed: int) -> None:
     check_whole("seed", seed, least=0)
 
 
-def closed_form_posterior(fit: Fit, member: str) -> None:
-    fit.require_posterior(member)
+def closed_form(fit: Fit, member: str) -> None:
     others = [term.first for term in fit.terms if not term.conjugate]
     if others or fit.user_program is not None:
         cause = (
             "your own program" if fit.user_program else f"column {quote(others[0].name)}, {others[0].family},"
         )
+        way = "bayesnb.compare" if fit.is_point else "az.loo(model.to_arviz(data, target))"
         raise ValueError(
-            f"{member} needs a closed form, and {cause} has none. "
-            "To compare such models, use az.loo(model.to_arviz(data, target))."
+            f"{member} needs a closed form, and {cause} has none. To compare such models, use {way}."
         )
 
 
@@ -68,14 +68,34 @@ def training_rows(fit: Fit, data: Any, target: Any, sample_weight: Any) -> tuple
     return batch, index
 
 
-def conformal_scores(fit: Fit, calibration: Any) -> tuple[np.ndarray, np.ndarray]:
-    """Log probabilities of true classes, and their weights."""
-    if calibration is None and fit.calibration is not None:
-        return fit.calibration.scores, fit.calibration.score_weights
+def calibration_rows(fit: Fit, calibration: Any, member: str) -> Batch:
     if not isinstance(calibration, tuple | list) or len(calibration) != 2:
         raise ValueError(
-            "predict_set needs calibration=(rows, labels) that the fit has not seen, "
+            f"{member} needs calibration=(rows, labels) that the fit has not seen, "
             'or a fit with method="calibrated".'
         )
-    batch, _ = labelled_rows(fit, *calibration)
-    return score(fit, batch.x, "log_proba")[np.arange(len(batch.y)), batch.y], np.ones(len(batch.y))
+    return labelled_rows(fit, *calibration)[0]
+
+
+def conformal_scores(
+    fit: Fit, calibration: Any, by_class: bool
+) -> tuple[np.ndarray, np.ndarray, HeldOut | None]:
+    """Log probabilities of true classes, their weights, and the rows' log probabilities of all classes."""
+    if calibration is not None or (own := fit.calibration) is None:
+        batch = calibration_rows(fit, calibration, "predict_set")
+        rows = HeldOut(score(fit, batch.x, "log_proba"), batch.y, batch.weights)
+        return rows.scores, rows.weight, rows
+    if by_class and own.held_out is None:
+        raise ValueError(
+            "This model was saved without its scores for each class. Fit it again, or give "
+            "calibration=(rows, labels) that the fit has not seen."
+        )
+    return own.scores, own.score_weights, own.held_out and own.held_out.under(fit.class_probs)
+
+
+def own_class_prior(fit: Fit) -> None:
+    if fit.user_program is not None:
+        raise ValueError(
+            "Your own program draws the class probabilities together with its other parameters, so they "
+            "cannot be replaced. Change them in the program, and fit again."
+        )

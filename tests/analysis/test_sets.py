@@ -1,18 +1,20 @@
 """Conformal sets of classes."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import bayesnb as bnb
-from bayesnb.analysis.decisions import conformal_sets
+from bayesnb.analysis.sets import reaching, threshold
 
 NINE = np.log(np.arange(1, 10) / 10)  # the probabilities that nine rows gave their true class
 
 
 def sets(proba, coverage, scores=NINE, weights=None, allow_empty=True):
     weights = np.ones(len(scores)) if weights is None else weights
-    return conformal_sets(np.log(proba), scores, weights, coverage, allow_empty).tolist()
+    return reaching(np.log(proba), threshold(scores, weights, coverage), allow_empty).tolist()
 
 
 @pytest.mark.parametrize(
@@ -91,3 +93,35 @@ def test_a_held_out_label_that_is_no_class_is_named(overconfident):
     rows = plants(5, 1).assign(kind="weed")
     with pytest.raises(ValueError, match="weed"):
         overconfident.predict_set(rows, calibration=(rows, rows.kind))
+
+
+def with_a_rare_class(num_rows, seed):
+    rng = np.random.default_rng(seed)
+    rare = rng.random(num_rows) < 0.025
+    return pd.DataFrame({"x": rng.normal(rare), "kind": np.where(rare, "rare", "common")})
+
+
+@pytest.mark.parametrize("method", ["point", "calibrated", bnb.Calibrated(max_rows=2000)], ids=str)
+def test_sets_by_class_cover_the_class_that_other_sets_are_warned_to_miss(method):
+    train, known, new = (with_a_rare_class(12_000, seed) for seed in range(3))
+    model, rare = bnb.fit(train, "kind", method=method), new[new.kind == "rare"]
+    calibration = (known, known.kind) if method == "point" else None
+    with pytest.warns(
+        bnb.BayesNBWarning, match="only about [0-5]% of those of class 'rare'. Use by_class=True"
+    ):
+        assert model.predict_set(rare, calibration=calibration).rare.mean() < 0.05
+    found = model.predict_set(new, calibration=calibration, by_class=True, allow_empty=True)
+    for kind, rows in found.groupby(new.kind):
+        assert rows[kind].mean() == pytest.approx(0.9, abs=0.05)
+
+
+def test_a_class_with_too_few_rows_for_the_coverage_is_in_every_set(overconfident):
+    known = pd.concat([rows.head(8 if kind == "a" else 9) for kind, rows in plants(100, 1).groupby("kind")])
+    found = overconfident.predict_set(plants(300, 2), calibration=(known, known.kind), by_class=True)
+    assert found.all().tolist() == [True, False, False]
+
+
+def test_a_file_from_before_sets_by_class_says_what_to_do():
+    folder = Path(__file__).parents[1] / "storage" / "format-1"
+    with pytest.raises(ValueError, match="Fit it again"):
+        bnb.load(folder / "calibrated.bnb").predict_set(pd.read_csv(folder / "rows.csv"), by_class=True)

@@ -121,7 +121,6 @@ def test_a_point_fit_has_no_posterior():
     for call in (
         lambda: model.sample_proba(TABLE),
         lambda: model.uncertainty(TABLE),
-        lambda: model.loo(TABLE, "kind"),
         lambda: model.log_evidence,
     ):
         with pytest.raises(ValueError, match='method="posterior"'):

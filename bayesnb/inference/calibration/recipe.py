@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 from jaxtyping import Float, Int
+from scipy import special
 
 from bayesnb.blocks import selector
 from bayesnb.families.class_prior import ClassPrior
@@ -16,6 +17,7 @@ from bayesnb.inference.calibration.shrinkage import Merit, weight_prior
 from bayesnb.inference.calibration.subsample import Subsample
 from bayesnb.inference.calibration.views import further_views, takes_views
 from bayesnb.inference.fit import Calibration, Fit
+from bayesnb.inference.held_out import HeldOut
 from bayesnb.inference.source import count
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import joins
@@ -77,7 +79,8 @@ def calibration_of(
     """The offsets, with the scores from which conformal sets are cut."""
     log_proba = _labels(sample, fit.posterior_on_classes).log_proba(held_out)
     own = log_proba[sample.y, np.arange(len(sample.y))]
-    return Calibration(offsets=offsets, scores=own, score_weights=sample.weight)
+    rows = HeldOut(special.log_softmax(held_out.T, axis=1), sample.y, sample.weight_within_classes)
+    return Calibration(offsets=offsets, scores=own, score_weights=sample.weight, held_out=rows)
 
 
 def _labels(sample: Subsample, classes: ClassPrior) -> Labels:

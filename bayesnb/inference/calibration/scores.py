@@ -13,12 +13,11 @@ from bayesnb.densities.draws import Draws, log_mean_exp
 from bayesnb.inference.calibration.folds import group_folds, without_each
 from bayesnb.inference.calibration.subsample import Subsample
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.held_out import IMPOSSIBLE
 from bayesnb.methods import Calibrated
 from bayesnb.numerics.chunks import each_chunk, row_chunks
 from bayesnb.numerics.functions import Array
 from bayesnb.terms import Term
-
-IMPOSSIBLE = -50.0  # stands for log 0, with which no weight could be learned
 
 
 def view_scores(fit: Fit, sample: Subsample) -> Float[np.ndarray, "views classes rows"]:

@@ -48,6 +48,13 @@ class Subsample:
         return self.weight / design_effect(self.y, self.weight, self.batch_groups[self.positions])
 
     @property
+    def weight_within_classes(self) -> Float[np.ndarray, " rows"]:
+        """The weights, scaled so that each class counts for the independent rows that were sampled of it."""
+        seen = self.weight.clip(self.taken[:, 0], self.batch.weights[self.positions])
+        totals = np.bincount(self.y, seen * self.independent_weight / self.weight)
+        return self.weight * divide(totals, np.bincount(self.y, self.weight))[self.y]
+
+    @property
     def y(self) -> Int[np.ndarray, " rows"]:
         return self.batch.y[self.positions]
 
