@@ -24,7 +24,7 @@ from bayesnb.terms import Term
 def leave_one_out(
     fit: Fit, batch: Batch, joint: Float[np.ndarray, "rows classes"]
 ) -> Float[np.ndarray, " rows"]:
-    """On the host. `joint` is the ordinary predictive: taking a row out changes its own class alone."""
+    """On the host. `joint` is the ordinary predictive: a row left out mostly changes its own class."""
     readers, result = [batch.x.reader(term) for term in fit.terms], np.empty(len(batch.y))
 
     def run(rows: slice) -> None:
@@ -34,7 +34,7 @@ def leave_one_out(
             joint[rows].T, np.nan_to_num(fit.predictor._log_prior, neginf=0)[:, None], order="C"
         )
         evidence[own] = _evidence(fit, chunk.x, chunk.y, chunk.taken)
-        result[rows] = _log_proba(fit, evidence, chunk.shares.T * chunk.taken.T)[own]
+        result[rows] = _log_proba(fit, chunk.x, evidence, chunk.shares.T * chunk.taken.T)[own]
 
     made_dense = sum(term.width for term in fit.terms if term.sparse and not term.reads_counts)
     if fit.is_point:  # each row gets statistics of its own
@@ -51,9 +51,8 @@ def traced(fit: Fit, batch: Batch) -> Float[Array, " rows"]:
         return _evidence(fit, batch.x, jnp.full(len(taken), position), taken[:, None])
 
     taken = shares * batch.taken.T
-    return weigh(shares, _log_proba(fit, jax.vmap(in_class)(jnp.arange(fit.num_classes), taken), taken)).sum(
-        0
-    )
+    evidence = jax.vmap(in_class)(jnp.arange(fit.num_classes), taken)
+    return weigh(shares, _log_proba(fit, batch.x, evidence, taken)).sum(0)
 
 
 def _evidence(fit: Fit, cells: list[Array], y: Array, taken: Array) -> Float[Array, " rows"]:
@@ -89,8 +88,12 @@ def _each_without(
 
 
 def _log_proba(
-    fit: Fit, evidence: Array, taken: Float[Array, "classes rows"]
+    fit: Fit, cells: list[Array], evidence: Array, taken: Float[Array, "classes rows"]
 ) -> Float[Array, "classes rows"]:
+    for term, x in zip(fit.terms, cells, strict=True):
+        if term.family.joint and not fit.is_point:
+            gain = term.family.left_out_elsewhere(term.posterior, x, taken.T)
+            evidence = evidence + term.weight[0] * gain.T
     classes = fit.posterior_on_classes
     if isinstance(fit.method, Point) and fit.class_prior is None:
         classes = ClassPrior(values=fit.class_counts + fit.method.class_alpha)

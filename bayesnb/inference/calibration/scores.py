@@ -68,12 +68,14 @@ def _score_term(
 
 
 def _left_out(term: Term, density: Any, x: Array, y: np.ndarray, taken: np.ndarray) -> np.ndarray:
-    """(rows, blocks, classes). Leaving a row out changes its own class alone."""
+    """(rows, blocks, classes). Leaving a row out changes its own class, and any that share its parameters."""
     scores = np.array(term.damped(density.by_block(x).swapaxes(0, 1), x).swapaxes(0, 1))
     if not taken.any():
         return scores
     if term.conjugate:
-        own = term.leave_out(x, y, taken)
+        own, shares = term.leave_out(x, y, taken), taken * (y[:, None] == np.arange(scores.shape[2]))
+        if term.family.joint:
+            scores[:, 0] += term.family.left_out_elsewhere(term.posterior, x, shares)
     elif (own := term.fitted.without_own_row(x, y, taken)) is None:
         own = _by_importance(density, x, y, taken)
     scores[np.arange(len(y)), :, y] = own if term.conjugate else own * term.informative[: own.shape[1]]
