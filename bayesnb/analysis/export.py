@@ -40,7 +40,7 @@ def to_arviz(
     draws: int,
     seed: int,
     predictive: bool,
-    max_bytes: int = 2**31,
+    max_bytes: int,
 ) -> Any:
     rng, names = np.random.default_rng(seed), fit.schema.names
     shape = (CHAINS, draws) if fit.samples is None else fit.samples.shape

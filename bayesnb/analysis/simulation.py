@@ -86,9 +86,3 @@ def replicate(
             yield np.where(np.isnan(observed), np.nan, replicas.reshape(-1, *observed.shape))
 
     return [column for term in terms for column in term.columns], observed, batches()
-
-
-def predictive_check(fit: Fit, batch: Batch, sites: Sites, level: float, seed: int) -> pd.DataFrame:
-    from bayesnb.analysis import checks
-
-    return checks.predictive_check(fit, batch, sites, level, seed)

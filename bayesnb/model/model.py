@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.analysis import decisions, explanations, sets, simulation, summary
+from bayesnb.analysis import checks, decisions, explanations, sets, simulation, summary
 from bayesnb.data import merging
 from bayesnb.data.cells import Cells
 from bayesnb.data.counting import count_more
@@ -231,8 +231,7 @@ class Model:
         requirements.closed_form(self._fit, "loo")
         self._fit.require_additive("loo")
         rows, index = requirements.training_rows(self._fit, data, target, sample_weight)
-        exact = self._fit.exact()
-        return pd.Series(leave_one_out(exact, rows, scoring.score(exact, rows.x, "joint")), index, name="loo")
+        return pd.Series(leave_one_out(self._fit.exact(), rows), index, name="loo")
 
     def to_arviz(
         self,
@@ -243,19 +242,22 @@ class Model:
         draws: int = 1000,
         seed: int = 0,
         predictive: bool = False,
+        max_bytes: int = 2**31,
     ) -> Any:
-        """The prior, the posterior and any sampler statistics, in the form that the installed ArviZ takes.
+        """The prior, the posterior, its `log_prior` and any sampler statistics, for the installed ArviZ.
 
         Given the training rows, it adds their pointwise log p(y given x), and with `predictive` also prior
         and posterior replicas of each column. An exact posterior gives four chains of `draws`.
+        A result of more than `max_bytes` is refused before anything is drawn.
         """
         from bayesnb.analysis.export import to_arviz
 
         requirements.draws(self._fit, "to_arviz", draws, seed)
+        check_whole("max_bytes", max_bytes)
         rows, index = None, None
         if data is not None or target is not None or predictive:
             rows, index = requirements.training_rows(self._fit, data, target, sample_weight)
-        return to_arviz(self._fit, self.classes, rows, index, draws, seed, predictive)
+        return to_arviz(self._fit, self.classes, rows, index, draws, seed, predictive, max_bytes)
 
     def sample(self, rows: int, seed: int = 0, *, prior: bool = False) -> pd.DataFrame:
         """Synthetic rows with their labels, from the fit or, with `prior`, from before it saw any."""
@@ -271,6 +273,7 @@ class Model:
         data: Any,
         target: Any,
         *,
+        statistics: dict[str, Callable[[np.ndarray], float]] | None = None,
         prior: bool = False,
         level: float = 0.9,
         draws: int = 200,
@@ -280,12 +283,13 @@ class Model:
 
         A `p_value`, the share of replicas above the `observed` value, near 0 or 1 shows a misfit. With
         `prior` the replicas come from the prior. Count, text and sparse blocks are left out.
+        `statistics` adds your own, by name: each is a function of one class's values in a numeric column.
         """
         check_share("level", level)
         check_whole("draws", draws)
         rows, _ = requirements.labelled_rows(self._fit, data, target)
         sites = simulation.draw_sites(self._fit, np.random.default_rng(seed), draws, prior)
-        return simulation.predictive_check(self._fit, rows, sites, level, seed)
+        return checks.predictive_check(self._fit, rows, sites, level, seed, statistics)
 
     # A balance that moves
 

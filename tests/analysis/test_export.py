@@ -119,3 +119,10 @@ def test_too_large_a_result_is_refused_with_its_size_and_the_way_out():
     table = pd.DataFrame({"code": pd.Categorical(np.arange(20_000)), "y": np.arange(20_000) % 5})
     with pytest.raises(ValueError, match=r"take 4 GB.*'code.probs', of 100,000 .*draws=134 takes 0.54 GB"):
         bnb.fit(table, "y", method="posterior").to_arviz()
+
+
+def test_the_limit_is_on_the_bytes_of_the_result(model):
+    size = 8 * 50 * (2 + 4 + 4 * 2)  # five chains of ten draws
+    assert model.to_arviz(draws=10, max_bytes=size).posterior.sizes["draw"] == 10
+    with pytest.raises(ValueError, match="draws=9 "):
+        model.to_arviz(draws=10, max_bytes=size - 1)

@@ -73,3 +73,18 @@ def test_a_check_finds_zeros_and_correlation_within_classes(visits):
         np.testing.assert_allclose(correlation.observed[correlation["class"] == c], greatest)
     assert (correlation.p_value[["height", "weight"]] == 0).all()
     assert (correlation.p_value["age"] > 0.05).all()
+
+
+def test_a_check_takes_the_users_own_statistic(visits):
+    model = bnb.fit(visits, "y", method="posterior")
+    found = model.predictive_check(visits, "y", statistics={"median": np.median})
+    median = found.query("statistic == 'median' and column == 'spent'")
+    assert median.observed.tolist() == visits.groupby("y").spent.median().tolist()
+    assert (median.lower > 0).all()
+    for statistics, words in [
+        (np.median, "by name"),
+        ({"sd": np.std}, "another name"),
+        ({"all": abs}, "one number"),
+    ]:
+        with pytest.raises((TypeError, ValueError), match=words):
+            model.predictive_check(visits, "y", statistics=statistics)
