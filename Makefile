@@ -2,13 +2,17 @@
 PYTHON ?= python3
 VENV ?= .venv
 DATA ?= ../shared/data
+DIST ?= dist
 BIN = $(VENV)/bin
 OLDEST = .venv-oldest
-# What `make test-oldest QUICK=1` runs: the tests that lean most on pandas, Arrow and scikit-learn.
-QUICK_TESTS = tests/files tests/data tests/cli/test_doors.py tests/cli/test_predicting.py \
-	tests/model/test_worked_examples.py tests/sklearn/test_classifier.py tests/sklearn/test_namesakes.py
+OLDEST_PYTHON ?= $(BIN)/python
+# What `make test-oldest QUICK=1` runs: the tests that lean most on pandas, Arrow, scikit-learn, JAX and ArviZ.
+QUICK_TESTS = tests/files tests/data tests/cli/test_awkward_files.py tests/cli/test_doors.py \
+	tests/cli/test_predicting.py tests/model/test_worked_examples.py tests/sklearn/test_classifier.py \
+	tests/sklearn/test_namesakes.py tests/analysis/test_export.py tests/test_program.py \
+	tests/storage/test_migrations.py
 
-.PHONY: demo test test-oldest lint docs bench quality
+.PHONY: demo test test-oldest lint docs dist bench quality
 
 demo: $(VENV)/.with-nothing
 	$(BIN)/python examples/demo.py
@@ -30,6 +34,11 @@ lint: $(VENV)/.with-dev
 docs: $(VENV)/.with-docs
 	$(BIN)/mkdocs build --strict
 
+# The wheel is built from the source archive, so a file that the archive lacks is missed.
+dist: $(BIN)/uv
+	$(BIN)/uv build --quiet --python $(BIN)/python --out-dir $(DIST)
+	$(BIN)/uv tool run --quiet --python $(BIN)/python twine check --strict $(DIST)/bayesnb-*
+
 bench: $(VENV)/.with-nothing
 	for name in speed scaling memory files; do $(BIN)/python -m benchmarks.$$name || exit; done
 
@@ -38,8 +47,8 @@ quality: $(VENV)/.with-nothing
 	$(BIN)/python -m benchmarks.quality $(DATA)
 
 # The lowest version that pyproject.toml allows of each dependency, with today's tools for testing.
-$(OLDEST)/.installed: pyproject.toml | $(VENV)/.with-dev
-	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+$(OLDEST)/.installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(OLDEST_PYTHON) $(OLDEST)
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable '.[dask]'
 	$(BIN)/uv pip install --quiet --python $(OLDEST) openpyxl polars pytest pytest-xdist
 	touch $@
@@ -47,6 +56,13 @@ $(OLDEST)/.installed: pyproject.toml | $(VENV)/.with-dev
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
-$(VENV)/.with-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.$(if $(filter nothing,$*),,[$*])'
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+
+$(VENV)/.with-nothing: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.with-%: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[$*]'
 	touch $@

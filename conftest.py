@@ -1,4 +1,6 @@
-"""The names that docstring examples take for granted."""
+"""Settings for all tests, and the names that docstring examples take for granted."""
+
+import os
 
 import numpy as np
 import pandas as pd
@@ -6,6 +8,9 @@ import pytest
 from sklearn.datasets import load_iris
 
 import bayesnb as bnb
+
+# Tests spend their time compiling, not running, and LLVM's optimiser triples that. XLA_FLAGS= turns it on.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 
 
 @pytest.fixture(autouse=True, scope="session")
