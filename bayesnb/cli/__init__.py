@@ -1,5 +1,7 @@
 """The `bayesnb` command. Each command imports its module only when it runs, so that --help is quick."""
 
+import atexit
+import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -31,6 +33,8 @@ Raw = Annotated[bool, Option("--raw", help="Put no apostrophe before text that l
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command line, turning a user's mistake into one message and exit status 1."""
+    if arguments is None:
+        _spare_the_collector()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
@@ -40,6 +44,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
         report_error(error)
         raise SystemExit(1) from None
+
+
+def _spare_the_collector() -> None:
+    """Imports make a million objects that live to the end. Searching them took a quarter of a short run."""
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
 
 
 def _print_version(asked: bool) -> None:
