@@ -195,23 +195,27 @@ def _loo(fit: Fit, x: Encoded, y: Array, weight: Array) -> jax.Array:
     return loo.traced(fit, arrays.as_batch(fit, x, y, weight)).reshape(x.shape)
 
 
-def _draw(fit: Fit, key: jax.Array, x: Encoded, draws: int) -> tuple[Array, conditioned.Scores]:
+def _draw(
+    fit: Fit, key: jax.Array, x: Encoded, draws: int, row_by_row: bool
+) -> tuple[Array, conditioned.Scores]:
     """The predictive, and the scores of each draw."""
     log_proba = _cast(fit.predictor.log_proba(x), fit).reshape(-1, fit.num_classes)
     rng, proba = Keys(key, log_proba.dtype), jnp.exp(log_proba)
     with jax.default_matmul_precision("highest"):
-        _, scores = conditioned.exact_scorer(fit, rng, draws)(arrays.dense_cells(fit, x), proba, rng)
+        scorer = conditioned.closed_form_scorer(fit, rng, draws, row_by_row)
+        _, scores = scorer(arrays.dense_cells(fit, x), proba, rng)
     return proba, _cast(below_best(scores, log_proba.T[..., None])[0], fit)
 
 
 @partial(jax.jit, static_argnums=3)
 def _sample_proba(fit: Fit, key: jax.Array, x: Encoded, draws: int) -> jax.Array:
-    return jax.nn.softmax(_draw(fit, key, x, draws)[1], axis=0).T.reshape(draws, *x.shape, fit.num_classes)
+    _, scores = _draw(fit, key, x, draws, row_by_row=False)
+    return jax.nn.softmax(scores, axis=0).T.reshape(draws, *x.shape, fit.num_classes)
 
 
 @partial(jax.jit, static_argnums=(3, 4))
 def _uncertainty(fit: Fit, key: jax.Array, x: Encoded, draws: int, level: float) -> dict[str, jax.Array]:
-    proba, scores = _draw(fit, key, x, draws)
+    proba, scores = _draw(fit, key, x, draws, row_by_row=True)
     columns = uncertainty.of_draws(scores, proba, proba.argmax(1), level)
     columns |= {"prediction": proba.argmax(1), "log_density": fit.predictor.log_density(x)}
     return {name: column.reshape(x.shape) for name, column in columns.items()}

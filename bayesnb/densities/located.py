@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property
 from operator import itemgetter
@@ -175,25 +176,27 @@ class Student(Located):
         return super()._distances_of_classes() * self.power**0.5
 
     def _expanded(self, centred: np.ndarray, present: np.ndarray | None) -> np.ndarray:
-        num_columns, num_classes = self.loc.shape
-        total, tiles = np.empty((num_classes, len(centred))), row_chunks(len(centred), self.loc.size, TILE)
-        powers = np.ones((num_columns, 3, tiles[0].stop))
-        squares = np.empty((num_columns, num_classes, tiles[0].stop))
-        multiplies = present is None and self._of_factors is not None
-        for rows in tiles:
-            x, terms = powers[..., : rows.stop - rows.start], squares[..., : rows.stop - rows.start]
-            x[:, 1] = centred[rows].T
-            np.square(x[:, 1], out=x[:, 2])
-            if present is not None:
-                x[:, 0] = present[rows].T
-            if multiplies:  # as in `_multiply_up`
-                product = np.matmul(self._of_factors, x, out=terms).prod(0)
-                if np.isfinite(product).all():
-                    np.multiply(np.log(product), self._powers.max(2), out=total[:, rows])
-                    continue
-            np.log1p(np.matmul(self._polynomial, x, out=terms), out=terms)
-            total[:, rows] = (self._powers @ terms.swapaxes(0, 1))[:, 0]
+        total = np.empty((self.loc.shape[1], len(centred)))
+        if present is None and self._of_factors is not None:  # as in `_multiply_up`
+            for rows, factors in self._tiles(self._of_factors, centred, present):
+                np.multiply.reduce(factors, out=total[:, rows])
+            if np.isfinite(total).all():
+                return self._powers.max(2) * np.log(total, out=total)
+        for rows, squares in self._tiles(self._polynomial, centred, present):
+            total[:, rows] = (self._powers @ np.log1p(squares, out=squares).swapaxes(0, 1))[:, 0]
         return total
+
+    def _tiles(
+        self, polynomial: np.ndarray, centred: np.ndarray, present: np.ndarray | None
+    ) -> Iterator[tuple[slice, Float[np.ndarray, "columns classes rows"]]]:
+        """The polynomial at each cell, a few rows at a time, in one array that the next rows overwrite."""
+        powers = np.empty((3, *centred.T.shape))
+        powers[0], powers[1] = 1 if present is None else present.T, centred.T
+        np.square(powers[1], out=powers[2])
+        powers, tiles = powers.swapaxes(0, 1), row_chunks(len(centred), self.loc.size, TILE)
+        values = np.empty((*self.loc.shape, tiles[0].stop))
+        for rows in tiles:
+            yield rows, np.matmul(polynomial, powers[..., rows], out=values[..., : rows.stop - rows.start])
 
     @cached_property
     def _powers(self) -> Float[np.ndarray, "classes 1 columns"]:

@@ -52,10 +52,14 @@ class Lookup(Density):
 
     @classmethod
     def of(cls, probs: Float[Array, "classes columns levels"], edges: Array | None = None) -> Self:
-        xp = namespace(probs)
-        table = xp.pad(log(probs).transpose(1, 2, 0), ((0, 0), (0, 1), (0, 0)))
+        return cls.of_scores(log(probs), edges)
+
+    @classmethod
+    def of_scores(cls, scores: Float[Array, "classes columns levels"], edges: Array | None) -> Self:
+        xp = namespace(scores)
+        table = xp.pad(scores.transpose(1, 2, 0), ((0, 0), (0, 1), (0, 0)))
         if edges is not None:
-            edges = xp.broadcast_to(edges, (len(table), probs.shape[2] - 1)).copy()
+            edges = xp.broadcast_to(edges, (len(table), scores.shape[2] - 1)).copy()
         return cls(log_probs=table, edges=edges, weight=xp.ones_like(table[:, :1, 0]))
 
     def _codes(self, x: Array) -> Array:

@@ -1,5 +1,7 @@
 """What `Categorical`, `Bernoulli` and `Binned` share: counts of levels under a Dirichlet prior."""
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any, ClassVar
 
 import jax
@@ -7,11 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 import scipy.sparse
+from jaxtyping import Float
 
 from bayesnb.densities.lookup import Lookup, level_codes
 from bayesnb.families import dirichlet
 from bayesnb.families.base import Support
 from bayesnb.families.conjugate import Scorer
+from bayesnb.families.cumulants import Cumulants, of_log_gamma, powers_of
 from bayesnb.families.dirichlet import Dirichlet, DirichletFamily
 from bayesnb.families.likelihood import Parameters
 from bayesnb.families.statistics import Statistics
@@ -20,6 +24,7 @@ from bayesnb.numerics.functions import Array, divide, in_jax, joins, log, log_su
 from bayesnb.numerics.random import Random
 
 CONCENTRATIONS = 2.0 ** np.arange(-4, 9)  # the means among which the calibrated method chooses
+TABULATED = 2**18  # the most probabilities whose cumulants are worked out beforehand
 
 
 class Discrete(DirichletFamily):
@@ -93,6 +98,27 @@ class Discrete(DirichletFamily):
             return xp.where(joins(chosen, num_classes), *terms)
 
         return score
+
+    def cumulants(self, posterior: Dirichlet, weight: Array) -> Callable[[Array], Cumulants]:
+        # A level's probability is Beta against the rest: its log is that of one Gamma less that of their sum.
+        own, xp = posterior.concentration, namespace(posterior.concentration)
+        total, weights = own.sum(-1, keepdims=True), powers_of(weight)[:, None, :, None]
+
+        def of_levels(own: Array) -> Float[Array, "2 3 classes columns levels"]:
+            return xp.stack([weights * (of_log_gamma(own + n) - of_log_gamma(total + n)) for n in (0, 1)])
+
+        def of_cells(x: Array) -> Cumulants:
+            codes = self._codes(x).T
+            return (of_levels(own[:, np.arange(len(codes))[:, None], codes]) * (codes >= 0)).sum(3)
+
+        @cache
+        def table() -> Lookup:
+            by_level = of_levels(own).reshape(-1, *own.shape[1:])
+            return Lookup.of_scores(by_level, self._edges)
+
+        if in_jax(own) or own.size > TABULATED:
+            return of_cells
+        return lambda x: table().on_host(x).T.reshape(2, 3, len(own), -1)
 
     def learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:
         """Centre each block's Dirichlet on its pooled frequencies, and choose its strength by the evidence.

@@ -8,10 +8,12 @@ of the resulting probabilities is the predictive exactly; that of plain posterio
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+import jax
 import numpy as np
 from jaxtyping import Float
 from scipy import special
 
+from bayesnb.families import cumulants
 from bayesnb.families.class_prior import ClassPrior
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.scoring import FEW_DRAWS, warn_of_few_draws
@@ -24,28 +26,42 @@ from bayesnb.numerics.random import Random
 Result = TypeVar("Result")
 Scores = Float[Array, "classes rows draws"]
 
+MANY_COLUMNS = 16  # from so many on, a sum's cumulants serve as well as a draw for each column
+ROOM = 2**22  # for the draws of all parameters
 
-def exact_scorer(
-    fit: Fit, rng: Random, draws: int
+
+def closed_form_scorer(
+    fit: Fit, rng: Random, draws: int, row_by_row: bool
 ) -> Callable[[list[Array], Array, Random], tuple[Array, Scores]]:
-    """From each term's cells and the predictive, to the class that each row joins and its exact scores."""
+    """From each term's cells and the predictive, to the class that each row joins and its scores.
+
+    The terms that have cumulants go by those if their parameters' draws would not fit, or if they have
+    many columns and the draws need only be right `row_by_row`.
+    """
     strata = (rng.permutation(draws) + rng.random(draws)) / draws
+    weights = {t: t.weight * (t.family.joint or t.informative) for t in fit.terms if not fit.is_drawn(t)}
+    summed = {t: own for t, weight in weights.items() if (own := t.family.cumulants(t.posterior, weight))}
+    parameters = sum(max(map(np.size, jax.tree.leaves(term.posterior))) for term in summed)
+    if parameters * draws <= ROOM and not (row_by_row and sum(t.width for t in summed) >= MANY_COLUMNS):
+        summed = {}
     scorers = {
-        term: term.family.conditioned(
-            term.posterior, rng, draws, term.weight * (term.family.joint or term.informative)
-        )
-        for term in fit.terms
-        if not fit.is_drawn(term)
+        t: t.family.conditioned(t.posterior, rng, draws, weights[t]) for t in weights if t not in summed
     }
+    of_sum = cumulants.drawing(rng, fit.num_classes, draws) if summed else None
     # Sampled class probabilities are among the stored draws.
     classes = fit.posterior_on_classes if fit.class_draws is None else ClassPrior.equal(fit.num_classes)
     of_classes = classes.conditioned(rng, draws)
 
     def score(cells: list[Array], proba: Array, rng: Random) -> tuple[Array, Scores]:
-        chosen = (proba.cumsum(1)[:, :-1, None] <= strata).sum(1)
+        passed = proba.cumsum(1).T[:-1, :, None] <= strata
+        chosen = passed.sum(0, dtype=np.min_scalar_type(fit.num_classes)).astype(np.int32)
         scores = of_classes(chosen)
-        scores += fit.offsets[:, None, None]
-        for term, x in zip(fit.terms, cells, strict=True):
+        if fit.calibration is not None:
+            scores += fit.offsets[:, None, None]
+        pairs = list(zip(fit.terms, cells, strict=True))
+        if of_sum is not None:
+            scores += of_sum(sum(summed[term](x) for term, x in pairs if term in summed), chosen)
+        for term, x in pairs:
             if term in scorers:
                 scores += term.damped(scorers[term](x, chosen, rng), x)
         if fit.stack is not None:
@@ -62,13 +78,15 @@ def map_conditioned(
     proba: Float[np.ndarray, "rows classes"],
     draws: int,
     seed: int,
+    row_by_row: bool,
 ) -> list[Result]:
     """`reduce(rows, scores)` for each chunk of rows. `proba` is the predictive.
 
     The scores are log probabilities less those of each draw's best class, and `reduce` may overwrite them.
     """
     readers = [source.reader(term) for term in fit.terms]
-    exact, chunks = exact_scorer(fit, np.random.default_rng(seed), draws), _chunks(fit, source, draws)
+    exact = closed_form_scorer(fit, np.random.default_rng(seed), draws, row_by_row)
+    chunks = _chunks(fit, source, draws)
     size = padded_width(chunks[0].stop) if chunks[0].stop > 8 else chunks[0].stop  # each size compiles
 
     def run(rows: slice) -> tuple[Result, int]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from functools import reduce
 from typing import Protocol
 
 import numpy as np
@@ -15,6 +14,7 @@ from bayesnb.terms import Term
 
 # Gives a term's cells in some rows, checked: level codes, float64 numbers, or CSR for a sparse block.
 Reader = Callable[[slice | np.ndarray], Array]
+COUNTED_CELLS = 2**19
 
 
 class Source(Protocol):
@@ -56,5 +56,9 @@ def _statistics(term: Term, batch: Batch) -> Statistics:
         return of_chunk(slice(None))
     # A chunk's cells must outnumber its statistics, or adding those up would take the time.
     size = batch.num_classes * term.width * len(term.first.family.level_labels or "?")
-    parts = map_chunks(of_chunk, chunks_of(batch.x, [term], room=max(2**20, size)))
-    return reduce(lambda total, part: term.total([total, part]), parts)
+    parts: list[Statistics] = []
+    for part in map_chunks(of_chunk, chunks_of(batch.x, [term], room=max(COUNTED_CELLS, 2 * size))):
+        parts.append(part)
+        if len(parts) * size > 2**15:  # small ones are added up many at a time
+            parts = [term.total(parts)]
+    return term.total(parts)

@@ -18,7 +18,7 @@ def sample_proba(
     def keep(rows: slice, scores: Scores) -> None:
         result[:, rows] = special.softmax(scores, axis=0).T
 
-    map_conditioned(keep, fit, source, proba, draws, seed)
+    map_conditioned(keep, fit, source, proba, draws, seed, row_by_row=False)
     return result
 
 
@@ -28,7 +28,7 @@ def of_table(
     def of_chunk(rows: slice, scores: Scores) -> dict[str, Array]:
         return of_draws(scores, proba[rows], predicted[rows], level)
 
-    chunks = map_conditioned(of_chunk, fit, source, proba, draws, seed)
+    chunks = map_conditioned(of_chunk, fit, source, proba, draws, seed, row_by_row=True)
     return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
 

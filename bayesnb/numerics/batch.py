@@ -1,6 +1,7 @@
 """Some rows with their labels and weights, and sums over each class's rows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import jax.numpy as jnp
@@ -50,8 +51,12 @@ class Batch:
             members = self.shares.T * self.weights
             dtype = jnp.result_type(members, values)
             return jnp.matmul(members.astype(dtype), values.astype(dtype), precision="highest")
-        members = self.weights, self.y, np.arange(len(self.y) + 1)
-        return scipy.sparse.csc_array(members, (self.num_classes, len(self.y))) @ values
+        return self._members @ values
+
+    @cached_property
+    def _members(self) -> scipy.sparse.csc_array:
+        entries = self.weights, self.y, np.arange(len(self.y) + 1)
+        return scipy.sparse.csc_array(entries, (self.num_classes, len(self.y)))
 
     def by_entry(self, values: Array = 1.0) -> Float[np.ndarray, "classes columns"]:
         """For sparse cells: the weighted sum of `values`, one for each stored entry."""

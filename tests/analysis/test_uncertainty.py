@@ -77,9 +77,19 @@ def test_epistemic_doubt_is_never_negative_and_shrinks_with_rows(method):
     found = [bnb.fit(table[:rows], "y", method=method).uncertainty(new) for rows in (20, 200, 2000)]
     for each in found:
         assert (each.epistemic >= 0).all() and (each.lower <= each.upper).all()
-        np.testing.assert_allclose(each.aleatoric + each.epistemic, each.entropy)
     few, more, many = (each.epistemic.mean() for each in found)
     assert few > 3 * more > 9 * many > 0
+
+
+@pytest.mark.parametrize("name", ["Gaussian", "Categorical"])
+def test_the_parts_of_entropy_are_those_of_the_draws(name):
+    table, new = random_table(CASES[name], rows=12), random_table(CASES[name], rows=10, seed=1)
+    model = bnb.fit(table, "y", method="posterior")
+    found, drawn = model.uncertainty(new, draws=4000), model.sample_proba(new, 4000, seed=1).to_numpy()
+    aleatoric = stats.entropy(drawn, axis=2).mean(0)
+    np.testing.assert_allclose(found.aleatoric, aleatoric, atol=0.02)
+    np.testing.assert_allclose(found.epistemic, stats.entropy(drawn.mean(0), axis=1) - aleatoric, atol=0.015)
+    assert found.epistemic.max() > 0.06
 
 
 def test_rows_keep_their_index_and_count_their_gaps():

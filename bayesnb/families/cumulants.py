@@ -1,0 +1,67 @@
+"""Draws of a class's score from its first three cumulants, at a cost that does not grow with the columns.
+
+Under a belief, a cell's log likelihood L has the cumulant generating function log E[exp(t L)]. That is the
+evidence of the cell at weight t, so the cumulants are its derivatives at t = 0. Over columns they add.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+import scipy.special
+from jaxtyping import Float, Int
+
+from bayesnb.numerics.functions import Array, in_jax, joins, namespace
+from bayesnb.numerics.random import Random
+
+# Mean, variance and third central moment: first without the row, and then with it added to the class.
+Cumulants = Float[Array, "2 3 classes rows"]
+MOST_SKEW = 8**0.5  # that of one squared normal, which no sum of these log likelihoods exceeds
+
+
+def of_log_gamma(shape: Array) -> Float[Array, "3 ..."]:
+    """The cumulants of the log of a Gamma(shape, 1) draw."""
+    special = (jax.scipy if in_jax(shape) else scipy).special
+    shape = shape.clip(1e-12)  # the third is -2 / shape³, and must fit float32
+    polygammas = special.digamma(shape), special.zeta(2.0, shape), -2 * special.zeta(3.0, shape)
+    return namespace(shape).stack(polygammas)
+
+
+def powers_of(weight: Float[Array, " columns"]) -> Float[Array, "3 columns"]:
+    """What a weight on the score multiplies each cumulant by."""
+    return namespace(weight).stack([weight, weight**2, weight**3])
+
+
+def drawing(
+    rng: Random, num_classes: int, draws: int
+) -> Callable[[Cumulants, Int[Array, "rows draws"]], Any]:
+    """From cumulants, and the class that each row joins in each draw, to (classes, rows, draws) of scores.
+
+    They are those of a shifted gamma distribution, by Wilson and Hilferty's cube of a normal draw. All rows
+    share the normal draws, so each row's draws are right, but they say nothing of how rows move together.
+    """
+    normal = rng.standard_normal((num_classes, draws))
+    xp = namespace(normal)
+    powers = xp.stack([normal**0, normal, normal**2, normal**3], 1)
+
+    def draw(cumulants: Cumulants, chosen: Array) -> Array:
+        without, with_row = _cubic(*cumulants.swapaxes(0, 1)) @ powers
+        if in_jax(without):
+            return xp.where(joins(chosen, num_classes), with_row, without)
+        places = chosen * chosen.size + np.arange(chosen.size).reshape(chosen.shape)
+        without.reshape(-1)[places] = with_row.take(places)
+        return without
+
+    return draw
+
+
+def _cubic(mean: Array, variance: Array, third: Array) -> Float[Array, "... 4"]:
+    """mean + sd · (w + s w² + s² w³ / 3) as a polynomial in z, where w = z - s and s = skewness / 6."""
+    xp = namespace(mean)
+    variance = variance.clip(float(np.finfo(variance.dtype).tiny) ** 0.5)
+    sd = variance**0.5
+    s = (third / variance / sd).clip(-MOST_SKEW, MOST_SKEW) / 6
+    linear, square, cube = (1 - s**2) ** 2, s - s**3, s**2 / 3
+    sd = sd / ((linear + 3 * cube) ** 2 + 2 * square**2 + 6 * cube**2) ** 0.5  # so that the variance is exact
+    return xp.stack([mean - sd * square, sd * linear, sd * square, sd * cube], -1)
