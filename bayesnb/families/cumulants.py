@@ -62,6 +62,6 @@ def _cubic(mean: Array, variance: Array, third: Array) -> Float[Array, "... 4"]:
     variance = variance.clip(float(np.finfo(variance.dtype).tiny) ** 0.5)
     sd = variance**0.5
     s = (third / variance / sd).clip(-MOST_SKEW, MOST_SKEW) / 6
-    linear, square, cube = (1 - s**2) ** 2, s - s**3, s**2 / 3
+    linear, square, cube = (1 - s**2) ** 2, s * (1 - s**2), s**2 / 3
     sd = sd / ((linear + 3 * cube) ** 2 + 2 * square**2 + 6 * cube**2) ** 0.5  # so that the variance is exact
     return xp.stack([mean - sd * square, sd * linear, sd * square, sd * cube], -1)

@@ -8,8 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 import numpyro.distributions as dist
-from numpyro.distributions.transforms import PowerTransform
 from jaxtyping import Float
+from numpyro.distributions.transforms import PowerTransform
 from scipy import special
 
 from bayesnb.densities.base import Density

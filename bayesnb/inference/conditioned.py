@@ -27,7 +27,7 @@ Result = TypeVar("Result")
 Scores = Float[Array, "classes rows draws"]
 
 MANY_COLUMNS = 16  # from so many on, a sum's cumulants serve as well as a draw for each column
-ROOM = 2**22  # for the draws of all parameters
+ROOM = 2**23  # for the draws of all parameters
 
 
 def closed_form_scorer(

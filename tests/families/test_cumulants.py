@@ -54,7 +54,7 @@ def test_the_draws_have_a_gamma_distributions_quantiles(shape):
 @pytest.mark.parametrize(("rows", "method"), [(9, "posterior"), (300, "posterior"), (60, "calibrated")])
 def test_intervals_and_doubt_are_those_of_the_exact_draws(rows, method, monkeypatch):
     model, new = bnb.fit(wide(rows, 0), "y", method=method), wide(rows, 0)[:9].assign(number0=2.5)
-    monkeypatch.setattr(conditioned, "MANY_COLUMNS", 16 if method == "posterior" else 1)
+    monkeypatch.setattr(conditioned, "ROOM", np.inf)
     found = model.uncertainty(new, draws=10_000)
     monkeypatch.setattr(conditioned, "MANY_COLUMNS", 1000)
     exact = model.uncertainty(new, draws=10_000)
