@@ -17,7 +17,7 @@ def could_be_same_rows(ours: Statistics, theirs: Statistics) -> bool:
     """Whether both could come from the same rows, in whatever order."""
     for prefix in (name.removesuffix("origin") for name in ours if name.endswith("origin")):
         names = {own.name: prefix + own.name for own in fields(Moments)}  # another family may wrap them
-        if set(names.values()) <= ours.keys():
+        if all(name in ours and ours[name].shape == ours[prefix + "origin"].shape for name in names.values()):
             a, b = (Moments(**{k: side[name] for k, name in names.items()}) for side in (ours, theirs))
             rest = {name: array for name, array in ours.items() if name not in names.values()}
             return a.matches(b) and could_be_same_rows(rest, theirs)
