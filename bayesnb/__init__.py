@@ -28,9 +28,11 @@ if TYPE_CHECKING:
         LogNormal,
         Multinomial,
         MultivariateGaussian,
+        OneDependence,
         Poisson,
         StudentT,
         Text,
+        TreeAugmented,
     )
     from bayesnb.messages import BayesNBWarning
     from bayesnb.methods import NUTS, SVI, Calibrated, Point, Posterior, Stacked
@@ -47,7 +49,7 @@ _HOMES = {
     "predictor": "Predictor",
     "methods": "Point Posterior NUTS SVI Calibrated Stacked",
     "families": "Gaussian LogNormal Categorical Bernoulli Binned Poisson Exponential Multinomial Text "
-    "MultivariateGaussian "
+    "MultivariateGaussian TreeAugmented OneDependence "
     "StudentT KernelDensity Custom Family Conjugate Belief",
     "evaluation": "compare held_out_predictions paired_differences learning_curve prior_sensitivity",
     "spec": "load_spec",

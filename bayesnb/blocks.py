@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -87,7 +88,7 @@ class Block:
         if self.family.reads != "parts":
             return [self]
         families, given = (getattr(own, "parts", None) for own in (self.family, self.given))
-        triples = zip(self.columns, families or (), given or [None] * len(self.columns), strict=True)
+        triples = zip(self.columns, families or (), cycle(given or [None]))
         return [Block(self.name, range(j, j + 1), family, own) for j, family, own in triples]
 
     def of_parts(self, parts: Sequence["Block"]) -> "Block":
@@ -102,10 +103,16 @@ def with_parts(block: Block, default: Callable[[int], Family]) -> Block:
     if family.reads != "parts":
         return block
     parts = family.parts or tuple(family.part_for(default(j)) for j in block.columns)
+    parts *= len(block.columns) if len(parts) == 1 else 1
+    if None in parts:
+        raise ValueError(
+            f"{type(family).__name__} takes levels and numbers, but column {parts.index(None) + 1} of the "
+            f"block of {quote(block.name)} holds neither. Name the block's columns in a tuple without it."
+        )
     if len(parts) != len(block.columns):
         raise ValueError(
             f"{type(family).__name__} has {len(parts)} parts for {len(block.columns)} columns. "
-            "Give one for each."
+            "Give one for each, or one for all."
         )
     return replace(block, family=family.with_options(parts=parts))
 

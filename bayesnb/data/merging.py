@@ -164,7 +164,7 @@ def _add(left: Term, right: Term) -> Term:
         return left
     if is_undecided(left):
         return replace(right, weight=left.weight)
-    if type(left.family) is not type(right.family):
+    if type(left.family) is not type(right.family) or left.family.reads == "parts":
         _check_same_family(left, right)
     left, right = bring_rare_words_back(left), bring_rare_words_back(right)
     right = with_spellings_of(right, left.first)
@@ -175,12 +175,15 @@ def _add(left: Term, right: Term) -> Term:
 def _check_same_family(left: Term, right: Term) -> None:
     if is_undecided(left) or is_undecided(right):
         return
-    # Levels and words may differ, but not what else the rows decide: the edges of bins.
-    cuts = [[part.family for part in term.first.parts if part.is_cut] for term in (left, right)]
     ours, theirs = (term.first.given or type(term.family)() for term in (left, right))
     remedy = "`families`"
-    if type(ours) is type(theirs) and any(cuts) and (cuts[0] != cuts[1] or not left.family.joint):
+    if type(ours) is type(theirs) and left.first.is_cut:  # levels and words may differ, but not bins
         ours, theirs, remedy = left.first.family, right.first.family, "Binned(edges=...)"
+    if ours == theirs:
+        for a, b in zip(left.first.parts, right.first.parts, strict=True):
+            if (a.is_cut or b.is_cut) and a.family != b.family:
+                ours, theirs = (f"{type(left.family).__name__} with a part {own.family}" for own in (a, b))
+                remedy = "`parts`, such as Binned(edges=...)"
     if ours != theirs:
         raise ValueError(
             f"Column {quote(left.first.name)} is {ours} for some rows and {theirs} for others. "

@@ -8,6 +8,7 @@ from bayesnb.families.categorical import Categorical
 from bayesnb.families.conjugate import Conjugate
 from bayesnb.families.custom import Custom
 from bayesnb.families.exponential import Exponential
+from bayesnb.families.forest import OneDependence, TreeAugmented
 from bayesnb.families.gaps import Gaps
 from bayesnb.families.gaussian import Gaussian
 from bayesnb.families.kernel_density import KernelDensity
@@ -33,7 +34,9 @@ __all__ = [
     "LogNormal",
     "Multinomial",
     "MultivariateGaussian",
+    "OneDependence",
     "Poisson",
     "StudentT",
     "Text",
+    "TreeAugmented",
 ]

@@ -16,10 +16,10 @@ Pairs = Float[Array, "*classes columns columns"]
 
 @dataclass(frozen=True, eq=False)
 class Comoments:
-    """Entry (j, k) describes column j in the rows that have k too. Its mean is `origin + offset`."""
+    """Entry (j, k) describes column j in the rows that have k too. Its mean is `anchor + offset`."""
 
     count: Pairs
-    origin: Float[Array, "*classes columns"]  # the value nearest to 0, whatever the order of the rows
+    anchor: Float[Array, "*classes columns"]  # the value nearest to 0, whatever the order of the rows
     offset: Pairs
     squares: Pairs  # summed squared deviations
     products: Pairs  # summed products of the deviations of j and k
@@ -37,8 +37,8 @@ class Comoments:
     def of_class(cls, x: Float[Array, "rows columns"], weight: Float[Array, " rows"]) -> Self:
         xp = namespace(x, weight)
         present = ~xp.isnan(x) & (weight != 0)[:, None]
-        origin, weights = _nearest_zero(x, present), present * weight[:, None].astype(x.dtype)
-        deviation = xp.where(present, x - origin, 0)
+        anchor, weights = _nearest_zero(x, present), present * weight[:, None].astype(x.dtype)
+        deviation = xp.where(present, x - anchor, 0)
         mean = _ratio((weights * deviation).sum(0), weights.sum(0))
         deviation = (deviation - mean) * present
         # With no gaps, one column of weights stands for all.
@@ -47,22 +47,22 @@ class Comoments:
         products = product(deviation.T, deviation * weights)
         count, shift = count + xp.zeros_like(products), _ratio(sums, count) + xp.zeros_like(products)
         squares, products = squares - count * shift**2, products - count * shift * shift.T
-        return cls(count, origin, mean[:, None] + shift, xp.maximum(squares, 0), products)
+        return cls(count, anchor, mean[:, None] + shift, xp.maximum(squares, 0), products)
 
     def pooled(self) -> Self:
         """The moments of all the rows along the first axis."""
         xp, seen = namespace(self.count), self.count > 0
-        origin = _nearest_zero(self.origin, seen.any(-1))
+        anchor = _nearest_zero(self.anchor, seen.any(-1))
         with np.errstate(over="ignore", invalid="ignore"):
-            offsets, count = (self.origin - origin)[..., None] + self.offset, self.count.sum(0)
+            offsets, count = (self.anchor - anchor)[..., None] + self.offset, self.count.sum(0)
             offset = _ratio((self.count * offsets).sum(0), count)
             gap = xp.where(seen, offsets - offset, 0)
             squares, products = self.squares + self.count * gap**2, self.products + self.count * gap * gap.mT
-            return type(self)(count, origin, offset, squares.sum(0), products.sum(0))
+            return type(self)(count, anchor, offset, squares.sum(0), products.sum(0))
 
     @property
     def mean(self) -> Pairs:
-        return self.origin[..., None] + self.offset
+        return self.anchor[..., None] + self.offset
 
 
 def _ratio(total: Array, count: Array) -> Array:

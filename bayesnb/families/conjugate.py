@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
 from types import SimpleNamespace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -28,6 +28,15 @@ from bayesnb.numerics.random import Random, new_seed
 
 # (cells, the class that each row joins in each draw, random numbers) -> log p(cells | class, draw)
 Scorer = Callable[[Array, Int[Array, "rows draws"], Random], Float[Array, "classes rows draws"]]
+
+
+class Entries(NamedTuple):
+    """What a joint parameter's entries are about, for `summary`. Each broadcasts to one class's shape."""
+
+    column: Int[np.ndarray, "..."]  # a position in the block, or -1 for an entry that is not to be listed
+    level: Any
+    parent: Any = None
+    parent_level: Any = None
 
 
 @dataclass(frozen=True, repr=False)
@@ -205,8 +214,12 @@ class Conjugate(Options):
         return self.with_options(**{k: tuple(a[j] for j in order) for k, a in each.items() if self.joint})
 
     def part_for(self, default: Any) -> Any:
-        """With `reads = "parts"`: the family for a column that would by itself get `default`."""
+        """With `reads = "parts"`: the family, if any, for a column that would by itself get `default`."""
         return default
+
+    def entries(self, parameter: str, parts: Sequence[Any], names: Sequence[Any]) -> Entries | None:
+        """Of a fitted family, with each column's family and name. With None, columns are the first axis."""
+        return None
 
     def stronger(self, factor: float, alpha: float) -> Self:
         """With a prior that counts for `factor` times as many rows. A strength of None is `alpha`."""

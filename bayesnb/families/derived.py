@@ -5,7 +5,7 @@ These are the defaults of `Conjugate`'s kernels, and so the oracle against which
 
 from collections.abc import Callable
 from operator import itemgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -115,6 +115,8 @@ class Predictive(Density):
 
     family: Any
     belief: Belief
+
+    compiles_from: ClassVar[float] = 0  # it runs in JAX anyway, and that route pads rows to a few sizes
 
     def by_block(self, x: Array) -> Array:
         return self.weight * log_predictive(self.family, self.belief, 1.0 * plain(x))

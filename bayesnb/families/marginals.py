@@ -1,6 +1,7 @@
 """A joint likelihood of the cells that are present, for the distributions whose marginals are known."""
 
 import math
+from abc import abstractmethod
 from typing import Any
 
 import jax
@@ -14,12 +15,22 @@ from bayesnb.numerics.matrices import diagonal
 ELLIPTICAL = dist.MultivariateNormal, dist.LowRankMultivariateNormal, dist.MultivariateStudentT
 
 
+class Marginalising(dist.Distribution):
+    """A joint distribution that knows its own marginals."""
+
+    @abstractmethod
+    def log_prob_of(self, value: Array, present: Array) -> Array: ...
+
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
+        return self.log_prob_of(value, jnp.ones(value.shape, bool))
+
+
 def can_marginalise(likelihood: dist.Distribution) -> bool:
     if isinstance(likelihood, dist.MixtureSameFamily):
         return can_marginalise(likelihood.component_distribution)
     if isinstance(likelihood, dist.Independent | dist.ExpandedDistribution):
         return can_marginalise(likelihood.base_dist)
-    return likelihood.event_dim == 0 or isinstance(likelihood, ELLIPTICAL)
+    return likelihood.event_dim == 0 or isinstance(likelihood, (*ELLIPTICAL, Marginalising))
 
 
 class Marginal(dist.Distribution):
@@ -41,6 +52,8 @@ class Marginal(dist.Distribution):
 
 
 def _log_prob(whole: Any, x: Array, present: Array) -> Array:
+    if isinstance(whole, Marginalising):
+        return whole.log_prob_of(x, present)
     if isinstance(whole, dist.MixtureSameFamily):
         parts = _log_prob(whole.component_distribution, x[..., None, :], present[..., None, :])
         return jax.nn.logsumexp(parts + jax.nn.log_softmax(whole.mixing_distribution.logits), -1)

@@ -14,7 +14,7 @@ from jaxtyping import Float
 from bayesnb.densities.elliptical import Elliptical, student
 from bayesnb.families import derived, elliptical_draws
 from bayesnb.families.comoments import Comoments
-from bayesnb.families.conjugate import Broadcasting, Scorer
+from bayesnb.families.conjugate import Broadcasting, Entries, Scorer
 from bayesnb.families.likelihood import Parameters
 from bayesnb.families.marginals import elliptical
 from bayesnb.families.normal import LOG_TWO_PI
@@ -56,7 +56,7 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
     scale_strength: float | None = field(default=None, kw_only=True)
 
     joint = is_located = True
-    axes: ClassVar = dict.fromkeys(("count", "offset", "squares", "products"), PAIRS) | {"origin": PAIRS[:1]}
+    axes: ClassVar = dict.fromkeys(("count", "offset", "squares", "products"), PAIRS) | {"anchor": PAIRS[:1]}
     strengths = ("loc_strength", "scale_strength")
 
     def __post_init__(self) -> None:
@@ -189,6 +189,12 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
         root = np.broadcast_to(parameters["scale_tril"], (*loc.shape, loc.shape[-1]))
         return {"loc": loc, "scale": (root**2).sum(-1) ** 0.5, "correlation": correlation_of(root)}
 
+    def entries(self, parameter: str, parts: Sequence[Any], names: Sequence[Any]) -> Entries | None:
+        if parameter != "correlation":
+            return None
+        columns = np.arange(len(names))
+        return Entries(np.where(columns[:, None] < columns, columns[:, None], -1), np.fromiter(names, object))
+
     # Leaving a row out
 
     def leave_out(self, posterior: Any, x: Array, y: Array, taken: Array) -> Array:
@@ -264,7 +270,7 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
 
 def _of_columns(statistics: Statistics) -> Moments:
     count, offset, squares = (diagonal(statistics[name]) for name in ("count", "offset", "squares"))
-    return Moments(count, statistics["origin"], offset, squares)
+    return Moments(count, statistics["anchor"], offset, squares)
 
 
 def _has_gaps(belief: NormalInverseWishart) -> bool:

@@ -55,7 +55,7 @@ class NormalInverseWishart(BroadcastingBelief):
         seen, both = Comoments(**statistics), self.used[..., :, None] * self.used[..., None, :]
         xp, count = namespace(seen.count, self.loc), seen.count * both
         share = count / (self.loc_strength + count)
-        gap = xp.where(count != 0, (seen.origin[..., None] - self.loc) + seen.offset, 0)
+        gap = xp.where(count != 0, (seen.anchor[..., None] - self.loc) + seen.offset, 0)
         squares = self.squares + both * seen.squares + self.loc_strength * share * gap**2
         return type(self)(
             self.loc + share * gap,
@@ -63,7 +63,7 @@ class NormalInverseWishart(BroadcastingBelief):
             xp.maximum(squares, self.squares * np.finfo(squares.dtype).eps),  # a far row taken out cancels
             self.products + both * seen.products + self.loc_strength * share * gap * gap.mT,
             self.scale_strength + count,
-            self.used + xp.zeros_like(seen.origin),
+            self.used + xp.zeros_like(seen.anchor),
         )
 
     @cached_property

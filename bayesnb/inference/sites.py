@@ -58,6 +58,6 @@ def over_draws(term: Term, parameters: Parameters) -> Draws:
         parameters=parameters,
         informative=np.asarray(term.informative, float),
         centre=centre,
-        log_likelihood=LogLikelihood(term.family),
+        log_likelihood=LogLikelihood(term.fitted if term.conjugate else term.family),
         weight=np.ones((len(term.blocks), 1)),
     )
