@@ -158,6 +158,10 @@ def predict(
     explain: Annotated[
         int | None, Option(min=1, metavar="N", help="Add each row's N strongest reasons, as log odds.")
     ] = None,
+    class_prior: Annotated[
+        str | None,
+        Option(metavar="SHARES", help="These rows' class balance: no=0.99,yes=0.01, uniform or estimate."),
+    ] = None,
     uncertainty: Annotated[bool, Option("--uncertainty", help="Add intervals and entropies.")] = False,
     level: Annotated[float, Option(metavar="SHARE", help="Probability inside the intervals.")] = 0.9,
     seed: Annotated[int, Option(min=0, metavar="N", help="Seed of the draws behind the intervals.")] = 0,
@@ -167,8 +171,9 @@ def predict(
     coverage: Annotated[
         float | None, Option(metavar="SHARE", help="Add sets that hold the true class this often.")
     ] = None,
+    by_class: Annotated[bool, Option("--by-class", help="Give each class that coverage.")] = False,
     calibration: Annotated[
-        Path | None, Option(metavar="FILE", help="Held-out labelled rows for --coverage.")
+        Path | None, Option(metavar="FILE", help="Held-out labelled rows, for sets and estimated shares.")
     ] = None,
     ties: Ties = "first",
     raw: Raw = False,
@@ -189,7 +194,11 @@ def predict(
 
     request = Request(
         keep=keep or [],
-        uncertainty={"level": level, "seed": seed} if uncertainty else None,
+        class_prior=class_prior,
+        uncertainty=uncertainty,
+        level=level,
+        seed=seed,
+        by_class=by_class,
         cost=cost,
         coverage=coverage,
         calibration=calibration,

@@ -11,6 +11,7 @@ import pandas as pd
 
 import bayesnb as bnb
 from bayesnb.analysis.decisions import best, read_cost
+from bayesnb.cli.balance import ESTIMATE, with_estimated_prior, with_given_prior
 from bayesnb.cli.flags import read_options
 from bayesnb.cli.inputs import opened, say_what_was_read
 from bayesnb.cli.outputs import csv_output
@@ -35,9 +36,13 @@ class Request:
     """What to write beside each row's class and probabilities."""
 
     keep: Sequence[str]
-    uncertainty: Mapping[str, Any] | None
+    class_prior: str | None
+    uncertainty: bool
+    level: float
+    seed: int
     cost: Path | None
     coverage: float | None
+    by_class: bool
     calibration: Path | None
     explain: int | None
     ties: str
@@ -52,7 +57,11 @@ def run(
     if output is not None:
         check_output(output, [model_path, file, request.cost, request.calibration, flags["spec"]])
     model = bnb.load(model_path)
-    answer = _answerer(model, request, options)
+    _check(model, request)
+    if request.class_prior is not None and request.class_prior != ESTIMATE:
+        model = with_given_prior(model, request.class_prior)
+    cost = _read_costs(request.cost, model) if request.cost else None
+    calibration = _read_labelled(request.calibration, options, model) if request.calibration else None
     on_screen = output is None and sys.stdout.isatty()
     with (
         opened(file, options, [str(name) for name in model.schema]) as source,
@@ -68,8 +77,11 @@ def run(
         table, names = _by_schema(source, options, model.schema, on_progress)
         # A first pass finds any bad cell before a line is written.
         table.settle()
+        if request.class_prior == ESTIMATE:
+            frames = (frame.rename(columns=names) for frame, _ in table.chunks())
+            model = with_estimated_prior(model, frames, request.level, request.seed, calibration)
         for frame, cells in table.chunks():
-            results = answer(frame.rename(columns=names))
+            results = _answer(model, frame.rename(columns=names), request, cost, calibration)
             copies = {_unique(name, results): cells[name].as_typed() for name in kept}
             writer.write(pd.concat([pd.DataFrame(copies, index=results.index), results], axis=1))
     say_what_was_read(file, table, model.schema)
@@ -80,46 +92,45 @@ def _unique(name: str, results: pd.DataFrame) -> str:
     return f"input_{name}" if name in results else name
 
 
-def _answerer(model: Model, request: Request, options: ReadOptions) -> Callable[[pd.DataFrame], pd.DataFrame]:
-    """The function from rows to output columns, once the request is known to make sense."""
-    _check(model, request)
-    cost = _read_costs(request.cost, model) if request.cost else None
-    calibration = _read_labelled(request.calibration, options, model) if request.calibration else None
-
-    def answer(rows: pd.DataFrame) -> pd.DataFrame:
-        log_proba = model.predict_log_proba(rows)
-        predicted = best(log_proba.to_numpy(), request.ties)
-        parts = [pd.Series(model.classes.take(predicted), rows.index, name="prediction")]
-        if cost is not None:
-            parts.append(model.predict(rows, cost=cost, ties=request.ties).rename("decision"))
-        parts.append(np.exp(log_proba).rename(columns="p_{}".format))
-        if request.uncertainty is not None:
-            parts.append(model.uncertainty(rows, **request.uncertainty).drop(columns="prediction"))
-        if request.coverage is not None:
-            sets = model.predict_set(rows, request.coverage, calibration=calibration)
-            parts.append(sets.rename(columns="in_set_{}".format))
-        if request.explain is not None:
-            parts.append(reasons(model, rows, predicted, request.explain))
-        return pd.concat(parts, axis=1)
-
-    return answer
+def _answer(
+    model: Model, rows: pd.DataFrame, request: Request, cost: pd.DataFrame | None, calibration: Any
+) -> pd.DataFrame:
+    """The output's columns for these rows."""
+    log_proba = model.predict_log_proba(rows)
+    predicted = best(log_proba.to_numpy(), request.ties)
+    parts = [pd.Series(model.classes.take(predicted), rows.index, name="prediction")]
+    if cost is not None:
+        parts.append(model.predict(rows, cost=cost, ties=request.ties).rename("decision"))
+    parts.append(np.exp(log_proba).rename(columns="p_{}".format))
+    if request.uncertainty:
+        parts.append(model.uncertainty(rows, request.level, seed=request.seed).drop(columns="prediction"))
+    if request.coverage is not None:
+        sets = model.predict_set(rows, request.coverage, calibration=calibration, by_class=request.by_class)
+        parts.append(sets.rename(columns="in_set_{}".format))
+    if request.explain is not None:
+        parts.append(reasons(model, rows, predicted, request.explain))
+    return pd.concat(parts, axis=1)
 
 
 def _check(model: Model, request: Request) -> None:
-    if request.coverage is None and request.calibration:
-        raise ValueError("--calibration is for sets of classes. Add their --coverage, such as 0.9.")
+    if request.coverage is None and request.by_class:
+        raise ValueError("--by-class is for sets of classes. Add their --coverage, such as 0.9.")
+    if request.coverage is None and request.calibration and request.class_prior != ESTIMATE:
+        raise ValueError(
+            "--calibration is for sets of classes and for --class-prior estimate. Add that, or the sets' "
+            "--coverage, such as 0.9."
+        )
     if request.explain is not None and len(model.classes) < 2:
         raise ValueError("--explain weighs one class against another, and this model has only one.")
     if request.coverage is not None:
         check_share("--coverage", request.coverage)
-    if request.uncertainty is not None:
-        check_share("--level", request.uncertainty["level"])
+    check_share("--level", request.level)
     if request.coverage and not request.calibration and not isinstance(model.method, Calibrated):
         raise ValueError(
             "--coverage needs labelled rows that the model has not seen: pass them with --calibration FILE, "
             "or fit with --method calibrated."
         )
-    if request.uncertainty is not None and isinstance(model.method, Point):
+    if request.uncertainty and isinstance(model.method, Point):
         raise ValueError(
             "--uncertainty needs a posterior, and this is a point fit. Fit with --method posterior."
         )

@@ -17,6 +17,14 @@ from bayesnb.messages import BayesNBWarning, listing
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _NAMES_PER_FAMILY = 60
+_FLAGS = {
+    "by_class=True": "--by-class",
+    "calibration=(rows, labels)": "--calibration rows",
+    'method="calibrated"': "--method calibrated",
+    'method="posterior"': "--method posterior",
+    'missing="evidence"': "--missing-evidence",
+    'unlabelled="learn"': "--unlabelled learn",
+}
 
 
 def printable(text: object) -> str:
@@ -51,8 +59,15 @@ def collected_warnings() -> Iterator[list[str]]:
     messages: list[str] = []
     with warnings.catch_warnings():
         warnings.simplefilter("always", BayesNBWarning)
-        warnings.showwarning = lambda message, *_, **__: messages.append(str(message))
+        warnings.showwarning = lambda message, *_, **__: messages.append(_with_flags(str(message)))
         yield messages
+
+
+def _with_flags(message: str) -> str:
+    """A message for Python's users, with the command line's words for its remedy."""
+    for argument, flag in _FLAGS.items():
+        message = message.replace(argument, flag)
+    return message
 
 
 @contextmanager

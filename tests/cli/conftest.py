@@ -51,3 +51,15 @@ def plants(tmp_path):
     )
     table.to_csv(tmp_path / "plants.csv", index=False)
     return table
+
+
+@pytest.fixture
+def small_chunks(monkeypatch):
+    def resized(batches):
+        return (
+            (batch.take(list(range(len(batch))[start : start + 20])), share)
+            for batch, share in batches
+            for start in range(0, len(batch), 20)
+        )
+
+    monkeypatch.setattr("bayesnb.files.table._gathered", resized)

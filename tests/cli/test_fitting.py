@@ -9,18 +9,6 @@ import bayesnb as bnb
 from bayesnb.cli import fitting
 
 
-@pytest.fixture
-def small_chunks(monkeypatch):
-    def resized(batches):
-        return (
-            (batch.take(list(range(len(batch))[start : start + 20])), share)
-            for batch, share in batches
-            for start in range(0, len(batch), 20)
-        )
-
-    monkeypatch.setattr("bayesnb.files.table._gathered", resized)
-
-
 def assert_same_model(path, expected, rows):
     saved = bnb.load(path)
     assert saved.schema == expected.schema

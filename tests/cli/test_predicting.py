@@ -86,6 +86,9 @@ def test_an_unseen_level_is_a_note(bayesnb, model):
         ("", "height,colour\n1,red\ntall,red\n", "'tall' in data row 2"),
         ("--coverage 0.9", "height,colour\n1,red\n", "--calibration FILE"),
         ("--uncertainty --level 90", "height,colour\n1,red\n", "--level must lie between 0 and 1"),
+        ("--by-class", "height,colour\n1,red\n", "Add their --coverage"),
+        ("--class-prior fern=0.5,rsoe=0.5", "height,colour\n1,red\n", "each of the classes 'fern', 'rose'"),
+        ("--class-prior fern=5,rose=95", "height,colour\n1,red\n", "must sum to 1"),
         ("--cost plants.csv", "height,colour\n1,red\n", "plants.csv: "),
         ("-o m.bnb", "height,colour\n1,red\n", "overwrite an input"),
     ],
@@ -125,3 +128,33 @@ def test_reasons_are_the_log_odds_against_the_runner_up(bayesnb):
     ratios = [[(4 / 5 * 3) ** 2, 1 / 4 * 3 / 2, 2, np.nan], [3 / 2, 3 / 5 * 4 / 3, np.nan, np.nan]]
     np.testing.assert_allclose(np.exp(odds), ratios)
     assert odds.iloc[0].sum() == pytest.approx(np.log(table.p_a[0] / table.p_b[0]))
+
+
+@pytest.mark.parametrize(("prior", "expected"), [("uniform", 12 / 17), (">5=0.2,<=5,9=.8", 3 / 8)])
+def test_a_class_prior_takes_the_place_of_the_fitted_one(bayesnb, prior, expected):
+    bayesnb("fit - --target y -o m.bnb", stdin='x,y\np,>5\np,>5\np,>5\nq,"<=5,9"\n')
+    # The likelihoods are 4/5 and 1/3.
+    table = bayesnb("predict m.bnb - --class-prior", prior, stdin="x\np\n").table()
+    assert table["p_>5"][0] == pytest.approx(expected)
+
+
+def test_the_balance_is_estimated_from_the_whole_of_a_sorted_file(bayesnb, model, small_chunks, monkeypatch):
+    monkeypatch.setattr("bayesnb.cli.balance.MOST_ROWS", 150)
+    heights = np.random.default_rng(0).normal(np.repeat([1.5, 0], [40, 360]))
+    pd.DataFrame({"height": [*heights, None], "colour": None, "id": 1}).to_csv("new.csv", index=False)
+    result = bayesnb("predict m.bnb new.csv --class-prior estimate")
+    share = result.table().p_rose.iloc[-1]  # of the row with no evidence
+    assert share == pytest.approx(0.1, abs=0.08)
+    assert f"'rose' {share:.1%} (" in result.err
+    assert "--calibration" in result.err
+
+
+def test_sets_by_class(bayesnb, plants, model):
+    rare = plants[:36]
+    rare.to_csv("rare.csv", index=False)
+    line = "predict m.bnb plants.csv --coverage 0.8 --calibration rare.csv"
+    found = bayesnb(line, "--by-class").table().filter(like="in_set")
+    np.testing.assert_array_equal(
+        found, model.predict_set(plants, 0.8, calibration=(rare, "kind"), by_class=True)
+    )
+    assert not found.equals(bayesnb(line).table().filter(like="in_set"))
