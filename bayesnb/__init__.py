@@ -21,17 +21,22 @@ if TYPE_CHECKING:
         Categorical,
         Conjugate,
         Custom,
+        Cyclic,
         Exponential,
         Family,
         Gaussian,
+        Hurdle,
         KernelDensity,
         LogNormal,
         Multinomial,
         MultivariateGaussian,
+        NegativeBinomial,
         OneDependence,
+        Ordinal,
         Poisson,
         StudentT,
         Text,
+        Timestamp,
         TreeAugmented,
     )
     from bayesnb.messages import BayesNBWarning
@@ -50,6 +55,7 @@ _HOMES = {
     "methods": "Point Posterior NUTS SVI Calibrated Stacked",
     "families": "Gaussian LogNormal Categorical Bernoulli Binned Poisson Exponential Multinomial Text "
     "MultivariateGaussian TreeAugmented OneDependence "
+    "Hurdle NegativeBinomial Ordinal Cyclic Timestamp "
     "StudentT KernelDensity Custom Family Conjugate Belief",
     "evaluation": "compare held_out_predictions paired_differences learning_curve prior_sensitivity",
     "spec": "load_spec",

@@ -41,7 +41,9 @@ class Spec:
     class_prior: Any = None
     classes: tuple[str, ...] = ()
     sample_weight: str | None = None
+    groups: str | None = None
     missing: str = "ignore"
+    unlabelled: str = "drop"
     file: ReadOptions = field(default_factory=ReadOptions)
 
     def fit(self, data: pd.DataFrame | str | os.PathLike[str], target: str | None = None) -> Model:
@@ -72,11 +74,8 @@ class Roles:
         if not (target := target or spec.target):
             raise ValueError(f"Name the column to predict with --target. {nearest('', names)}")
         (self.target,) = self._claim([find_name(target, names)], "the target")
-        self.weight = (
-            self._claim([find_name(spec.sample_weight, names)], "the weight")[0]
-            if spec.sample_weight
-            else None
-        )
+        self.weight = self._claim_one(spec.sample_weight, "the weight")
+        self.group = self._claim_one(spec.groups, "the group")
         self.ignored = self._claim(spec.ignore, "ignored")
         self._numeric = self._claim(spec.numeric, "numeric")
         self.families: dict[tuple[str, ...], Family] = {}
@@ -98,6 +97,9 @@ class Roles:
         blocks = [names] if family.spans_columns(len(names), False) else [(name,) for name in names]
         self.families |= dict.fromkeys(blocks, family)
 
+    def _claim_one(self, typed: str | None, role: str) -> str | None:
+        return self._claim([find_name(typed, self._names)], role)[0] if typed else None
+
     def _claim(self, typed: Iterable[str], role: str) -> tuple[str, ...]:
         names = tuple(
             find_name(part, self._names) for name in typed for part in split_names(name, self._names)
@@ -115,6 +117,7 @@ class Roles:
         kinds: dict[str, Kind | None] = {name: None for name in self._names if name not in self.ignored}
         kinds |= {name: kind_of(family) for name, family in given.items()}
         kinds |= dict.fromkeys(filter(None, (*self._numeric, self.weight)), Kind.NUMBER)
+        kinds |= {self.group: Kind.TEXT} if self.group else {}
         kinds[self.target] = Kind.LABEL
         return TableReader(source, self.spec.file, kinds, levels_of(given), on_progress)
 
@@ -131,10 +134,14 @@ class Roles:
             "class_prior": prior,
             "classes": classes or None,
             "sample_weight": self.weight,
-        } | ({} if self.spec.missing == "ignore" else {"missing": self.spec.missing})
+            "missing": self.spec.missing,
+        } | ({"groups": self.group} if self.group else {})
 
     def fit(self, frame: pd.DataFrame) -> Model:
-        return fit(frame, self.target, method=self.spec.method or "point", **self.arguments(frame))
+        arguments = self.arguments(frame) | (
+            {"unlabelled": "learn"} if self.spec.unlabelled == "learn" else {}
+        )
+        return fit(frame, self.target, method=self.spec.method or "point", **arguments)
 
     def _labels(self, spelled: Iterable[str], frame: pd.DataFrame) -> list[Hashable]:
         """TOML keys are always strings, while the labels in the data need not be."""
@@ -161,7 +168,7 @@ def kind_of(family: Family) -> Kind:
     levels = family.level_labels
     if family.reads == "levels" and not (levels and all(isinstance(level, float) for level in levels)):
         return Kind.LEVEL
-    return Kind.TEXT if family.reads == "text" else Kind.NUMBER
+    return {"text": Kind.TEXT, "dates": Kind.DATE}.get(family.reads, Kind.NUMBER)
 
 
 def levels_of(families: Mapping[str, Family]) -> dict[str, Sequence[Hashable]]:
@@ -215,7 +222,13 @@ def _build(key: str, value: Any, what: str) -> Any:
     if name_key not in options:
         raise ValueError(f"{key} needs the key {name_key!r}: one of {', '.join(choices)}.")
     name = find_name(_name(name_key, options.pop(name_key)).replace("_", ""), choices, what)
-    _check_keys(options, inspect.signature(choices[name]).parameters, key)
+    parameters = inspect.signature(choices[name]).parameters
+    keys = {"of" if own == "family" else own: parameter for own, parameter in parameters.items()}
+    _check_keys(options, keys, key)
+    for own in (own for own, it in keys.items() if it.default is it.empty and own not in options):
+        raise ValueError(f"{key} needs the key {own!r}, as in {{ {name_key} = {name!r}, {own} = ... }}.")
+    if "of" in options:  # a family within a family
+        options["family"] = _build(f"{key}.of", options.pop("of"), "family")
     if "nuts" in options:
         options["nuts"] = _build(
             "nuts", {"name": "nuts"} | _expect("nuts", options["nuts"], dict, "a table"), "method"
@@ -271,5 +284,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "classes": _names,
     "sample_weight": _name,
     "missing": lambda key, value: _missing(value),
+    "groups": _name,
+    "unlabelled": lambda key, value: find_name(_name(key, value), ("drop", "learn"), "choice"),
     "file": _file,
 }

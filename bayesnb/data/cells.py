@@ -9,6 +9,7 @@ import pandas as pd
 import scipy.sparse
 
 from bayesnb.blocks import Block, selector
+from bayesnb.data.dates import calendar_cells
 from bayesnb.data.labels import factorize, in_order
 from bayesnb.data.spellings import match_levels
 from bayesnb.data.table import Table
@@ -33,6 +34,7 @@ class Cells:
         self.factors = lru_cache(None)(lambda j: _factors(table, j))
         self.largest_code = lru_cache(None)(lambda columns: _largest_code(table, columns))
         self.tokens = lru_cache(None)(lambda j, *options: count_tokens(table.column(j), *options))
+        self.calendar = lru_cache(None)(lambda j, *how: calendar_cells(table.column(j), table.names[j], *how))
         self._gaps: set[Block] = set()  # the joint blocks that some row has only a part of
         self._matrices: dict[Block, scipy.sparse.csr_array] = {}
 
@@ -53,6 +55,7 @@ class Cells:
 
     def reader(self, term: Term) -> Reader:
         readers = {"levels": self._codes, "text": self._words, "parts": self._parts, "gaps": self._presence}
+        readers["dates"] = self._dates
         read = readers.get(term.family.reads, self._in_support)(term)
         if term.sparse or term.width == len(term.blocks) or term.family.marginalises(term.width):
             return read
@@ -76,6 +79,10 @@ class Cells:
         if self.table.sparse:
             raise TypeError('missing="evidence" needs a dense table, and this one is sparse.')
         return lambda rows: np.where(self.gaps(term.columns, rows), np.nan, 0.0)
+
+    def _dates(self, term: Term) -> Reader:
+        columns = [self.calendar(j, term.family.zone, term.generative) for j in term.columns]
+        return np.stack(columns, 1).__getitem__
 
     def _parts(self, term: Term) -> Reader:
         place = {column: j for j, column in enumerate(term.columns)}
@@ -227,7 +234,8 @@ def _largest_code(table: Table, columns: Sequence[int]) -> float:
 def _as_numbers(values: pd.Series, name: Any) -> np.ndarray:
     if values.dtype.kind in "mMc" and values.notna().any():
         raise TypeError(
-            f"Column {quote(name)} has dtype {values.dtype}. Turn it into real numbers, such as days."
+            f"Column {quote(name)} has dtype {values.dtype}. Turn it into real numbers, such as days"
+            + (", or fit it as Timestamp()." if values.dtype.kind == "M" else ".")
         )
     numbers = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(float, na_value=np.nan)
     if (bad := np.isnan(numbers) & values.notna().to_numpy()).any():

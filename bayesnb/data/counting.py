@@ -9,7 +9,7 @@ import pandas as pd
 from bayesnb.data.labels import Training, check_is_classification, union
 from bayesnb.data.levels import drop_unseen, set_rare_words_aside
 from bayesnb.data.merging import is_undecided, with_classes
-from bayesnb.data.schema import describe, family_by_dtype, with_data
+from bayesnb.data.schema import describe, family_by_dtype, with_data, with_zone
 from bayesnb.data.spellings import as_known
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.gaps import check_missing, gap_terms
@@ -58,6 +58,7 @@ def count_more(fit: Fit, training: Training) -> Fit:
         block = replace(term.first, rare=None)
         if is_undecided(term) and _tells_its_family(cells.table.column(block.columns[0])):
             block = replace(block, family=family_by_dtype(cells.table, block.columns[0]))
+            block = with_zone(block, cells.table)
         singles.append(term.with_blocks([with_data(block, cells, training.weight)], statistics=None))
     batch = training.among(classes, "").batch(cells)
     terms = count(batch, gather(singles))

@@ -10,12 +10,13 @@ import pandas as pd
 
 from bayesnb.blocks import Block, assign_families, compact, is_sparse_block, with_parts
 from bayesnb.data.cells import Cells
+from bayesnb.data.dates import zone_of
 from bayesnb.data.labels import Training, union
 from bayesnb.data.levels import relabelled
 from bayesnb.data.spellings import as_known, match_levels
 from bayesnb.data.table import Table
 from bayesnb.data.tokens import warn_of_unspaced
-from bayesnb.families import Categorical, Family, Gaussian
+from bayesnb.families import Categorical, Family, Gaussian, Timestamp
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import listing, quote, warn
 from bayesnb.terms import singles_of
@@ -62,9 +63,8 @@ def describe(training: Training, families: Any, guess_codes: bool) -> tuple[Sche
         if family.reads == "text":
             warn_of_unspaced(cells.table.column(columns[0]), cells.table.names[columns[0]], family)
         sparse = is_sparse_block(family, training.table.sparse)
-        blocks.append(
-            with_parts(Block(str(names[used[columns[0]]]), columns, family, given, sparse), default)
-        )
+        block = with_parts(Block(str(names[used[columns[0]]]), columns, family, given, sparse), default)
+        blocks.append(with_zone(block, cells.table))
     coded = [b.columns[0] for b in blocks if guess_codes and b.given and b.can_guess_levels]
     largest = cells.largest_code(compact(coded)) if coded else np.inf
     guessed = set(coded) if largest <= MAX_CODE else set()
@@ -83,19 +83,35 @@ def describe(training: Training, families: Any, guess_codes: bool) -> tuple[Sche
 
 
 def family_by_dtype(table: Table, column: int) -> Family:
-    """Numbers are `Gaussian`; strings, categoricals and booleans are `Categorical`."""
+    """Numbers are `Gaussian` and dates `Timestamp`; strings, categoricals and booleans are `Categorical`."""
     if not isinstance(table.data, pd.DataFrame):
         return Categorical() if table.data.dtype == bool else Gaussian()
     dtype = table.dtypes[table.positions[column]]
     kind = pd.api.types.infer_dtype(table.column(column)) if pd.api.types.is_object_dtype(dtype) else ""
-    if dtype.kind in "mMc" or kind in ("date", "datetime", "time", "timedelta", "complex"):
+    if dtype.kind == "M" or kind in ("date", "datetime", "datetime64", "time"):
+        return Timestamp()
+    if dtype.kind in "mc" or kind in ("timedelta", "complex"):
         name = quote(table.names[column])
         raise TypeError(
             f"Column {name} holds {kind or dtype} values, for which there is no default family. "
-            "Turn it into numbers or levels, such as the month, or leave it out with "
+            "Turn it into numbers or levels, such as days, or leave it out with "
             f"families={{{name}: None}}."
         )
     return Gaussian() if dtype.kind in "iuf" or kind in NUMBERS else Categorical()
+
+
+def with_zone(block: Block, table: Table) -> Block:
+    """A block of dates keeps the time zone of its first rows, as if the user had given it."""
+    family: Any = block.family
+    if family.reads != "dates":
+        return block
+    try:
+        family = family.in_zone(zone_of(table.column(block.columns[0])))
+    except ValueError:
+        raise ValueError(
+            f"The time zone of column {quote(block.name)} has no name. Give one with Timestamp(zone=...)."
+        ) from None
+    return replace(block, family=family, given=family)
 
 
 def with_data(block: Block, cells: Cells, weight: np.ndarray | None) -> Block:

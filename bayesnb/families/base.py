@@ -4,6 +4,7 @@ import copy
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import MISSING
 from typing import Any, ClassVar, Self
 
 import jax
@@ -54,6 +55,7 @@ class Family(ABC):
     reads: ClassVar[str] = "numbers"
     takes_sparse: ClassVar[bool] = False  # whether it reads a sparse matrix of numbers as one block
     is_located: ClassVar[bool] = False  # whether moving the cells and `loc` together changes nothing
+    is_ordered: ClassVar[bool] = False  # whether the order of its levels matters
     option_from_data: ClassVar[str] = ""  # the option, such as `edges`, that rows fill in if it is None
 
     def __init_subclass__(cls, name: str | None = None, **options: Any) -> None:
@@ -186,8 +188,9 @@ class Family(ABC):
         """Whether each class has had a value in each column, where the statistics tell."""
         if self.reads in ("counts", "text"):
             return None
-        arrays = [statistics["count"]] if "count" in statistics else list(statistics.values())
-        if any(array.shape[1:2] != (width,) for array in arrays):
+        counted = [statistics[name] for name in ("count", "weights") if name in statistics]
+        arrays = counted[:1] or list(statistics.values())
+        if any(array.shape[:2] != (len(arrays[0]), width) for array in arrays):
             return None
         return np.any([(array != 0).any(tuple(range(2, array.ndim))) for array in arrays], axis=0)
 
@@ -254,7 +257,9 @@ class Options(Family):
 
         defaults = {field.name: field.default for field in dataclasses.fields(self)}
         changed = {k: spell(v) for k, v in options_of(self).items() if spell(v) != spell(defaults[k])}
-        return f"{type(self).__name__}({', '.join(f'{k}={v}' for k, v in changed.items())})"
+        unnamed = {own.name for own in dataclasses.fields(self) if not own.kw_only and own.default is MISSING}
+        options = (text if name in unnamed else f"{name}={text}" for name, text in changed.items())
+        return f"{type(self).__name__}({', '.join(options)})"
 
 
 def options_of(dataclass: Any) -> dict[str, Any]:

@@ -30,7 +30,7 @@ def draw_from(
     parts = []
     with jax.enable_x64(True):
         for rows in row_chunks(len(y), max(a[0, 0].size for a in parameters.values()), 2**22):
-            own = {name: a[draw[rows] % len(a), y[rows]] for name, a in parameters.items()}
+            own = {name: a[draw[rows] % len(a), y[rows] % a.shape[1]] for name, a in parameters.items()}
             parts.append(np.asarray(_sample(LogLikelihood(family), own, rng.integers(2**63)), float))
     return np.concatenate(parts)
 

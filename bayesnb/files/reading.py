@@ -22,6 +22,7 @@ class Kind(Enum):
     LEVEL = "level"
     LABEL = "label"
     TEXT = "text"
+    DATE = "date"
 
 
 @dataclass(frozen=True)
