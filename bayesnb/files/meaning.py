@@ -1,4 +1,4 @@
-"""What a column is, when nobody has said: numbers, levels, or nothing to learn from."""
+"""What a column is, when nobody has said: numbers, levels, dates, or nothing to learn from."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
+from bayesnb.files.dates import layouts_of
 from bayesnb.files.numbers import stray_word_error
 from bayesnb.files.options import MAX_LEVELS
 from bayesnb.files.profile import Profile
@@ -18,7 +19,7 @@ _SOME, _ENOUGH = 10, 20
 # Zero-padded numbers with more distinct values than this are more often amounts than codes.
 _FEW_CODES = 50
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m|z|utc|[-+]\d\d:?\d\d)?"
+_TIME = r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m|z|utc|[-+]\d\d(?::?\d\d)?)?"
 _DAY = (
     r"\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/])\d\d?\2\d\d(?:\d\d)?|\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d"
     r"|(?:19|20)\d\d-(?:0[1-9]|1[0-2])"
@@ -40,9 +41,15 @@ def infer_kind(name: str, profile: Profile, unnamed: bool, notes: list[str]) -> 
     if not (profile.num_numbers or profile.num_words):
         notes += [] if unnamed else [f"Left out {column}: it has no values."]
         return None
+    if not unnamed and _holds_dates(profile):
+        notes.append(
+            f"Read {column} as dates, by hour, weekday and month. {flag('--ignore', name)} leaves it out."
+        )
+        return Kind.DATE
     if reason := "it has no name" if unnamed else _reason_to_leave_out(name, profile):
         prose = any(" " in word for word in islice(profile.words, _ENOUGH)) and "text" in reason
         words = f", {flag('--text', name)} reads its words" if prose else ""
+        words += f", {flag('--date', name)} reads them" * reason.startswith("it looks like dates")
         notes.append(f"Left out {column}: {reason}. {keep} keeps it{words}.")
         return None
     if profile.words:
@@ -71,6 +78,11 @@ def infer_kind(name: str, profile: Profile, unnamed: bool, notes: list[str]) -> 
     return Kind.NUMBER
 
 
+def _holds_dates(profile: Profile) -> bool:
+    only_words = profile.words and not profile.num_numbers
+    return bool(only_words) and _mostly(_DATE, profile.words) and len(layouts_of(tuple(profile.words))) == 1
+
+
 def _reason_to_leave_out(name: str, profile: Profile) -> str | None:
     if not profile.words:
         if profile.whole and _mostly(_PACKED_DATE, profile.first_numbers):
@@ -80,7 +92,7 @@ def _reason_to_leave_out(name: str, profile: Profile) -> str | None:
         raise stray_word_error(name, profile)
     examples = listing(islice(profile.words, 2))
     if _mostly(_DATE, profile.words):
-        return f"it holds dates or times ({examples})"
+        return f"its dates or times ({examples}) do not all have one clear layout, such as 2026-03-31"
     distinct = len(profile.words)
     never_repeats = distinct == profile.num_words >= _SOME
     if distinct > MAX_LEVELS or never_repeats or distinct > max(_ENOUGH, profile.num_words / 2):

@@ -76,8 +76,15 @@ def open_table(path: Path, options: ReadOptions, expected: Collection[str]) -> R
     categorical = _categorical(first)
     levels = _levels(parts, {name: kind for name, kind in types.items() if name in categorical})
     declared = {name: levels[column] for name, column in zip(names, stored, strict=True) if column in levels}
+    zones = {own.name: getattr(own.type, "tz", None) for own in first.schema}
     return RawTable(
-        names=names, batches=batches, notes=notes, unnamed=unnamed, typed=True, declared_levels=declared
+        names=names,
+        batches=batches,
+        notes=notes,
+        unnamed=unnamed,
+        typed=True,
+        declared_levels=declared,
+        zones={name: zone for name, column in zip(names, stored, strict=True) if (zone := zones.get(column))},
     )
 
 

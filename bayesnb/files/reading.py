@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesnb.files.cells import ColumnChunk, is_in
+from bayesnb.files.dates import read_dates
 
 # This pandas' own dtype for text. Before pandas 3, asking for "str" would spell out each missing cell.
 STRINGS = pd.Series([""]).dtype
@@ -33,9 +34,14 @@ class Reading:
     missing: frozenset[str] = frozenset({""})
     replace: Mapping[str, Hashable] = field(default_factory=dict)
     dtype: Any = STRINGS
+    # For dates:
+    layout: str = ""
+    zone: str | None = None
 
-    def read(self, cells: ColumnChunk) -> Any:
+    def read(self, name: str, cells: ColumnChunk) -> Any:
         """The cells as an array for a DataFrame."""
+        if self.kind is Kind.DATE:
+            return read_dates(name, cells.values, self.layout, self.zone)
         if self.kind is Kind.NUMBER and not self.replace:
             return cells.numbers(self.decimal)
         encoded = pc.if_else(is_in(cells.text, self.missing), None, cells.text).dictionary_encode()

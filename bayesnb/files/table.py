@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesnb.files.cells import ColumnChunk, Marks, shown
+from bayesnb.files.dates import layout_of
 from bayesnb.files.levels import LevelRules, refuse_too_many
 from bayesnb.files.meaning import infer_kind
 from bayesnb.files.numbers import read_numbers
@@ -20,6 +21,7 @@ from bayesnb.files.reading import Kind, Reading
 from bayesnb.files.rows import totals_notes, units_notes
 from bayesnb.files.source import RawTable
 from bayesnb.files.wording import counted
+from bayesnb.numerics.chunks import num_threads
 
 # Work is done once per column and chunk, so it is the rows in a chunk that make up for it.
 CHUNK_ROWS = 20_000
@@ -111,7 +113,7 @@ class TableReader:
             yield self._frame(chunk)
 
     def _frame(self, chunk: Chunk) -> pd.DataFrame:
-        columns = {name: reading.read(chunk[name]) for name, reading in self.readings.items()}
+        columns = {name: reading.read(name, chunk[name]) for name, reading in self.readings.items()}
         self.num_missing += sum(int(pd.isna(column).sum()) for column in columns.values())
         # Messages and the report name a row by its index, and people count from 1.
         first = self.num_rows - len(chunk[self.source.names[0]].raw) + 1
@@ -121,7 +123,7 @@ class TableReader:
         """Each chunk, after adding it to the profiles."""
         chunk: Chunk = {}
         first_row: dict[str, object] = {}
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        with ThreadPoolExecutor(num_threads()) as pool:
             for chunk in self._chunks():
                 if not first_row:
                     first_row = {name: cells.raw[0].as_py() for name, cells in chunk.items()}
@@ -158,6 +160,9 @@ class TableReader:
             kind = given or infer_kind(name, profile, name in self.source.unnamed, notes)
             if kind is Kind.NUMBER:
                 numeric[name] = profile
+            elif kind is Kind.DATE:
+                layout = layout_of(name, list(profile.words))
+                readings[name] = Reading(kind, layout=layout, zone=self.source.zones.get(name))
             elif kind is Kind.LABEL:
                 readings[name] = rules.labels(name, profile, self.source.declared_levels.get(name))
             elif name in self._levels:

@@ -189,6 +189,7 @@ def test_a_workbook_with_a_title_dates_and_two_sheets(read, tmp_path):
         second.append(row)
     book.save(tmp_path / "t.xlsx")
     frame, notes = read(tmp_path / "t.xlsx")
+    assert frame.pop("planted").tolist() == [pd.Timestamp(2024, 1, 31)] * len(TABLE)
     pd.testing.assert_frame_equal(frame, TABLE)
     assert "--sheet" in notes
     assert "dates" in notes
