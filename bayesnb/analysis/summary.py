@@ -11,6 +11,7 @@ import pandas as pd
 from bayesnb.analysis.explanations import token_names
 from bayesnb.families import dirichlet
 from bayesnb.families.belief import Spread
+from bayesnb.families.conjugate import Entries
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.user_program import own_sites
 from bayesnb.methods import Point
@@ -21,6 +22,7 @@ from bayesnb.views.stack import Stack
 Figures = dict[str, Array]  # estimate, lower, ...: each of (classes, columns, levels), or broadcast to that
 DRAWS = 4000  # for a belief that has no formula for its quantiles
 KEYS = ["column", "family", "class", "parameter", "level"]
+PARENTS = ["parent", "parent_level"]  # shown if a block has a tree
 
 
 def summarise(fit: Fit, level: float, top: int) -> pd.DataFrame:
@@ -40,6 +42,9 @@ def summarise(fit: Fit, level: float, top: int) -> pd.DataFrame:
     table["class"] = np.fromiter(classes, object)[table["class"]]
     table = pd.concat([table, *(_of_site(name, draws, tails) for name, draws in own_sites(fit).items())])
     shown = KEYS + (["estimate"] if fit.is_point else ["estimate", "lower", "upper", "point", "prior_share"])
+    if "parent" in table:
+        table[PARENTS] = table[PARENTS].astype(object).where(table[PARENTS].notna(), None)
+        shown[len(KEYS) : len(KEYS)] = PARENTS
     if fit.calibration is not None:
         shown = [*shown[:2], "view", *shown[2:], "weight", "offset"]
     if fit.stack is not None:
@@ -58,7 +63,7 @@ def _views(stack: Stack) -> pd.DataFrame:
 
 def _frame(part: dict[str, Any]) -> pd.DataFrame:
     arrays = dict(zip(part, np.broadcast_arrays(*part.values()), strict=True))
-    keys = set(KEYS) - {"class"}
+    keys = {*KEYS, *PARENTS} - {"class"}
     return pd.DataFrame(
         {k: pd.Series(a.ravel(), dtype=object if k in keys else None) for k, a in arrays.items()}
     )
@@ -122,7 +127,11 @@ def _draws(fit: Fit, term: Term) -> dict[str, np.ndarray]:
 
 
 def _columns(fit: Fit, term: Term, tails: tuple[float, float]) -> Iterator[dict[str, Any]]:
+    names = fit.schema.names[list(term.columns)]
     for parameter, figures in _figures(fit, term, tails).items():
+        if term.conjugate and (entries := term.fitted.entries(parameter, term.families, names)):
+            yield _entries(fit, term, figures, entries) | {"parameter": parameter}
+            continue
         width = term.width if figures["estimate"].shape[1:2] == (term.width,) else 1
         used = term.informative_for(fit.is_point)[
             :width, None, None
@@ -145,6 +154,23 @@ def _columns(fit: Fit, term: Term, tails: tuple[float, float]) -> Iterator[dict[
             "level": levels,
             "weight": term.weight[:, None, None] * used,
         }
+
+
+def _entries(fit: Fit, term: Term, figures: Figures, entries: Entries) -> dict[str, Any]:
+    """A joint parameter, which its family labels."""
+    shape = figures["estimate"].shape[1:]
+    listed = np.broadcast_to(entries.column >= 0, shape)
+    labels = {k: np.broadcast_to(a, shape)[listed] for k, a in entries._asdict().items() if a is not None}
+    used, places = (
+        term.informative_for(fit.is_point)[labels["column"]],
+        np.array(term.columns)[labels["column"]],
+    )
+    about = {
+        "place": places,
+        "column": np.fromiter(fit.schema.names, object)[places],
+        "weight": term.weight * used,
+    }
+    return labels | about | {k: np.where(used, a[:, listed], np.nan) for k, a in figures.items()}
 
 
 def _tokens(fit: Fit, term: Term, tails: tuple[float, float], words: np.ndarray) -> Iterator[dict[str, Any]]:
