@@ -31,6 +31,7 @@ class Block:
     given: Family | None = None  # as the user wrote it; None if it went by dtype
     sparse: bool = False  # read as a CSR array
     rare: RareWords | None = None
+    suggested: Family | None = None  # a family for its levels that the calibrated method may try too
 
     @property
     def width(self) -> int:

@@ -50,15 +50,15 @@ class Comoments:
         return cls(count, anchor, mean[:, None] + shift, xp.maximum(squares, 0), products)
 
     def pooled(self) -> Self:
-        """The moments of all the rows along the first axis."""
-        xp, seen = namespace(self.count), self.count > 0
+        """The moments of all the rows along the first axis. A negative count takes rows out."""
+        xp, seen = namespace(self.count), self.count != 0
         anchor = _nearest_zero(self.anchor, seen.any(-1))
         with np.errstate(over="ignore", invalid="ignore"):
             offsets, count = (self.anchor - anchor)[..., None] + self.offset, self.count.sum(0)
             offset = _ratio((self.count * offsets).sum(0), count)
             gap = xp.where(seen, offsets - offset, 0)
             squares, products = self.squares + self.count * gap**2, self.products + self.count * gap * gap.mT
-            return type(self)(count, anchor, offset, squares.sum(0), products.sum(0))
+            return type(self)(count, anchor, offset, xp.maximum(squares.sum(0), 0), products.sum(0))
 
     @property
     def mean(self) -> Pairs:

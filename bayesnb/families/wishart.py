@@ -115,7 +115,7 @@ class NormalInverseWishart(BroadcastingBelief):
 
     def _of_matrix(self, by_class: Array, axes: int) -> Array:
         """A value for each matrix, with so many further axes."""
-        return by_class.reshape(*self.root.shape[:-2], *[1] * axes)
+        return by_class.reshape(self.root.shape[:-2] + (1,) * axes)
 
     def _matrices(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         """The leading axes of the covariances, where those of the means are `shape`."""
