@@ -14,6 +14,7 @@ if TYPE_CHECKING:
         paired_differences,
         prior_sensitivity,
     )
+    from bayesnb.evaluation.dependence import dependence
     from bayesnb.families import (
         Belief,
         Bernoulli,
@@ -58,6 +59,7 @@ _HOMES = {
     "Hurdle NegativeBinomial Ordinal Cyclic Timestamp "
     "StudentT KernelDensity Custom Family Conjugate Belief",
     "evaluation": "compare held_out_predictions paired_differences learning_curve prior_sensitivity",
+    "evaluation.dependence": "dependence",
     "spec": "load_spec",
     "messages": "BayesNBWarning",
 }

@@ -88,14 +88,19 @@ class Block:
         """A block for each column if its family reads parts, or else itself."""
         if self.family.reads != "parts":
             return [self]
-        families, given = (getattr(own, "parts", None) for own in (self.family, self.given))
-        triples = zip(self.columns, families or (), cycle(given or [None]))
+        families: Any = readers_of(self.family)
+        triples = zip(self.columns, families, cycle(readers_of(self.given)))
         return [Block(self.name, range(j, j + 1), family, own) for j, family, own in triples]
 
     def of_parts(self, parts: Sequence["Block"]) -> "Block":
         if self.family.reads != "parts":
             return parts[0]
         return replace(self, family=self.family.with_options(parts=tuple(part.family for part in parts)))
+
+
+def readers_of(family: Any) -> Sequence[Family | None]:
+    """The families that read a block's columns: one for each, or one for all. None leaves it to the dtype."""
+    return (family.parts or [None]) if family and family.reads == "parts" else [family]
 
 
 def with_parts(block: Block, default: Callable[[int], Family]) -> Block:

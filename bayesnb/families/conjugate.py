@@ -217,6 +217,11 @@ class Conjugate(Options):
         """With `reads = "parts"`: the family, if any, for a column that would by itself get `default`."""
         return default
 
+    @property
+    def tree(self) -> Int[np.ndarray, " columns"] | None:
+        """Of a fitted family whose columns form a tree: each one's parent. The root is its own."""
+        return None
+
     def entries(self, parameter: str, parts: Sequence[Any], names: Sequence[Any]) -> Entries | None:
         """Of a fitted family, with each column's family and name. With None, columns are the first axis."""
         return None

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from functools import partial
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ import numpyro.distributions as dist
 
 from bayesnb.densities.elliptical import student
 from bayesnb.numerics.functions import Array
-from bayesnb.numerics.matrices import diagonal
+from bayesnb.numerics.matrices import diagonal, product
 
 ELLIPTICAL = dist.MultivariateNormal, dist.LowRankMultivariateNormal, dist.MultivariateStudentT
 
@@ -61,8 +62,10 @@ def _log_prob(whole: Any, x: Array, present: Array) -> Array:
         return _log_prob(whole.base_dist, x, present)
     if isinstance(whole, dist.Independent):
         return jnp.where(present, whole.base_dist.log_prob(x), 0).sum(-1)
-    scale = jnp.matmul(whole.scale_tril, whole.scale_tril.mT, precision="highest")
-    return elliptical(x - whole.loc, scale, present, getattr(whole, "df", None))
+    scale = product(whole.scale_tril, whole.scale_tril.mT)
+    of_cells = partial(elliptical, x - whole.loc, scale, df=getattr(whole, "df", None))
+    common = present.any(tuple(range(present.ndim - 1)))  # rows with the same gaps share one factorisation
+    return jax.lax.cond((present == common).all(), lambda: of_cells(common), lambda: of_cells(present))
 
 
 def whitened(deviation: Array, scale: Array, present: Array) -> tuple[Array, Array]:

@@ -5,6 +5,7 @@ Each draws on `ax`, or on a new figure if none is given, and returns the axes.
 
 from bayesnb.plots._confidence import referral, reliability
 from bayesnb.plots._fitted import density, parameters
+from bayesnb.plots._joint import dependence, tree
 from bayesnb.plots._ranking import precision_recall, roc
 from bayesnb.plots._rows import evidence, predictions
 from bayesnb.plots._scores import comparison, learning_curve, prior_sensitivity
@@ -12,6 +13,7 @@ from bayesnb.plots._scores import comparison, learning_curve, prior_sensitivity
 __all__ = [
     "comparison",
     "density",
+    "dependence",
     "evidence",
     "learning_curve",
     "parameters",
@@ -21,4 +23,5 @@ __all__ = [
     "referral",
     "reliability",
     "roc",
+    "tree",
 ]

@@ -17,7 +17,7 @@ from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import plain
 from bayesnb.terms import Term
 
-DRAWS = 400
+DRAWS, MOST_NUMBERS = 400, 2**23  # a large block gets fewer draws
 ByClass = Float[np.ndarray, "points classes"]
 
 
@@ -44,8 +44,16 @@ class Column:
         return self.term.families[self.place]
 
     @cached_property
+    def _is_joint(self) -> bool:
+        return self.term.family.is_joint(self.term.width)
+
+    @property
+    def _stands_alone(self) -> bool:
+        """Whether it needs none of the other columns in its term."""
+        return self.term.conjugate and not self._is_joint
+
+    @cached_property
     def _alone(self) -> Term:
-        """A conjugate column needs none of the others in its term."""
         return self.term.column(self.place)
 
     @property
@@ -59,7 +67,7 @@ class Column:
         return jax.eval_shape(lambda: example(*shapes)).support.is_discrete
 
     def check_has_density(self) -> None:
-        if self.term.family.is_joint(self.term.width):
+        if self._is_joint and (self.term.reads_counts or not self.term.family.marginalises(self.term.width)):
             raise ValueError(
                 f"Column {quote(self.name)} is in a {type(self.term.family).__name__} block, "
                 "which has no density for one cell. Use plots.parameters."
@@ -72,40 +80,41 @@ class Column:
 
     def cells(self, batch: Batch) -> Float[np.ndarray, " rows"]:
         """Numbers, or the codes of levels and bins, with NaN for missing."""
-        term, place = (self._alone, 0) if self.term.conjugate else (self.term, self.place)
+        term, place = (self._alone, 0) if self._stands_alone else (self.term, self.place)
         return np.asarray(term.family.as_observed(plain(batch.x.reader(term)(slice(None)))), float)[:, place]
 
     def supported(self, x: np.ndarray) -> np.ndarray:
         """The values that the family takes."""
-        support = self._alone.family.cell_support(1) if self.term.conjugate else self.family.cell_support(1)
+        support = self._alone.family.cell_support(1) if self._stands_alone else self.family.cell_support(1)
         return x if support is None else x[support.holds(x[:, None])[:, 0]]
 
     def density(self, x: np.ndarray, level: float, seed: int) -> tuple[ByClass, np.ndarray | None]:
         """p(x given class) as predictions use it, and a band of (2, points, classes) if there are draws."""
-        if self.fit.is_drawn(self.term):
-            drawn = self._at_stored_draws(x)
+        fit, term = self.fit, self._alone if self._stands_alone else self.term
+        if fit.is_drawn(term):
+            drawn = self._at_draws(fit.drawn_parameters(self.term), x, self.place)
             mean = drawn.mean(0)
         else:
-            alone = replace(self.fit, terms=(self._alone,))
-            mean = np.exp(alone.densities[0].by_block(x[:, None])[:, 0])
-            if self.fit.is_point:
+            cells = x[:, None] if self._stands_alone else self._in_rows(x)
+            mean = np.exp(replace(fit, terms=(term,)).densities[0].by_block(cells)[:, 0])
+            if fit.is_point:
                 return mean, None
-            drawn = self._on_host(
-                self._alone.posterior.draw(np.random.default_rng(seed), (DRAWS, self.fit.num_classes, 1)), x
-            )
+            draws = min(DRAWS, max(MOST_NUMBERS // max(a.size for a in term.statistics.values()), 20))
+            size = draws, *term.belief_shape(fit.num_classes)
+            drawn = self._at_draws(term.posterior.draw(np.random.default_rng(seed), size), x, 0)
         return mean, np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], 0) if len(drawn) > 1 else None
 
-    def _on_host(self, drawn: Parameters, x: np.ndarray) -> Float[np.ndarray, "draws points classes"]:
+    def _in_rows(self, x: np.ndarray) -> Float[np.ndarray, "points columns"]:
+        """With the term's other cells missing, so that they add nothing."""
+        return np.where(np.arange(self.term.width) == self.place, x[:, None], np.nan)
+
+    def _at_draws(
+        self, drawn: Parameters, x: np.ndarray, place: int
+    ) -> Float[np.ndarray, "draws points classes"]:
+        """`place` is the column's among the parameters, if it stands alone."""
+        if not self._stands_alone:
+            return np.exp(over_draws(self.term, drawn).by_draw(self._in_rows(x)).sum(2))
         # Each pair of a draw and a class passes for a class, so that nothing is compiled.
-        flat = {name: a.reshape(-1, *a.shape[2:]) for name, a in drawn.items()}
+        flat = {name: a[:, :, [place]].reshape(-1, 1, *a.shape[3:]) for name, a in drawn.items()}
         terms = self._alone.family.point_density(flat, 1).by_block(x[:, None])
         return np.exp(terms).reshape(len(x), -1, self.fit.num_classes).swapaxes(0, 1)
-
-    def _at_stored_draws(self, x: np.ndarray) -> Float[np.ndarray, "draws points classes"]:
-        drawn = self.fit.drawn_parameters(self.term)
-        if self.term.conjugate:
-            return self._on_host({name: a[:, :, [self.place]] for name, a in drawn.items()}, x)
-        cells = np.full((len(x), self.term.width), np.nan)  # a missing cell adds nothing
-        cells[:, self.place] = x
-
-        return np.exp(over_draws(self.term, drawn).by_draw(cells).sum(2))
