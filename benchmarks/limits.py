@@ -2,7 +2,7 @@
 
     python -m benchmarks.limits [--axes rows columns ...] [--methods posterior ...] [--calls fit predict ...]
 
-A line gives the seconds and the rise in peak memory at both sizes, and how many times as long the larger takes.
+A line gives the seconds and the rise in peak memory at both sizes, and the ratio of the times.
 A call may also refuse at once. One that passes a cap is killed, and the exit status is then 1.
 """
 

@@ -6,10 +6,10 @@ import numpy as np
 
 import bayesnb as bnb
 
-LABELS, TRIALS, ITEMS = 40, 20, 20
+LABELS, TRIALS, ITEMS = 40, 10, 20
 # One column says which item a row is. Most rows are of a few items, and each item belongs to one class.
 rng, popularity = np.random.default_rng(0), 1 / np.arange(1, ITEMS + 1) ** 1.5
-x = rng.choice(ITEMS, (TRIALS, 300, 1), p=popularity / popularity.sum()).astype(float)
+x = rng.choice(ITEMS, (TRIALS, 200, 1), p=popularity / popularity.sum()).astype(float)
 y = x[..., 0].astype(int) % 2
 family = bnb.Categorical(levels=range(ITEMS), concentration=0.1)
 prior = bnb.fit_state(x[0, :0], y[0, :0], num_classes=2, families=family, method="posterior")
@@ -18,7 +18,7 @@ prior = bnb.fit_state(x[0, :0], y[0, :0], num_classes=2, families=family, method
 def items_learned(key, x, y, active):
     def ask(carry, key):
         state, asked = carry
-        doubt = state.uncertainty(key, x, draws=50)["epistemic"]
+        doubt = state.uncertainty(key, x, draws=20)["epistemic"]
         row = jnp.where(asked, -1, jnp.where(active, doubt, jax.random.uniform(key, doubt.shape))).argmax()
         return (state.update(x[row], y[row]), asked.at[row].set(True)), None
 

@@ -23,3 +23,4 @@ lower, upper = np.quantile(proba, [0.05, 0.95], axis=0)
 
 print("90% intervals for the probability of the predicted species, at the five most doubtful flowers:")
 print(doubt[["prediction", "lower", "upper"]].assign(bootstrap_lower=lower, bootstrap_upper=upper).round(2))
+assert (lower < doubt.upper).all() and (doubt.lower < upper).all()  # each pair of intervals overlaps

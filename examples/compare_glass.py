@@ -29,3 +29,4 @@ for method, scores in held_out.iterrows():
         f"{scores.log_loss:10.3f} ± {scores.log_loss_se:.3f}"
     )
 print(f"\nThe best probabilities, by held-out log loss: {held_out.log_loss.idxmin()}")
+assert held_out.log_loss.min() < held_out.log_loss["zero_r"]

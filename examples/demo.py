@@ -20,4 +20,6 @@ doubt = posterior.uncertainty(new).nsmallest(3, "probability")
 print(doubt[["prediction", "probability", "lower", "upper"]].assign(truth=new.diagnosis).round(2))
 
 print("\nFive-fold comparison (lower log loss, Brier score and calibration error are better):")
-print(bnb.compare(table, "diagnosis")[["accuracy", "log_loss", "log_loss_se", "brier", "ece"]].round(3))
+scores = bnb.compare(table, "diagnosis")
+print(scores[["accuracy", "log_loss", "log_loss_se", "brier", "ece"]].round(3))
+assert scores.log_loss["calibrated"] < scores.log_loss["point"] / 3

@@ -34,5 +34,7 @@ def track(predictor, stream):
     return jax.lax.scan(step, jnp.full(10, 0.1), stream)[1]
 
 
-print(f"Each image alone: {np.mean(model.predict(stream) == truth):.1%} right")
-print(f"With the filter:  {np.mean(np.asarray(track(model.predictor, stream)) == truth):.1%} right")
+alone = np.mean(model.predict(stream) == truth)
+filtered = np.mean(np.asarray(track(model.predictor, stream)) == truth)
+print(f"Each image alone: {alone:.1%} right\nWith the filter:  {filtered:.1%} right")
+assert filtered > alone + 0.02

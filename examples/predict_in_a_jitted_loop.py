@@ -33,3 +33,4 @@ moves = ((changed.tolist() - wine) / spread).sort_values(key=abs, ascending=Fals
 print(f"After {steps} steps, grower {growers[0]}'s wine passes for grower 1's.")
 print("The largest changes, in standard deviations:")
 print(moves.head(4).round(2).to_string())
+assert 0 < steps < 1000 and model.predict(wines[:1] + moves * wines.std())[0] == 1

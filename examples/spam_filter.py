@@ -32,3 +32,4 @@ log_odds = (terms["spam"] - terms["ham"]).xs("text", level="block").drop("(other
 for row, text in new["text"].items():
     reasons = ", ".join(f"{word} {value:+.1f}" for word, value in log_odds[row].items())
     print(f"\n{text!r} is spam with probability {spam[row]:.3f}.\n  Log odds of spam: {reasons}")
+assert spam[0] > 0.9 and spam[1] < 0.1

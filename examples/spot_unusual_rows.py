@@ -12,4 +12,6 @@ threshold = model.uncertainty(train).log_density.quantile(0.05)
 new = wines.drop(train.index)
 found = model.uncertainty(new).assign(flagged=lambda doubt: doubt.log_density < threshold)
 cultivar = new.target.map({0: "seen", 1: "seen", 2: "never seen"}).rename("cultivar")
-print(found.groupby(cultivar)[["probability", "log_density", "flagged"]].mean().round(2))
+means = found.groupby(cultivar)[["probability", "log_density", "flagged"]].mean()
+print(means.round(2))
+assert means.flagged["never seen"] > 0.9 and means.flagged["seen"] < 0.25

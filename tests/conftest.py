@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import jax
 import pandas as pd
 import pytest
 
@@ -20,3 +21,16 @@ def read_shared(shared):
     return lambda name, **options: pd.read_csv(
         shared / name, keep_default_na=False, na_values=[""], **options
     )
+
+
+@pytest.fixture
+def compiles(caplog):
+    """How many functions JAX has compiled since the last call."""
+
+    def count():
+        found = sum(record.message.startswith("Compiling") for record in caplog.records)
+        caplog.clear()
+        return found
+
+    with jax.log_compiles():
+        yield count

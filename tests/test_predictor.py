@@ -1,5 +1,6 @@
 """`Predictor` and `fit_arrays` inside JAX."""
 
+import functools
 import subprocess
 import sys
 
@@ -94,6 +95,43 @@ def test_wrong_rows_are_refused(model):
         model.predictor.log_proba(np.zeros(3))
     with pytest.raises(TypeError, match=r"model\.encode"):
         model.predictor.log_proba(pd.DataFrame(X))
+
+
+RECIPES = {
+    "point": {"families": FAMILIES},
+    "posterior": {"families": FAMILIES, "method": "posterior"},
+    "calibrated": {"families": FAMILIES, "method": "calibrated"},
+    "stacked": {"families": FAMILIES, "method": "stacked"},
+    "sampled": {"families": {1: None, 2: None, 3: None}, "method": bnb.SVI(num_steps=20, num_samples=30)},
+    "kernel": {"families": bnb.KernelDensity()},
+    "tokens": {"families": {0: None, (1, 2, 3): bnb.Multinomial()}, "method": "posterior"},
+}
+fitted = functools.cache(lambda name: bnb.fit(X, Y, **RECIPES[name]))
+
+
+@pytest.mark.filterwarnings("ignore::bayesnb.BayesNBWarning")
+@pytest.mark.parametrize("name", RECIPES)
+def test_an_export_takes_any_number_of_rows(name):
+    model = fitted(name)
+    x = X[:, list(model.schema)].astype(np.float32)
+    shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape(f"rows, {x.shape[1]}"), x.dtype)
+    exported = jax.export.export(jax.jit(model.predictor.log_proba))(shape)
+    for rows in (1, 300) if name == "posterior" else (300,):
+        np.testing.assert_allclose(exported.call(x[:rows]), model.predict_log_proba(X)[:rows], atol=2e-3)
+
+
+@pytest.mark.filterwarnings("ignore::bayesnb.BayesNBWarning")
+@pytest.mark.parametrize("name", ["point", "posterior", "sampled", "kernel", "tokens"])
+def test_a_second_fit_of_the_same_shape_predicts_without_compiling(name, compiles):
+    def predict(model):
+        return model.predict_proba(X), log_proba(model.predictor, X[:, list(model.schema)])
+
+    first, second = fitted(name), bnb.fit(X * [1.5, 1, 0.7, 1], Y, **RECIPES[name])
+    before = predict(first)
+    compiles()
+    after = predict(second)
+    assert compiles() == 0
+    assert not np.allclose(before[1], after[1], rtol=0, atol=1e-3)
 
 
 def test_a_bootstrap_by_vmap():

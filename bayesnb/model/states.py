@@ -9,7 +9,7 @@ import numpy as np
 
 from bayesnb.data.labels import refuse_tracers
 from bayesnb.data.merging import check_mergeable
-from bayesnb.families.base import options_of
+from bayesnb.families.base import Family, options_of
 from bayesnb.inference.fit import Fit
 from bayesnb.methods import Point, Posterior
 from bayesnb.state import State
@@ -68,7 +68,11 @@ def _with_numbers(options: Any, numbers: dict[str, Any]) -> Any:
             return ours is theirs
         return np.shape(ours) == np.shape(theirs) and np.allclose(ours, theirs, rtol=2e-7, atol=0)
 
-    changed = {
-        k: a if a is None else a.tolist() for k, a in numbers.items() if not is_same(getattr(options, k), a)
-    }
+    def updated(ours: Any, theirs: Any) -> Any:
+        if isinstance(theirs, Family):  # as in a hurdle
+            return _with_numbers(ours, theirs.hyperparameters())
+        return ours if is_same(ours, theirs) else theirs if theirs is None else theirs.tolist()
+
+    pairs = ((name, getattr(options, name), theirs) for name, theirs in numbers.items())
+    changed = {name: new for name, ours, theirs in pairs if (new := updated(ours, theirs)) is not ours}
     return replace(options, **changed) if changed else options

@@ -24,19 +24,6 @@ def route(request, monkeypatch):
     assert calls[-1] == request.param
 
 
-@pytest.fixture
-def compiles(caplog):
-    """How many functions JAX has compiled since the last call."""
-
-    def count():
-        found = sum(record.message.startswith("Compiling") for record in caplog.records)
-        caplog.clear()
-        return found
-
-    with jax.log_compiles():
-        yield count
-
-
 @pytest.mark.parametrize(("rows", "columns"), [(300, 1), (300, 7), (9000, 23)])
 def test_each_column_counts_once(rows, columns, route):
     rng, y = np.random.default_rng(0), np.arange(rows) % 3
