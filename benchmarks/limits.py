@@ -31,11 +31,16 @@ def levels(count):
     return pd.DataFrame({"shop": shops, "size": rng.normal(y)}), y, None
 
 
+def classes(count):
+    rng, y = np.random.default_rng(0), np.arange(25_000) % count
+    return rng.normal(rng.normal(size=(count, 10))[y]), y, None
+
+
 # Each limit, and a table that is large along that axis alone, with its families.
 AXES = {
     "rows": (5_000_000, lambda size: (*inputs.numbers(size, 10, 3), None)),
     "columns": (50_000, lambda size: (*inputs.numbers(200, size, 3), None)),
-    "classes": (5_000, lambda size: (*inputs.numbers(25_000, 10, size), None)),
+    "classes": (5_000, classes),
     "levels": (100_000, levels),
     "words": (1_000_000, lambda size: (*inputs.documents(20_000, size, 5), bnb.Multinomial())),
 }

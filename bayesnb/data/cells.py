@@ -1,7 +1,6 @@
 """A table's cells as the numbers that families take, checked on the way."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -31,16 +30,24 @@ class Cells:
     def __init__(self, table: Table) -> None:
         self.table = table
         self.unseen: dict[int, np.ndarray] = {}  # by column: which rows hold an unseen level, if any do
-        self.factors = lru_cache(None)(lambda j: _factors(table, j))
-        self.largest_code = lru_cache(None)(lambda columns: _largest_code(table, columns))
-        self.tokens = lru_cache(None)(lambda j, *options: count_tokens(table.column(j), *options))
-        self.calendar = lru_cache(None)(lambda j, *how: calendar_cells(table.column(j), table.names[j], *how))
+        self._done: dict[tuple[Any, ...], Any] = {}
         self._gaps: set[Block] = set()  # the joint blocks that some row has only a part of
         self._matrices: dict[Block, scipy.sparse.csr_array] = {}
 
     @property
     def num_rows(self) -> int:
         return len(self.table)
+
+    def _once(self, work: Callable[..., Any], *arguments: Any) -> Any:
+        if (work, arguments) not in self._done:
+            self._done[work, arguments] = work(self.table, *arguments)
+        return self._done[work, arguments]
+
+    def factors(self, column: int) -> tuple[np.ndarray, tuple[Any, ...]]:
+        return self._once(_factors, column)
+
+    def largest_code(self, columns: Sequence[int]) -> float:
+        return self._once(_largest_code, columns)
 
     def labels_in(self, column: int, family: Family) -> tuple[Any, ...]:
         """The words that a column holds, or its levels: sorted, unless it is a pandas categorical."""
@@ -81,7 +88,7 @@ class Cells:
         return lambda rows: np.where(self.gaps(term.columns, rows), np.nan, 0.0)
 
     def _dates(self, term: Term) -> Reader:
-        columns = [self.calendar(j, term.family.zone, term.generative) for j in term.columns]
+        columns = [self._once(_calendar, j, term.family.zone, term.generative) for j in term.columns]
         return np.stack(columns, 1).__getitem__
 
     def _parts(self, term: Term) -> Reader:
@@ -98,7 +105,9 @@ class Cells:
         return read
 
     def _in_support(self, term: Term) -> Reader:
-        numbers, support = self._numbers(term.columns), term.family.cell_support(term.width)
+        numbers, support = self._numbers(term.columns), None
+        if term.generative:  # a further view scores a cell outside its support as missing
+            support = term.family.cell_support(term.width)
 
         def read(rows: slice | np.ndarray) -> Any:
             x = numbers(rows)
@@ -152,12 +161,15 @@ class Cells:
 
     def _codes(self, term: Term) -> Reader:
         levels = [block.labels or () for block in term.blocks for _ in block.columns]
-        counting = tuple(range(len(levels[0])))
-        if self.largest_code(term.columns) < len(counting) and all(own == counting for own in levels):
+        size = len(levels[0])
+        if self.largest_code(term.columns) < size and all(own == tuple(range(size)) for own in levels):
             columns = selector(self.table.places(term.columns))
             return lambda rows: self.table.data[rows][:, columns]  # the cells are their own codes
-        codes = np.empty((term.width, self.num_rows), np.min_scalar_type(-len(levels[0]) - 1))
+        codes = np.empty((term.width, self.num_rows), np.min_scalar_type(-size - 1))
         for out, j, own in zip(codes, term.columns, levels, strict=True):
+            if self.table.is_short and (found := _known_codes(self.table, j, own)) is not None:
+                out[:] = found
+                continue
             seen_codes, seen = self.factors(j)
             place = match_levels(seen, own)
             recoded = np.append(np.where(place < 0, UNSEEN, place), MISSING).astype(out.dtype)
@@ -168,7 +180,7 @@ class Cells:
 
     def _tokens(self, column: int, text: Any) -> tuple[scipy.sparse.csr_array, tuple[str, ...]]:
         options = text.analyzer, text.ngram_range, text.num_features, text.binary, text.tokenizer
-        return self.tokens(column, *options)
+        return self._once(_tokens, column, *options)
 
     def _words(self, term: Term) -> Reader:
         if (block := term.first) not in self._matrices:
@@ -185,7 +197,11 @@ class Cells:
             if positions == range(data.shape[1]):
                 return lambda rows: take_rows(data, rows, float)
             return lambda rows: data[rows][:, chosen].astype(float, copy=False)
-        if all(dtype.kind in "biuf" for dtype in data.dtypes.to_numpy()[chosen]):
+        if self.table.is_short:
+            cells = self.table.as_array[:, chosen]
+            if cells.dtype.kind in "biuf" or set(map(type, cells.flat)) <= {float, int}:
+                return cells.astype(float).__getitem__
+        if all(self.table.dtypes[j].kind in "biuf" for j in positions):
             return lambda rows: data.iloc[rows].iloc[:, chosen].to_numpy(float, na_value=np.nan)
         converted = [_as_numbers(self.table.column(j), self.table.names[j]) for j in columns]
         return np.stack(converted, 1).__getitem__
@@ -213,9 +229,28 @@ class Cells:
         return x
 
 
+def _known_codes(table: Table, j: int, levels: Sequence[Any]) -> list[int] | None:
+    """A short column's codes, if each of its cells is missing or is a string among the levels."""
+    cells = table.as_array[:, table.positions[j]]
+    place = dict(zip(levels, range(len(levels)), strict=True))
+    codes = [
+        place.get(cell, UNSEEN) if type(cell) is str else MISSING if pd.isna(cell) is True else UNSEEN
+        for cell in cells
+    ]
+    return None if UNSEEN in codes else codes
+
+
 def _factors(table: Table, j: int) -> tuple[np.ndarray, tuple[Any, ...]]:
     codes, seen = factorize(table.column(j), table.names[j])
     return codes.astype(np.min_scalar_type(-len(seen) - 1)), seen
+
+
+def _tokens(table: Table, j: int, *options: Any) -> tuple[scipy.sparse.csr_array, tuple[str, ...]]:
+    return count_tokens(table.column(j), *options)
+
+
+def _calendar(table: Table, j: int, *options: Any) -> np.ndarray:
+    return calendar_cells(table.column(j), table.names[j], *options)
 
 
 def _largest_code(table: Table, columns: Sequence[int]) -> float:

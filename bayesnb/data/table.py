@@ -49,6 +49,16 @@ class Table:
         """Those of all a DataFrame's columns."""
         return self.data.dtypes.tolist()
 
+    @property
+    def is_short(self) -> bool:
+        """Whether it is a DataFrame of so few rows that asking pandas for each column would take the time."""
+        return isinstance(self.data, pd.DataFrame) and len(self.index) <= 64
+
+    @cached_property
+    def as_array(self) -> np.ndarray:
+        """All a DataFrame's cells, in a dtype that holds them all."""
+        return self.data.to_numpy()
+
     def __len__(self) -> int:
         return len(self.index)
 

@@ -1,7 +1,7 @@
 """Run a fit's predictor over a table: in padded chunks through compiled code, or on the host."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -22,6 +22,7 @@ from bayesnb.terms import Term
 FEW_DRAWS = 20
 MANY_CELLS = 10**6
 Chunk = tuple[slice | np.ndarray, int]  # some rows, and the size to which they are padded
+Reduce = Callable[[slice | np.ndarray, np.ndarray], np.ndarray]  # from rows and their scores
 
 
 def _scores(what: str, predictor: Predictor, parts: Sequence[Any]) -> dict[str, Array]:
@@ -47,9 +48,12 @@ def _compiled(what: str, tiles: int, predictor: Predictor, parts: Sequence[Any])
     return jax.tree.map(lambda leaf: leaf.reshape(-1, *leaf.shape[2:]), results)
 
 
-def score(fit: Fit, source: Source, what: str) -> np.ndarray:
-    """`what` is "joint", "log_proba" or "log_density", for every row."""
-    return (score_on_host if _is_faster_on_host(fit, source) else _score_compiled)(fit, source, what)
+def score(fit: Fit, source: Source, what: str, reduce: Reduce | None = None) -> np.ndarray:
+    """`what` is "joint", "log_proba" or "log_density", for every row.
+
+    With `reduce`, each row's scores become one number as soon as they are made, and are never all held.
+    """
+    return (score_on_host if _is_faster_on_host(fit, source) else _score_compiled)(fit, source, what, reduce)
 
 
 def _is_faster_on_host(fit: Fit, source: Source) -> bool:
@@ -68,11 +72,11 @@ def _suits_compiling(fit: Fit, source: Source, term: Term) -> bool:
     return fractional or jax.default_backend() != "cpu"
 
 
-def score_on_host(fit: Fit, source: Source, what: str) -> np.ndarray:
+def score_on_host(fit: Fit, source: Source, what: str, reduce: Reduce | None = None) -> np.ndarray:
     """`score` in NumPy. For the built-in closed forms, nothing is compiled."""
     predictor = fit.predictor._generative() if what == "log_density" else fit.predictor
     readers = [source.reader(term) for term in fit.terms]
-    result, log_prior = _blank(fit, source, what), predictor._log_prior[:, None]
+    (result, keep), log_prior = _result(fit, source, what, reduce), predictor._log_prior[:, None]
 
     def run(rows: slice) -> int:
         joint = np.empty((fit.num_classes, rows.stop - rows.start))
@@ -85,7 +89,7 @@ def score_on_host(fit: Fit, source: Source, what: str) -> np.ndarray:
         impossible: Any = np.False_
         if what == "log_proba":
             joint, impossible = normalise(joint, log_prior)
-        result[rows] = log_sum_exp(joint, 0)[0] if what == "log_density" else joint.T
+        keep(rows, log_sum_exp(joint, 0)[0] if what == "log_density" else joint.T)
         return np.count_nonzero(impossible)
 
     # A density with no kernel of its own for the host holds a term for each cell and class.
@@ -97,14 +101,19 @@ def score_on_host(fit: Fit, source: Source, what: str) -> np.ndarray:
     return result
 
 
-def _blank(fit: Fit, source: Source, what: str) -> np.ndarray:
-    return np.empty((source.num_rows,) if what == "log_density" else (source.num_rows, fit.num_classes))
+def _result(
+    fit: Fit, source: Source, what: str, reduce: Reduce | None
+) -> tuple[np.ndarray, Callable[..., None]]:
+    """An empty result, and what puts some rows' scores in it."""
+    by_class = what != "log_density" and reduce is None
+    result = np.empty((source.num_rows, fit.num_classes) if by_class else source.num_rows)
+    return result, lambda rows, scores: result.__setitem__(rows, reduce(rows, scores) if reduce else scores)
 
 
-def _score_compiled(fit: Fit, source: Source, what: str) -> np.ndarray:
+def _score_compiled(fit: Fit, source: Source, what: str, reduce: Reduce | None) -> np.ndarray:
     predictor, on_cpu = fit.device_predictor, jax.default_backend() == "cpu"
     readers = [source.reader(term) for term in fit.terms]
-    result = _blank(fit, source, what)
+    result, keep = _result(fit, source, what, reduce)
 
     def run(chunk: Chunk) -> tuple[int, int]:
         rows, size = chunk
@@ -115,7 +124,7 @@ def _score_compiled(fit: Fit, source: Source, what: str) -> np.ndarray:
             for x, t in zip(cells, fit.terms, strict=True)
         ]
         scores = _compiled(what, tiles, predictor, parts)
-        result[rows] = np.asarray(scores[what])[:count]
+        keep(rows, np.asarray(scores[what])[:count])
         impossible = np.asarray(scores.get("impossible", [False]))[:count].sum()
         starved = (np.asarray(scores.get("draws", [np.inf]))[:count] < FEW_DRAWS).sum()
         return int(impossible), int(starved)
