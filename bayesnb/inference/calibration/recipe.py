@@ -1,31 +1,26 @@
 """The calibrated method from start to end."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 from jaxtyping import Float, Int
-from scipy import special
 
 from bayesnb.blocks import selector
-from bayesnb.families.class_prior import ClassPrior
+from bayesnb.inference.calibration.crossfit import Count, cross_fitted
+from bayesnb.inference.calibration.labels import calibration_of, labels_of
 from bayesnb.inference.calibration.pool import Labels, Pooled, held_out_pool, posterior_mode
 from bayesnb.inference.calibration.priors import with_learned_prior
 from bayesnb.inference.calibration.scores import view_scores
 from bayesnb.inference.calibration.shrinkage import Merit, weight_prior
 from bayesnb.inference.calibration.subsample import Subsample
 from bayesnb.inference.calibration.views import further_views, takes_views
-from bayesnb.inference.fit import Calibration, Fit
-from bayesnb.inference.held_out import HeldOut
+from bayesnb.inference.fit import Fit
 from bayesnb.inference.source import count
 from bayesnb.numerics.batch import Batch
-from bayesnb.numerics.functions import joins
 from bayesnb.terms import Term, gather
 
 MAX_VIEWS = 1000  # since Newton's method is cubic in them
-
-Count = Callable[[Sequence[Term]], tuple[Term, ...]]  # gives terms the statistics of the whole table
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,14 +39,14 @@ def calibrate(fit: Fit, batch: Batch, groups: Int[np.ndarray, " rows"] | None = 
     return calibrate_on(fit, Subsample.of(fit, batch, groups), partial(count, batch))
 
 
+@cross_fitted
 def calibrate_on(fit: Fit, sample: Subsample, recount: Count) -> Fit:
     """`calibrate` for a table that is not at hand. It is counted once more, if there are new histograms."""
     return learn(fit, sample, recount).fit
 
 
 def learn(fit: Fit, sample: Subsample, recount: Count) -> Learned:
-    # The weights are learned at the rows' own class frequencies, whatever prior the user then applies.
-    labels = _labels(sample, ClassPrior(values=fit.class_counts + 1))
+    labels = labels_of(fit, sample)
     fit = replace(fit, terms=_with_further_views(fit, sample, recount))
     fit = replace(fit, terms=tuple(with_learned_prior(fit, term, sample, labels) for term in fit.terms))
     scores, blocks = view_scores(fit, sample), [block for term in fit.terms for block in term.blocks]
@@ -71,21 +66,6 @@ def learn(fit: Fit, sample: Subsample, recount: Count) -> Learned:
         calibration=calibration_of(fit, sample, held_out, offsets * free),
     )
     return Learned(calibrated, labels, held_out, *_by_column(fit, all_merit))
-
-
-def calibration_of(
-    fit: Fit, sample: Subsample, held_out: Pooled, offsets: Float[np.ndarray, " classes"]
-) -> Calibration:
-    """The offsets, with the scores from which conformal sets are cut."""
-    log_proba = _labels(sample, fit.posterior_on_classes).log_proba(held_out)
-    own = log_proba[sample.y, np.arange(len(sample.y))]
-    rows = HeldOut(special.log_softmax(held_out.T, axis=1), sample.y, sample.weight_within_classes)
-    return Calibration(offsets=offsets, scores=own, score_weights=sample.weight, held_out=rows)
-
-
-def _labels(sample: Subsample, classes: ClassPrior) -> Labels:
-    taken = joins(sample.y, len(classes.values)) * sample.taken.T
-    return Labels(sample.y, sample.independent_weight, classes.leave_out(taken))
 
 
 def _with_further_views(fit: Fit, sample: Subsample, recount: Count) -> tuple[Term, ...]:
