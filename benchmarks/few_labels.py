@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 import bayesnb as bnb
-from benchmarks.quality import BOUNDS, FOLDS, Target, read, read_tables, show
+from benchmarks.quality import BOUNDS, FOLDS, Target, read_tables, show
 
 
 def splits(table: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
@@ -39,7 +39,9 @@ def sets(folder: Path, method: str) -> Iterator[Target]:
             classes, sizes = sorted(table["class"].unique()), train["class"].value_counts()
             models = [bnb.fit(rows, "class", method=method, classes=classes) for rows in (train[:50], train)]
             covered = [of_truth(model.predict_set(test, allow_empty=True), test).mean() for model in models]
-            found.loc[name] += np.array(covered + [log_loss(model, test) for model in models]) / FOLDS.n_splits
+            found.loc[name] += (
+                np.array(covered + [log_loss(model, test) for model in models]) / FOLDS.n_splits
+            )
             own = test[["class"]].assign(table=name)
             for column, each in {"marginal": False, "by_class": True}.items():
                 own[column] = of_truth(models[1].predict_set(test, allow_empty=True, by_class=each), test)
@@ -82,7 +84,9 @@ def balance(folder: Path, method: str) -> Iterator[Target]:
         table = table.sample(frac=1, random_state=rng)
         model, rest = bnb.fit(table[:4000], "class", method=method), table[4000:]
         num_high = rng.binomial(4000, 0.03)
-        new = pd.concat([rest[rest["class"] == high][:num_high], rest[rest["class"] == low][: 4000 - num_high]])
+        new = pd.concat(
+            [rest[rest["class"] == high][:num_high], rest[rest["class"] == low][: 4000 - num_high]]
+        )
         shares = model.estimate_class_prior(new.drop(columns="class"))
         priors = {"unadjusted": None, "adjusted": shares.estimate, "known": {low: 0.97, high: 0.03}}
         losses = {name: log_loss(model.with_class_prior(prior), new) for name, prior in priors.items()}
@@ -91,7 +95,12 @@ def balance(folder: Path, method: str) -> Iterator[Target]:
     mean = found.mean()
     print(f"\nThe share of high incomes, and log losses\n{mean.round(4).to_string()}")
     yield "mean error of the share", (found.estimate - 0.03).abs().mean(), "at most", 0.015
-    yield "coverage of its intervals", ((found.lower <= 0.03) & (found.upper >= 0.03)).mean(), "at least", 0.85
+    yield (
+        "coverage of its intervals",
+        ((found.lower <= 0.03) & (found.upper >= 0.03)).mean(),
+        "at least",
+        0.85,
+    )
     gained = (mean.unadjusted - mean.adjusted) / (mean.unadjusted - mean.known)
     yield "share of the gain from knowing it", gained, "at least", 0.9
 
@@ -100,14 +109,18 @@ PARTS = {"sets": sets, "noise": noise, "balance": balance}
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("folder", type=Path)
     parser.add_argument("parts", nargs="*", help="the parts to run; by default, every one")
     parser.add_argument("--method", default="calibrated", choices=["calibrated", "stacked"])
     given = parser.parse_args()
     if unknown := set(given.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)!r}; choose among {', '.join(PARTS)}")
-    warnings.simplefilter("ignore", bnb.BayesNBWarning)  # small folds have unseen levels and neglected classes
+    warnings.simplefilter(
+        "ignore", bnb.BayesNBWarning
+    )  # small folds have unseen levels and neglected classes
     missed = False
     for part in given.parts or PARTS:
         for name, value, kind, bound in PARTS[part](given.folder, given.method):

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from bayesnb.data import merging
+from bayesnb.data.advice import warn_of_better_families
 from bayesnb.data.counting import first_count
 from bayesnb.data.groups import less_entries, set_groups_aside
 from bayesnb.data.labels import Training, check_is_classification, read_training
@@ -90,6 +91,7 @@ def complete(counted: Fit, class_prior: Any, num_rows: int) -> Fit:
 
 def infer(counted: Fit, batch: Batch, groups: np.ndarray | None = None) -> Fit:
     """Add whatever the statistics alone do not give."""
+    warn_of_better_families(counted, batch.x)
     if not any(map(counted.is_drawn, counted.terms)) and not isinstance(counted.method, Calibrated):
         return counted
     from bayesnb.inference import sampling

@@ -17,6 +17,7 @@ Pooled = Float[np.ndarray, "classes rows"]
 
 MAX_STEPS = 50
 TOLERANCE = 0.1  # nats over all rows; after a Newton step that gains so little, next to nothing is left
+MAX_OFFSETS = 200  # since Newton's method is cubic in them; with more classes there are none
 LEAST_OFFSET = -100.0  # never reached; it lets one bounded solver treat offsets like weights
 
 
@@ -88,6 +89,9 @@ def posterior_mode(scores: Scores, labels: Labels, prior: NormalPrior) -> Float[
         gradient = np.append(np.tensordot(scores, residual, 2), residual.sum(1))
         gradient += (parameters - prior.loc) / prior.scale**2
         free, step = (parameters > lower) | (gradient < 0), np.zeros_like(parameters)
+        free[len(scores) :] = scores.shape[1] <= MAX_OFFSETS
+        if not free.any():
+            break
         hessian = _hessian(scores, labels, prior, proba, free)
         step[free] = _bounded_step(gradient[free], hessian, (lower - parameters)[free])
         for _ in range(MAX_STEPS):
@@ -108,21 +112,34 @@ def held_out_pool(
     mode: np.ndarray,
     groups: Int[np.ndarray, " rows"] | None = None,
 ) -> Pooled:
-    """Each row's pooled score, had the mode been found without one row's worth of it, or without its group.
+    """Each row's pooled score under its `held_out_modes`."""
+    modes = held_out_modes(scores, labels, prior, mode, groups)
+    return np.einsum("vcr,vr->cr", scores, modes[: len(scores)]) + modes[len(scores) :]
+
+
+def held_out_modes(
+    scores: Scores,
+    labels: Labels,
+    prior: NormalPrior,
+    mode: np.ndarray,
+    groups: Int[np.ndarray, " rows"] | None,
+) -> Float[np.ndarray, "views+classes rows"]:
+    """For each row, the mode had it been found without one row's worth of it, or without its group.
 
     To first order the mode moves by H⁻¹ g, for their gradient g in the parameters that are not held at 0.
     """
-    pooled, used = pool(scores, mode), mode[: len(scores)] > 0
-    free, proba = np.append(used, np.ones(scores.shape[1], bool)), np.exp(labels.log_proba(pooled))
+    free = np.append(mode[: len(scores)] > 0, np.full(scores.shape[1], scores.shape[1] <= MAX_OFFSETS))
+    proba, modes = np.exp(labels.log_proba(pool(scores, mode))), np.tile(mode[:, None], scores.shape[2])
+    if not free.any():
+        return modes
     residual = proba - labels.observed / labels.weight
     residual *= labels.weight.clip(max=1) if groups is None else labels.weight
     gradients = np.vstack([np.einsum("vcr,cr->vr", scores, residual), residual])[free]
     if groups is not None:
         gradients = np.stack([np.bincount(groups, own)[groups] for own in gradients])
     root, scale = _factor(_hessian(scores, labels, prior, proba, free))
-    moves = np.zeros((len(mode), scores.shape[2]))
-    moves[free] = linalg.cho_solve((root, False), np.diag(1 / scale)) / scale[:, None] @ gradients
-    return pooled + np.einsum("vcr,vr->cr", scores, moves[: len(scores)]) + moves[len(scores) :]
+    modes[free] += linalg.cho_solve((root, False), np.diag(1 / scale)) / scale[:, None] @ gradients
+    return modes
 
 
 def contrasts(scores: Scores, proba: Pooled, weight: np.ndarray) -> Float[np.ndarray, "views classes-1 rows"]:
@@ -150,6 +167,8 @@ def _hessian(
         among += flat @ flat.T
         own -= np.einsum("vcr,cr->vr", own, p)[:, None]
         mixed += np.einsum("vcr,cr->vc", own, expected[:, rows])
+    if not free[-1]:
+        return among + np.diag(prior.scale[free] ** -2)
     classes = np.diag(expected.sum(1)) - expected @ proba.T
     return np.block([[among, mixed], [mixed.T, classes]]) + np.diag(prior.scale[free] ** -2)
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from bayesnb.inference.calibration.pool import Labels, temperature
-from bayesnb.inference.calibration.scores import view_scores
+from bayesnb.inference.calibration.scores import pooled_scores
 from bayesnb.inference.calibration.subsample import Subsample
 from bayesnb.inference.fit import Fit
 from bayesnb.terms import Term
@@ -24,7 +24,7 @@ def with_learned_prior(fit: Fit, term: Term, sample: Subsample, labels: Labels) 
     x = term.family.as_if_new(term.statistics, sample.cells(term), sample.taken, term.first.learns_labels)
     losses: dict[Term, float] = {}
     for trial in trials:
-        scores = view_scores(replace(fit, terms=(trial,)), sample)
+        scores = pooled_scores(replace(fit, terms=(trial,)), sample)
         for damped in (replace(trial, damping=damping) for damping in dampings):
-            _, losses[damped] = temperature(damped.damped(scores.sum(0).T, x).T, labels)
+            _, losses[damped] = temperature(damped.damped(scores.T, x).T, labels)
     return min(losses, key=lambda trial: round(losses[trial], 6))

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -9,14 +10,16 @@ from jaxtyping import Float, Int
 from bayesnb.blocks import selector
 from bayesnb.inference.calibration.crossfit import Count, cross_fitted
 from bayesnb.inference.calibration.labels import calibration_of, labels_of
-from bayesnb.inference.calibration.pool import Labels, Pooled, held_out_pool, posterior_mode
+from bayesnb.inference.calibration.pool import Labels, Pooled, held_out_modes, held_out_pool, posterior_mode
 from bayesnb.inference.calibration.priors import with_learned_prior
-from bayesnb.inference.calibration.scores import view_scores
-from bayesnb.inference.calibration.shrinkage import Merit, weight_prior
+from bayesnb.inference.calibration.rivals import draw_rivals, num_rivals
+from bayesnb.inference.calibration.scores import pooled_scores, summed_over_rows, view_scores
+from bayesnb.inference.calibration.shrinkage import Merit, solo_gains, weight_prior
 from bayesnb.inference.calibration.subsample import Subsample
 from bayesnb.inference.calibration.views import further_views, takes_views
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.source import count
+from bayesnb.methods import Calibrated
 from bayesnb.numerics.batch import Batch
 from bayesnb.terms import Term, gather
 
@@ -49,23 +52,41 @@ def learn(fit: Fit, sample: Subsample, recount: Count) -> Learned:
     labels = labels_of(fit, sample)
     fit = replace(fit, terms=_with_further_views(fit, sample, recount))
     fit = replace(fit, terms=tuple(with_learned_prior(fit, term, sample, labels) for term in fit.terms))
-    scores, blocks = view_scores(fit, sample), [block for term in fit.terms for block in term.blocks]
-    all_merit = merit = Merit.of(scores, labels, np.array([block.columns[0] for block in blocks]))
-    used = np.arange(len(blocks))
+    columns = np.array([block.columns[0] for term in fit.terms for block in term.blocks])
+    used, merit = np.arange(len(columns)), None
     if len(used) > MAX_VIEWS:
-        used = np.argsort(-merit.gain, kind="stable")[:MAX_VIEWS]
-        scores, merit = scores[used], merit.take(used)
-    free = not fit.prior_on_classes.fixed  # a fixed prior must hold where nothing else is known
-    prior = weight_prior(scores, labels, merit, offsets=free)
-    mode = posterior_mode(scores, labels, prior)
-    held_out = held_out_pool(scores, labels, prior, mode, sample.groups)
-    weights, offsets = np.split(mode, [len(used)])
-    calibrated = replace(
-        fit,
-        terms=_weighted(fit, np.bincount(used, weights, len(blocks))),
-        calibration=calibration_of(fit, sample, held_out, offsets * free),
-    )
-    return Learned(calibrated, labels, held_out, *_by_column(fit, all_merit))
+        merit = Merit.of(summed_over_rows(solo_gains, fit, sample, labels), columns)
+        used = np.sort(np.argsort(-merit.gain.round(9), kind="stable")[:MAX_VIEWS])
+    classes, problem = _classes_to_score(fit, sample, labels, len(used))
+    scores = view_scores(fit, sample, used, classes)
+    merit = merit or Merit.of(solo_gains(scores, problem), columns)
+    # A fixed prior must hold where nothing else is known, and a row's rivals are not those of the next.
+    free = not fit.prior_on_classes.fixed and classes is None
+    prior = weight_prior(scores, problem, merit.take(used), offsets=free)
+    mode = posterior_mode(scores, problem, prior)
+    weights, offsets = np.bincount(used, mode[: len(used)], len(columns)), np.zeros(fit.num_classes)
+    if classes is None:
+        held_out, offsets = (
+            held_out_pool(scores, labels, prior, mode, sample.groups),
+            mode[len(used) :] * free,
+        )
+    else:
+        by_row = np.zeros((len(columns), len(sample.y)))
+        by_row[used] = held_out_modes(scores, problem, prior, mode, sample.groups)[: len(used)]
+        held_out = pooled_scores(fit, sample, by_row)
+    calibration = calibration_of(fit, sample, held_out, offsets)
+    calibrated = replace(fit, terms=_weighted(fit, weights), calibration=calibration)
+    return Learned(calibrated, labels, held_out, *_by_column(fit, merit))
+
+
+def _classes_to_score(
+    fit: Fit, sample: Subsample, labels: Labels, num_views: int
+) -> tuple[Int[np.ndarray, "classes rows"] | None, Labels]:
+    """None for all of them, or those of each row; and the labels among these."""
+    if not (size := num_rivals(num_views, labels)):
+        return None, labels
+    rough = pooled_scores(replace(fit, terms=tuple(fit.generative_terms)), sample)
+    return draw_rivals(rough, labels, size, cast(Calibrated, fit.method).seed)
 
 
 def _with_further_views(fit: Fit, sample: Subsample, recount: Count) -> tuple[Term, ...]:

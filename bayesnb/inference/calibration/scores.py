@@ -1,36 +1,93 @@
 """What each view says of a training row without that row, or its group: log p(cells | class, the rest)."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, cast
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from bayesnb.blocks import compact, selector
-from bayesnb.densities.base import Density
 from bayesnb.densities.draws import Draws, log_mean_exp
 from bayesnb.inference.calibration.folds import group_folds, without_each
+from bayesnb.inference.calibration.pool import Labels, Pooled, Scores
 from bayesnb.inference.calibration.subsample import Subsample
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.held_out import IMPOSSIBLE
 from bayesnb.methods import Calibrated
-from bayesnb.numerics.chunks import each_chunk, row_chunks
+from bayesnb.numerics.chunks import map_chunks, row_chunks
 from bayesnb.numerics.functions import Array
 from bayesnb.terms import Term
 
+Take = Callable[[np.ndarray, np.ndarray, Float[np.ndarray, "rows views classes"]], None]
 
-def view_scores(fit: Fit, sample: Subsample) -> Float[np.ndarray, "views classes rows"]:
-    """The relative scores of every block, in the order of the fit's terms."""
-    sizes = [len(term.blocks) for term in fit.terms]
-    scores = np.empty((sum(sizes), fit.num_classes, len(sample.y)))
+
+def view_scores(
+    fit: Fit,
+    sample: Subsample,
+    views: Int[np.ndarray, " views"] | None = None,
+    classes: Int[np.ndarray, "classes rows"] | None = None,
+) -> Scores:
+    """The relative scores of the blocks, in the order of the fit's terms: all, or some for some classes."""
+    views = np.arange(sum(len(term.blocks) for term in fit.terms)) if views is None else views
+    scores = np.empty((len(views), fit.num_classes if classes is None else len(classes), len(sample.y)))
+
+    def take(blocks: np.ndarray, rows: np.ndarray, own: np.ndarray) -> None:
+        start, stop = np.searchsorted(views, [blocks[0], blocks[-1] + 1])
+        own = own if stop - start == len(blocks) else own[:, views[start:stop] - blocks[0]]
+        own = own if classes is None else np.take_along_axis(own, classes.T[rows, None], 2)
+        scores[start:stop, :, selector(compact(rows.tolist()))] = _relative(own)
+
+    _each_chunk(take, fit, sample)
+    return scores
+
+
+def pooled_scores(
+    fit: Fit, sample: Subsample, weights: Float[np.ndarray, "views rows"] | None = None
+) -> Pooled:
+    """The sum of `view_scores`, with each row's own weights, and without holding them all."""
+    pooled = np.zeros((fit.num_classes, len(sample.y)))
+
+    def take(blocks: np.ndarray, rows: np.ndarray, own: np.ndarray) -> None:
+        weight = np.ones(own.shape[1::-1]) if weights is None else weights[np.ix_(blocks, rows)]
+        pooled[:, rows] += np.einsum("vcr,vr->cr", _relative(own), weight)
+
+    _each_chunk(take, fit, sample)
+    return pooled
+
+
+def summed_over_rows(
+    measure: Callable[[Scores, Labels], np.ndarray], fit: Fit, sample: Subsample, labels: Labels
+) -> Float[np.ndarray, "views ..."]:
+    """`measure(view_scores, labels)`, which adds up over rows, without holding all the scores."""
+    totals: dict[int, np.ndarray] = {}
+
+    def take(blocks: np.ndarray, rows: np.ndarray, own: np.ndarray) -> None:
+        part = measure(_relative(own), Labels(labels.y[rows], labels.weight[rows], labels.log_prior[:, rows]))
+        totals[blocks[0]] = totals.get(blocks[0], 0) + part
+
+    _each_chunk(take, fit, sample)
+    return np.concatenate(list(totals.values()))
+
+
+def _each_chunk(take: Take, fit: Fit, sample: Subsample) -> None:
+    """`take(blocks, rows, scores)` for each term and chunk of the sample."""
+    starts = np.cumsum([0, *(len(term.blocks) for term in fit.terms)])
     for own, rows, taken in _without_their_rows(fit, sample):
-        outs = np.split(scores, np.cumsum(sizes)[:-1])
-        for term, density, out in zip(own.terms, own.densities, outs, strict=True):
+        for term, density, start in zip(own.terms, own.densities, starts, strict=False):
             x = sample.batch.x.reader(term)(sample.positions[rows])
             x = term.family.as_if_new(term.statistics, x, taken, term.first.learns_labels)
-            _score_term(term, density, x, sample.y[rows], taken, out, rows)
-    return scores
+            score = partial(_left_out, term, density)
+            per_cell = fit.num_classes * (1 if term.conjugate else 16)  # a kernel or a draw is many numbers
+            chunks = row_chunks(len(rows), per_cell * x.size / len(rows))
+            parts = map_chunks(partial(_on_rows, score, (x, sample.y[rows], taken)), chunks)
+            for chunk, scores in zip(chunks, parts, strict=True):
+                take(start + np.arange(len(term.blocks)), rows[chunk], scores)
+
+
+def _on_rows(work: Callable[..., np.ndarray], arrays: tuple[Array, ...], rows: slice) -> np.ndarray:
+    return work(*(array[rows] for array in arrays))
 
 
 def _without_their_rows(fit: Fit, sample: Subsample) -> Iterator[tuple[Fit, np.ndarray, np.ndarray]]:
@@ -51,20 +108,6 @@ def _relative(scores: Float[np.ndarray, "rows views classes"]) -> Float[np.ndarr
     scores -= np.where(np.isfinite(best), best, 0)
     scores[~np.isfinite(scores)] = IMPOSSIBLE
     return scores
-
-
-def _score_term(
-    term: Term, density: Density, x: Array, y: np.ndarray, taken: np.ndarray, out: np.ndarray, at: np.ndarray
-) -> None:
-    """Fill `out`, of (blocks, classes, rows), with the term's relative scores of the rows `at`."""
-
-    def run(rows: slice) -> None:
-        out[..., selector(compact(at[rows].tolist()))] = _relative(
-            _left_out(term, density, x[rows], y[rows], taken[rows])
-        )
-
-    per_cell = out.shape[1] * (1 if term.conjugate else 16)  # a kernel or a draw is more than one number
-    each_chunk(run, row_chunks(len(y), per_cell * x.size / len(y)))
 
 
 def _left_out(term: Term, density: Any, x: Array, y: np.ndarray, taken: np.ndarray) -> np.ndarray:

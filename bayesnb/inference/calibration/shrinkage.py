@@ -26,9 +26,8 @@ class Merit:
     relevance: Float[np.ndarray, " views"]  # the probability that its column is not noise
 
     @classmethod
-    def of(cls, scores: Scores, labels: Labels, columns: Int[np.ndarray, " views"]) -> Self:
-        chunks = row_chunks(len(scores), scores[0].size, 2**16)
-        gains = np.concatenate(list(map_chunks(lambda views: _solo_gains(scores[views], labels), chunks)))
+    def of(cls, gains: Float[np.ndarray, "views weights"], columns: Int[np.ndarray, " views"]) -> Self:
+        """From the views' `solo_gains`."""
         best = np.argmax(gains - (SOLO_WEIGHTS - 1) ** 2 / 2, axis=1)  # under Normal(1, 1)
         gain, column = gains[np.arange(len(best)), best], np.unique(columns, return_inverse=True)[1]
         return cls(
@@ -51,6 +50,11 @@ def weight_prior(scores: Scores, labels: Labels, merit: Merit, offsets: bool) ->
         loc=np.append(LOC * t * share, np.zeros(num_classes)),
         scale=np.append(SCALE * t * np.sqrt(share), np.full(num_classes, OFFSET_SCALE if offsets else 1e-9)),
     )
+
+
+def solo_gains(scores: Scores, labels: Labels) -> Float[np.ndarray, "views weights"]:
+    chunks = row_chunks(len(scores), scores[0].size, 2**16)
+    return np.concatenate(list(map_chunks(lambda views: _solo_gains(scores[views], labels), chunks)))
 
 
 def _solo_gains(scores: Scores, labels: Labels) -> Float[np.ndarray, "views weights"]:

@@ -8,6 +8,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from bayesnb.inference.calibration.folds import design_effect
+from bayesnb.inference.calibration.pool import MAX_OFFSETS
 from bayesnb.inference.calibration.views import VIEWS_PER_COLUMN, takes_views
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import warn
@@ -83,10 +84,13 @@ class SamplePlan:
         size = method.max_rows if isinstance(method, Stacked) else min(_affordable_rows(fit), method.max_rows)
         if max(num_rows, counts.sum()) <= size:
             return cls(None, np.ones_like(counts))
-        picks = np.ceil(size * np.sqrt(counts) / np.sqrt(counts).sum() - 1e-9).astype(int)
-        rng, stretch = np.random.default_rng(method.seed), divide(counts, picks)
+        rng, due = np.random.default_rng(method.seed), size * np.sqrt(counts) / np.sqrt(counts).sum()
+        picks = np.ceil(due - 1e-9).astype(int)
+        if len(counts) > MAX_OFFSETS:  # then not every class need be seen, and one each may be too many
+            picks = np.diff(np.floor(np.append(0, due.cumsum()) + rng.random())).astype(int)
+        stretch, expected = divide(counts, picks), due if len(counts) > MAX_OFFSETS else picks
         marks = ((np.arange(n) + rng.random(n)) * length for n, length in zip(picks, stretch, strict=True))
-        return cls(tuple(marks), stretch * min(size / counts.sum(), 1))
+        return cls(tuple(marks), divide(counts, expected) * min(size / counts.sum(), 1))
 
     def pick(
         self, y: np.ndarray, weight: np.ndarray | None, before: np.ndarray | None = None
@@ -98,9 +102,10 @@ class SamplePlan:
         weight = np.ones(len(y)) if weight is None else weight
         if self.marks is None:
             return np.arange(len(y)), weight
-        picked = []
+        order, picked = np.argsort(y.astype(np.min_scalar_type(len(self.marks))), kind="stable"), []
+        starts = np.append(0, np.bincount(y, minlength=len(self.marks)).cumsum())
         for label, marks in enumerate(self.marks):
-            members = np.flatnonzero(y == label)
+            members = order[starts[label] : starts[label + 1]]
             bounds = np.append(0 if before is None else before[label], weight[members]).cumsum()
             inside = marks[(marks >= bounds[0]) & (marks < bounds[-1])]
             picked.append(members[np.searchsorted(bounds, inside, "right") - 1])
