@@ -42,8 +42,10 @@ def _scores(
     family: Conjugate, method: Point, statistics: Statistics, mask: Array, x: Array, y: Array, taken: Array
 ) -> Float[Array, "rows classes"]:
     def at(statistics: Statistics, x: Array) -> Float[Array, " classes"]:
-        density = family.point_density(family.point_estimate(statistics, method), len(x))
-        return (density if family.joint else density.scaled(mask)).total(x[None])[0]
+        # Only a block of counts has a `fitted_to` that cannot be traced, and its density needs none.
+        fitted = family if family.reads in ("counts", "text") else family.fitted_to(statistics)
+        density = fitted.point_density(family.point_estimate(statistics, method), len(x))
+        return family.masked(density, mask).total(x[None])[0]
 
     def less(whole: Statistics, part: Statistics) -> Statistics:
         return family.combine(_stacked(whole, family.reweight(part, -1.0)))

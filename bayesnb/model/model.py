@@ -242,7 +242,7 @@ class Model:
         draws: int = 1000,
         seed: int = 0,
         predictive: bool = False,
-        max_bytes: int = 2**31,
+        max_bytes: int = 800_000_000,
     ) -> Any:
         """The prior, the posterior, its `log_prior` and any sampler statistics, for the installed ArviZ.
 
