@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import jax
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -89,14 +90,29 @@ def simulate(world, rng, rows, columns, method="posterior"):
     return model, truth, x[rows:], special.softmax(joint, axis=1)
 
 
-def coverage(world, rows, columns, tables):
+def by_model(model, new, seed):
+    found = model.uncertainty(new, seed=seed)
+    return found.prediction.to_numpy(), found.lower.to_numpy(), found.upper.to_numpy()
+
+
+def by_state(model, new, seed):
+    """The same interval from `State.sample_proba`."""
+    predicted = model.predict(new).to_numpy()
+    with jax.enable_x64(True):
+        drawn = np.asarray(model.state.sample_proba(jax.random.key(seed), new))
+    return predicted, *np.quantile(
+        drawn[:, np.arange(len(new)), predicted], [0.05, 0.95], 0, method="weibull"
+    )
+
+
+def coverage(world, rows, columns, tables, intervals=by_model):
     """For each table, the share of new rows whose 90% interval holds the true probability."""
     rng, shares = np.random.default_rng(0), []
     for seed in range(tables):
         model, _, new, proba = simulate(world, rng, rows, columns)
-        found = model.uncertainty(new, seed=seed)
-        true = proba[np.arange(NEW_ROWS), found.prediction]
-        shares.append(np.mean((found.lower.to_numpy() <= true) & (true <= found.upper.to_numpy())))
+        predicted, lower, upper = intervals(model, new, seed)
+        true = proba[np.arange(NEW_ROWS), predicted]
+        shares.append(np.mean((lower <= true) & (true <= upper)))
     return np.array(shares)
 
 
@@ -132,12 +148,12 @@ def real_table(folder, name):
 
 
 def print_coverage(tables):
-    print(f"Coverage of 90% intervals, {tables:,} tables each. Target: 87% to 93%.")
+    print(f"Coverage of 90% intervals, {tables:,} tables each, by Model and by State. Target: 87% to 93%.")
     for name, world in WORLDS.items():
         for rows, columns in [(10, 20), (100, 5)]:
-            shares = coverage(world, rows, columns, tables)
-            size = f"{rows:3} rows {columns:2} columns"
-            print(f"  {name:12} {size}  {shares.mean():.1%} ± {stats.sem(shares):.1%}")
+            both = (coverage(world, rows, columns, tables, own) for own in (by_model, by_state))
+            figures = (f" {shares.mean():.1%} ± {stats.sem(shares):.1%}" for shares in both)
+            print(f"  {name:12} {rows:3} rows {columns:2} columns", *figures, flush=True)
 
 
 def print_ranks(tables):

@@ -1,4 +1,4 @@
-"""How time grows with ten times the rows, columns or classes, and whether compiling grows with rows.
+"""How time grows with ten times the rows, columns or classes, and what a first call costs.
 
 python -m benchmarks.scaling
 """
@@ -6,10 +6,12 @@ python -m benchmarks.scaling
 from functools import partial
 
 import jax
+import numpy as np
+import pandas as pd
 
 import bayesnb as bnb
 from benchmarks import inputs
-from benchmarks.timing import line, race, spell, verdict
+from benchmarks.timing import elapsed, line, race, spell, verdict
 
 BASE = {"rows": 100_000, "columns": 50, "classes": 10}
 KINDS = {
@@ -40,26 +42,45 @@ def growth(kind):
             )
 
 
-def compiling():
-    spent = []
+def first_calls():
+    compiles = []
     jax.monitoring.register_event_duration_secs_listener(
-        lambda event, seconds, **_: spent.append(seconds) if event.startswith("/jax/core/compile/") else None
+        lambda event, *_, **__: compiles.append(event) if event.endswith("backend_compile_duration") else None
     )
-
-    def first_call(rows):
-        jax.clear_caches()
-        spent.clear()
-        jobs("Gaussian", rows=rows)[1]()
-        return sum(spent)
-
-    small, large = (min(first_call(rows) for _ in range(3)) for rows in (BASE["rows"], 10 * BASE["rows"]))
+    x, y = inputs.numbers(150)
+    first = elapsed(partial(bnb.fit(x, y, method="posterior").predict_proba, x))
     line(
-        "compiling a first fit and predict, rows", spell(small), spell(large), f"{large / small:.1f}", "flat"
+        "First prediction of 150 x 50; compiles",
+        spell(first),
+        "",
+        f"{len(compiles)}",
+        verdict(len(compiles), at_most=0),
     )
+    batches = [pd.DataFrame({"shop": [f"shop {k}", "first"] * 500, "y": [0, 1] * 500}) for k in range(40)]
+    model = bnb.fit(batches[0], "y")
+    for batch in batches:
+        model = model.update(batch, "y")
+        model.predict(batch)
+    line(
+        "40 batches with a new level each; compiles",
+        "",
+        "",
+        f"{len(compiles)}",
+        verdict(len(compiles), at_most=5),
+    )
+
+    def first_prediction(sizes):
+        rng = np.random.default_rng(0)
+        table = pd.DataFrame({j: rng.permutation(1000) % size for j, size in enumerate(sizes)}).astype(str)
+        return elapsed(partial(bnb.fit(table, np.arange(1000) % 3).predict_proba, table))
+
+    equal, unequal = (min(first_prediction(own) for _ in range(3)) for own in ([100] * 200, range(2, 202)))
+    name = "First prediction, 200 columns of equal and unequal sizes"
+    line(name, spell(equal), spell(unequal), f"{unequal / equal:.1f}", verdict(unequal / equal, at_most=2))
 
 
 if __name__ == "__main__":
     line("From 100,000 x 50 with 10 classes", "base", "ten times", "ratio", "target")
     for kind in KINDS:
         growth(kind)
-    compiling()
+    first_calls()

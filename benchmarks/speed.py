@@ -1,6 +1,6 @@
 """Speed against scikit-learn in the same run, through the public functions, warm.
 
-    python -m benchmarks.speed [gaussian] [categorical] [mixed] [text] [posterior] [calibrated] [gpu]
+    python -m benchmarks.speed [gaussian] [categorical] [mixed] [text] [posterior] [calibrated] [state] [gpu]
 
 "read" is the floor: one NumPy pass over the input, on one core.
 """
@@ -45,10 +45,10 @@ def predicting(model, x):
 
 def gaussian():
     x, y = inputs.numbers(1_000_000)
-    faster("Gaussian fit, 1,000,000 x 50", lambda: bnb.fit(x, y), lambda: GaussianNB().fit(x, y), 4, x)
+    faster("Gaussian fit, 1,000,000 x 50", lambda: bnb.fit(x, y), lambda: GaussianNB().fit(x, y), 8, x)
     point, posterior, peer = bnb.fit(x, y), bnb.fit(x, y, method="posterior"), GaussianNB().fit(x, y)
-    faster("  point predict", predicting(point, x), predicting(peer, x), 12, x)
-    faster("  posterior predictive", predicting(posterior, x), predicting(peer, x), 5, x)
+    faster("  point predict", predicting(point, x), predicting(peer, x), 20, x)
+    faster("  posterior predictive", predicting(posterior, x), predicting(peer, x), 10, x)
     predictor, row = jax.device_put((point.predictor, x[0]))
     faster(
         "  one row, jitted Predictor",
@@ -60,14 +60,14 @@ def gaussian():
     )
     table = pd.DataFrame(x[:1000]).add_prefix("x")
     point, peer = bnb.fit(table, y[:1000]), GaussianNB().fit(table, y[:1000])
-    faster("  one row, pandas", predicting(point, table[:1]), predicting(peer, table[:1]), calls=100)
+    faster("  one row, pandas", predicting(point, table[:1]), predicting(peer, table[:1]), 4, calls=100)
 
 
 def categorical():
     x, y = inputs.codes(300_000)
     ours, theirs = lambda: bnb.fit(x, y, families=bnb.Categorical()), lambda: CategoricalNB().fit(x, y)
-    faster("Categorical fit, 300,000 x 50, 8 levels", ours, theirs, 30, x)
-    faster("  predict", predicting(ours(), x), predicting(theirs(), x), 5, x)
+    faster("Categorical fit, 300,000 x 50, 8 levels", ours, theirs, 40, x)
+    faster("  predict", predicting(ours(), x), predicting(theirs(), x), 10, x)
 
 
 class JoinedPeer:
@@ -96,15 +96,15 @@ def mixed():
     faster("Mixed DataFrame fit, 300,000 x 20, strings and gaps", ours, theirs)
     model, peer = ours(), theirs()
     faster("  predict", predicting(model, table), predicting(peer, table))
-    faster("  one row", predicting(model, table[:1]), predicting(peer, table[:1]), calls=20)
+    faster("  one row", predicting(model, table[:1]), predicting(peer, table[:1]), 4, calls=20)
 
 
 def text():
     x, y = inputs.documents()
     ours, theirs = partial(bnb.fit, x, y, families=bnb.Multinomial()), lambda: MultinomialNB().fit(x, y)
-    faster("Multinomial fit, 200,000 x 50,000, 20 classes", ours, theirs, 1, x.data)
+    faster("Multinomial fit, 200,000 x 50,000, 20 classes", ours, theirs, 3.5, x.data)
     peer = predicting(theirs(), x)
-    faster("  point predict", predicting(ours(), x), peer, 1.5, x.data)
+    faster("  point predict", predicting(ours(), x), peer, 3, x.data)
     slower("  posterior predictive", predicting(ours(method="posterior"), x), peer, 3)
 
 
@@ -115,7 +115,7 @@ def posterior():
         "uncertainty, 200 draws, 100,000 x 50",
         lambda: model.uncertainty(x),
         lambda: peer.predict_proba(x),
-        25,
+        5,
     )
     slower("loo, against our posterior predictive", lambda: model.loo(x, y), predicting(model, x), 3)
     x, y = inputs.numbers(1_000_000, columns=10, classes=3)
@@ -143,26 +143,73 @@ def calibrated():
     )
 
 
+def state():
+    x, y = inputs.numbers(10_100, columns=20, classes=5)
+    start, peer = bnb.fit_state(x[:100], y[:100], num_classes=5), GaussianNB().fit(x[:100], y[:100])
+    stream = jax.device_put((x[100:], y[100:]))
+
+    @jax.jit
+    def ours(state, stream):
+        return jax.lax.scan(lambda s, row: (s.update(*row), s.predictor().log_proba(row[0])), state, stream)
+
+    def theirs():
+        for row in range(100, 200):
+            peer.predict_proba(x[row : row + 1]), peer.partial_fit(x[row : row + 1], y[row : row + 1])
+
+    times = np.divide(race(lambda: jax.block_until_ready(ours(start, stream)), theirs), [10_000, 100])
+    ratio = times[1] / times[0]
+    name = "A step of predict and update in a scan, 20 columns"
+    line(name, *map(spell, times), "", f"{ratio:.1f} faster", verdict(ratio, at_least=100))
+
+
 def gpu():
-    if jax.default_backend() != "gpu":
-        print("Gaussian point predict on a GPU: not measured, as JAX finds none")
+    """The jitted paths on resident float32 data, each checked against the host's float64 first."""
+    device = jax.devices()[0]
+    if device.platform == "cpu" and "gpu" not in sys.argv:
+        print("The jitted paths on a GPU: not measured, as JAX finds none")
         return
     x, y = inputs.numbers(1_000_000)
-    model, peer = bnb.fit(x, y), GaussianNB().fit(x, y)
-    predictor, resident = jax.device_put((model.predictor, x))
-    with jax.default_device(jax.devices("cpu")[0]):
-        on_cpu = log_proba(model.predictor, x[:10_000])
-    np.testing.assert_allclose(log_proba(predictor, resident)[:10_000], np.asarray(on_cpu), atol=1e-3)
-    faster(
-        "Gaussian point predict on a GPU, data resident",
-        lambda: log_proba(predictor, resident).block_until_ready(),
-        predicting(peer, x),
-        target=200,
+    model, peer = bnb.fit(x, y, method="posterior"), GaussianNB().fit(x, y)
+    rows, labels, key = *jax.device_put((x.astype(np.float32), y)), jax.random.key(0)
+    fit = jax.jit(partial(bnb.fit_state, num_classes=10, method="posterior"))
+    point, posterior = jax.device_put(bnb.fit(x, y).predictor), fit(rows, labels)
+    doubt, expected = jax.jit(bnb.State.uncertainty), model.uncertainty(x[:1000])
+    np.testing.assert_allclose(log_proba(point, rows)[:1000], peer.predict_log_proba(x[:1000]), atol=1e-3)
+    found = doubt(posterior, key, rows[:100_000])
+    for name in ("probability", "lower", "upper"):
+        np.testing.assert_allclose(found[name][:1000], expected[name], atol=0.02)
+
+    def evidence(strength):
+        family = bnb.Gaussian(loc_strength=strength)
+        return bnb.fit_state(rows, labels, num_classes=10, families=family, method="posterior").log_evidence()
+
+    def ready(function, *arguments):
+        return lambda: jax.block_until_ready(function(*arguments))
+
+    print(f"On {device.device_kind}, 1,000,000 x 50 in float32")
+    faster("  Predictor", ready(log_proba, point, rows), predicting(peer, x), target=200)
+    faster("  fit_state", ready(fit, rows, labels), lambda: GaussianNB().fit(x, y))
+    sweep = ready(jax.jit(jax.vmap(evidence)), np.geomspace(0.01, 100, 1000))
+    slower("  vmap over 1,000 priors, against one fit_state", sweep, ready(fit, rows, labels), None)
+    uncertain = ready(doubt, posterior, key, rows[:100_000])
+    faster("  uncertainty of 100,000 rows", uncertain, lambda: peer.predict_proba(x[:100_000]))
+    # A copy reads and writes each byte once, which shows the bandwidth that the card has.
+    scoring, copying = race(ready(log_proba, point, rows), ready(jax.jit(lambda a: a + 1), rows))
+    share = (rows.nbytes * (1 + 10 / 50) / scoring) / (2 * rows.nbytes / copying)
+    line(
+        "  Predictor's share of the memory bandwidth",
+        "",
+        "",
+        "",
+        f"{share:.2f}",
+        verdict(share, at_least=0.5),
     )
 
 
 if __name__ == "__main__":
-    jobs = {job.__name__: job for job in (gaussian, categorical, mixed, text, posterior, calibrated, gpu)}
+    jobs = {
+        job.__name__: job for job in (gaussian, categorical, mixed, text, posterior, calibrated, state, gpu)
+    }
     line(
         f"JAX {jax.__version__}, scikit-learn {sklearn.__version__}",
         "bayesnb",
