@@ -1,5 +1,6 @@
 """Settings for all tests, and the names that docstring examples take for granted."""
 
+import gc
 import os
 
 import numpy as np
@@ -11,6 +12,7 @@ import bayesnb as bnb
 
 # Tests spend their time compiling, not running, and LLVM's optimiser triples that. XLA_FLAGS= turns it on.
 os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
+gc.set_threshold(50_000)  # tracing makes so many objects that the usual 700 costs a twentieth of the time
 
 
 @pytest.fixture(autouse=True, scope="session")

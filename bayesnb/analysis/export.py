@@ -1,7 +1,6 @@
 """A fit in the form that ArviZ reads."""
 
-import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
@@ -11,14 +10,13 @@ import xarray
 from jaxtyping import Float
 
 from bayesnb.analysis.explanations import token_names
-from bayesnb.analysis.simulation import replicate
+from bayesnb.analysis.simulation import draw_in_batches, joined, replicate, site_sizes
 from bayesnb.densities.draws import Draws
 from bayesnb.families.likelihood import Parameters
-from bayesnb.inference.draws import Sites, draw_posterior, draw_prior
+from bayesnb.inference.draws import Sites
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.log_prior import log_prior
 from bayesnb.inference.sites import over_draws, parameters_at
-from bayesnb.inference.user_program import public_sites
 from bayesnb.messages import quote
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import plain
@@ -46,14 +44,13 @@ def to_arviz(
     shape = (CHAINS, draws) if fit.samples is None else fit.samples.shape
     if fit.samples is not None and not fit.samples.sampler and shape[1] % CHAINS == 0:
         shape = (CHAINS, shape[1] // CHAINS)
-    sizes = {name: math.prod(own) for name, own in public_sites(fit).items()}
+    sizes = site_sizes(fit)
     _check_size(fit, sizes, batch, shape, predictive, max_bytes)
     import arviz
 
-    size, stored = sum(sizes.values()), {} if fit.samples is None else fit.samples.flat
     sites = {
-        "posterior": _draw(draw_posterior, fit, rng, shape[0] * shape[1], size) | stored,
-        "prior": _draw(draw_prior, fit, rng, shape[1], size),
+        "posterior": draw_in_batches(fit, rng, shape[0] * shape[1], prior=False),
+        "prior": draw_in_batches(fit, rng, shape[1], prior=True),
     }
     axes, labeller = _second_axes(fit, names), _Labeller(classes, set(sizes))
     groups = {}
@@ -132,24 +129,7 @@ def _replicas(
     columns, observed, batches = replicate(fit, batch, sites, rng)
     keys = [f"{names[column]}.x" for column in columns]
     by_site = (dict(zip(keys, np.moveaxis(tables, 2, 0), strict=True)) for tables in batches)
-    return dict(zip(keys, observed.T, strict=True)), _joined(by_site, len(sites["class_probs"]))
-
-
-def _joined(batches: Iterable[Sites], draws: int) -> Sites:
-    """The batches end to end, without holding them twice."""
-    whole, start = dict[str, np.ndarray](), 0
-    for sites in batches:
-        whole = whole or {name: np.empty((draws, *a.shape[1:]), a.dtype) for name, a in sites.items()}
-        for name, values in sites.items():
-            whole[name][start : start + len(values)] = values
-        start += max(map(len, sites.values()), default=0)
-    return whole
-
-
-def _draw(draw: Callable[..., Sites], fit: Fit, rng: np.random.Generator, draws: int, size: int) -> Sites:
-    """In batches, since drawing takes several times the room of its result. A program's draws are stored."""
-    batches = row_chunks(draws, 0 if fit.user_program else size, 2**22)
-    return _joined((draw(fit, rng, some.stop - some.start) for some in batches), draws)
+    return dict(zip(keys, observed.T, strict=True)), joined(by_site, len(sites["class_probs"]))
 
 
 def _check_size(

@@ -1,6 +1,8 @@
 """Synthetic rows, and replicas of real ones."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -12,6 +14,7 @@ from bayesnb.families.likelihood import LogLikelihood, Parameters
 from bayesnb.inference.draws import Sites, draw_posterior, draw_prior
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.sites import parameters_at
+from bayesnb.inference.user_program import public_sites
 from bayesnb.messages import quote
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import plain
@@ -21,10 +24,49 @@ from bayesnb.numerics.functions import Array
 from bayesnb.terms import Term
 
 Replicas = Float[np.ndarray, "draws rows columns"]
+MAX_CHECK_BYTES = 2**28  # of a predictive check's parameters; its statistics take a few times as much
+
+
+def site_sizes(fit: Fit) -> dict[str, int]:
+    """How many numbers one draw has, in each site."""
+    return {name: math.prod(shape) for name, shape in public_sites(fit).items()}
+
+
+def draw_in_batches(fit: Fit, rng: np.random.Generator, draws: int, prior: bool) -> Sites:
+    """Drawing takes several times the room of its result. Stored draws are spread over all the batches."""
+    draw = draw_prior if prior else draw_posterior
+    batches = row_chunks(draws, 0 if fit.user_program else sum(site_sizes(fit).values()), 2**22)
+    sites = joined((draw(fit, rng, some.stop - some.start) for some in batches), draws)
+    stored = {} if prior or fit.samples is None else fit.samples.flat
+    return sites | {name: a[np.arange(draws) * len(a) // draws] for name, a in stored.items()}
+
+
+def joined(batches: Iterable[Sites], draws: int) -> Sites:
+    """The batches end to end, without holding them twice."""
+    whole, start = dict[str, np.ndarray](), 0
+    for sites in batches:
+        whole = whole or {name: np.empty((draws, *a.shape[1:]), a.dtype) for name, a in sites.items()}
+        for name, values in sites.items():
+            whole[name][start : start + len(values)] = values
+        start += max(map(len, sites.values()), default=0)
+    return whole
 
 
 def draw_sites(fit: Fit, rng: np.random.Generator, draws: int, prior: bool) -> Sites:
-    sites = (draw_prior if prior else draw_posterior)(fit, rng, draws)
+    """Those from which `replicate` draws."""
+    dense = replace(fit, terms=tuple(term for term in fit.terms if not term.sparse))
+    sizes = site_sizes(dense)
+    if (total := 8 * draws * sum(sizes.values())) > MAX_CHECK_BYTES:
+        largest = max(sizes, key=sizes.__getitem__)
+        raise ValueError(
+            f"{draws:,} draws of the parameters would take {total / 1e9:.2g} GB, over the limit of "
+            f"{MAX_CHECK_BYTES / 1e9:.2g} GB; the largest site is {quote(largest)}. Give "
+            f"draws={max(draws * MAX_CHECK_BYTES // total // 2, 1):,}, or check a model of fewer columns."
+        )
+    return _proper(draw_in_batches(dense, rng, draws, prior))
+
+
+def _proper(sites: Sites) -> Sites:
     if not sites:
         raise ValueError(
             "This program's prior is improper, so nothing can be drawn from it. Use prior=False."
@@ -51,9 +93,9 @@ def draw_cells(
 
 def sample(fit: Fit, num_rows: int, seed: int, prior: bool) -> tuple[dict[int, Any], np.ndarray]:
     """Each column by position, and the classes. Rows share a pool of parameter draws that fits in memory."""
-    rng, size = np.random.default_rng(seed), fit.num_classes * sum(term.width for term in fit.terms)
+    rng, size = np.random.default_rng(seed), sum(site_sizes(fit).values())
     draws = int(np.clip(2**22 // size, 1, min(num_rows, 1000)))
-    sites, draw = draw_sites(fit, rng, draws, prior), np.arange(num_rows) % draws
+    sites, draw = _proper(draw_in_batches(fit, rng, draws, prior)), np.arange(num_rows) % draws
     y = (sites["class_probs"][draw].cumsum(1)[:, :-1] <= rng.random((num_rows, 1))).sum(1)
     columns: dict[int, Any] = {}
     for term in fit.generative_terms:

@@ -130,6 +130,10 @@ def fit(
         str | None,
         Option(metavar="NAME", help="point (the default), posterior, calibrated, stacked, nuts or svi."),
     ] = None,
+    group: Annotated[
+        str | None,
+        Option(metavar="COL", help="Calibrate by leaving out all rows that share this column's value."),
+    ] = None,
     **flags: Any,
 ) -> None:
     """Fit a model to a table and save it.
@@ -143,7 +147,7 @@ def fit(
     """
     from bayesnb.cli.fitting import run
 
-    run(file, flags, method, output)
+    run(file, flags, method, group, output)
 
 
 @app.command()

@@ -4,6 +4,7 @@ import json
 import math
 import sys
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,8 @@ import bayesnb as bnb
 from bayesnb.cli.folding import FoldFlags
 from bayesnb.cli.inputs import describe_target, display_name, opened, say_what_was_read, spec_from
 from bayesnb.cli.terminal import collected_warnings, print_table, progress_bar, say, say_notes
-from bayesnb.evaluation.contenders import ALL, ZERO_R, all_methods
-from bayesnb.families import Categorical, Family, Gaussian
+from bayesnb.evaluation.contenders import ALL, DEFAULT_METHODS, ZERO_R, all_methods
+from bayesnb.families import Categorical, Family, Gaussian, Timestamp
 from bayesnb.files.output import check_output
 from bayesnb.files.reading import Kind
 from bayesnb.files.table import TableReader
@@ -23,6 +24,7 @@ from bayesnb.methods import METHODS, Method, name_of
 from bayesnb.spec import Roles
 from bayesnb.storage.atomic import replacing
 
+_BY_KIND: dict[Kind, type[Family]] = {Kind.NUMBER: Gaussian, Kind.DATE: Timestamp}
 _METRICS = {
     "accuracy": ("accuracy", ".1%"),
     "log_loss": ("log loss", ".3f"),
@@ -41,8 +43,11 @@ def run(
     as_json: bool,
     report: Path | None,
 ) -> None:
-    spec = spec_from({**flags, "ignore": [*(flags["ignore"] or []), *folding.columns]})
+    folding = replace(folding, group=folding.group or spec_from(flags).groups)
+    spec = replace(spec_from({**flags, "ignore": [*(flags["ignore"] or []), *folding.columns]}), groups=None)
     chosen = _methods(methods, spec.method)
+    if spec.unlabelled == "learn":
+        chosen = _with_unlabelled(chosen or {name: name for name in DEFAULT_METHODS})
     if report is not None:
         check_output(report, [file, flags["spec"]])
     with opened(file, spec.file, [spec.target or ""]) as source, progress_bar("Reading") as on_progress:
@@ -84,10 +89,20 @@ def _methods(typed: str | None, from_spec: Method | None) -> dict[str, Any] | No
     return {name: own.get(name, name) for name in names}
 
 
+def _with_unlabelled(methods: Mapping[str, Any]) -> dict[str, Any]:
+    """Each method both without those rows and with them, since they can hurt."""
+    learning = {
+        f"{name}+unlabelled": {"method": method, "unlabelled": "learn"}
+        for name, method in methods.items()
+        if name != ZERO_R
+    }
+    return {**methods, **learning}
+
+
 def _families(roles: Roles, table: TableReader) -> dict[str, Family]:
     given = {name: family for names, family in roles.families.items() for name in names}
     return {
-        name: given.get(name, Gaussian() if reading.kind is Kind.NUMBER else Categorical())
+        name: given.get(name, _BY_KIND.get(reading.kind, Categorical)())
         for name, reading in table.readings.items()
         if name not in (roles.target, roles.weight)
     }

@@ -11,6 +11,7 @@ import pandas as pd
 from bayesnb.blocks import Block
 from bayesnb.cli.inputs import describe_target, opened, say_what_was_read, spec_from
 from bayesnb.cli.terminal import collected_warnings, progress_bar, say, say_notes
+from bayesnb.data.advice import warn_of_better_families
 from bayesnb.data.counting import first_count
 from bayesnb.data.labels import check_classes, read_training, warn_of_unlabelled
 from bayesnb.data.merging import add
@@ -24,8 +25,9 @@ from bayesnb.model.fitting import complete
 from bayesnb.spec import Roles
 
 
-def run(file: Path, flags: Mapping[str, Any], method: str | None, output: Path) -> None:
+def run(file: Path, flags: Mapping[str, Any], method: str | None, group: str | None, output: Path) -> None:
     spec = spec_from(flags)
+    spec = replace(spec, groups=group or spec.groups)
     if method is not None:
         chosen = METHODS[find_name(method, METHODS, "method")]
         spec = spec if type(spec.method) is chosen else replace(spec, method=chosen())
@@ -49,6 +51,8 @@ def _fit(roles: Roles, frames: Iterator[pd.DataFrame]) -> tuple[Model, list[str]
 
 def _adds_up(roles: Roles) -> bool:
     """Whether the chunks' statistics sum to exactly those of the whole."""
+    if roles.group or roles.spec.unlabelled == "learn":
+        return False
     return isinstance(roles.spec.method, Point | Posterior | None) and all(
         isinstance(family, Conjugate) and not Block("", (), family).waits_for_edges
         for family in roles.families.values()
@@ -64,7 +68,9 @@ def _fit_by_chunk(roles: Roles, frames: Iterator[pd.DataFrame]) -> Model:
         labelled = rows.keep(rows.y >= 0)
         num_rows, num_labelled = num_rows + len(rows.y), num_labelled + len(labelled.y)
         if len(labelled.y):
-            counted, _ = first_count(labelled, method, given["families"], missing=roles.spec.missing)
+            counted, batch = first_count(labelled, method, given["families"], missing=roles.spec.missing)
+            if total is None:
+                warn_of_better_families(counted, batch.x)
             total = counted if total is None else add(total, counted)
     if total is None:
         raise ValueError("No row has both a label and a weight above 0.")

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -24,7 +24,11 @@ MODEL_FLAGS = {
     "text": _value(list[str], "COL", "Read this column as prose, by its words."),
     "categorical": _value(list[str], "COL", "Read this column as levels, whatever it holds."),
     "numeric": _value(list[str], "COL", "Read this column as numbers."),
+    "date": _value(list[str], "COL", "Read this column as dates, by hour, weekday and season."),
     "weight": _value(str, "COL", "The column that says how many times each row counts."),
+    "unlabelled": Annotated[
+        Literal["drop", "learn"] | None, Option(help="Drop the rows with no label, or learn from them too.")
+    ],
     "missing_evidence": Annotated[
         bool | None, Option("--missing-evidence", help="Let it count that a cell is missing.")
     ],

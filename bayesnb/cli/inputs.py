@@ -8,13 +8,15 @@ from typing import Any
 
 from bayesnb.cli.flags import read_options
 from bayesnb.cli.terminal import describe_families, say, say_notes
-from bayesnb.families import Categorical, Text
+from bayesnb.families import Categorical, Text, Timestamp
 from bayesnb.files.formats import display_name, open_source
 from bayesnb.files.options import ReadOptions
 from bayesnb.files.source import RawTable
 from bayesnb.files.table import TableReader
 from bayesnb.files.wording import counted, folded
 from bayesnb.spec import Spec, load_spec
+
+_FAMILY_FLAGS = {"text": Text, "categorical": Categorical, "date": Timestamp}
 
 
 @contextmanager
@@ -31,16 +33,15 @@ def opened(path: Path, options: ReadOptions, expected: Collection[str]) -> Itera
 def spec_from(flags: Mapping[str, Any]) -> Spec:
     """The spec file, if there is one, under the other flags."""
     spec = load_spec(flags["spec"]) if flags["spec"] else Spec()
-    ignore, numeric, text, categorical = (
-        flags[name] or [] for name in ("ignore", "numeric", "text", "categorical")
-    )
-    flagged = {folded(name) for name in (*ignore, *numeric, *text, *categorical)}
+    ignore, numeric = flags["ignore"] or [], flags["numeric"] or []
+    typed = [(name, family()) for flag, family in _FAMILY_FLAGS.items() for name in flags[flag] or []]
+    flagged = {folded(name) for name in (*ignore, *numeric, *dict(typed))}
 
     def unflagged(names: Collection[str]) -> tuple[str, ...]:
         return tuple(name for name in names if folded(name) not in flagged)
 
     families = {unflagged(names): family for names, family in spec.families.items() if unflagged(names)}
-    families |= {(name,): Text() for name in text} | {(name,): Categorical() for name in categorical}
+    families |= {(name,): family for name, family in typed}
     return replace(
         spec,
         target=flags["target"] or spec.target,
@@ -48,6 +49,7 @@ def spec_from(flags: Mapping[str, Any]) -> Spec:
         ignore=(*unflagged(spec.ignore), *ignore),
         numeric=(*unflagged(spec.numeric), *numeric),
         families=families,
+        unlabelled=flags["unlabelled"] or spec.unlabelled,
         missing="evidence" if flags["missing_evidence"] else spec.missing,
         file=read_options(flags, spec.file),
     )

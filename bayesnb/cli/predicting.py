@@ -27,6 +27,7 @@ from bayesnb.files.wording import find_name
 from bayesnb.messages import listing, quote
 from bayesnb.methods import Calibrated, Point
 from bayesnb.model import Model
+from bayesnb.numerics.chunks import row_chunks
 from bayesnb.options import check_share
 from bayesnb.spec import kind_of, levels_of, load_spec, split_names
 
@@ -81,9 +82,10 @@ def run(
             frames = (frame.rename(columns=names) for frame, _ in table.chunks())
             model = with_estimated_prior(model, frames, request.level, request.seed, calibration)
         for frame, cells in table.chunks():
-            results = _answer(model, frame.rename(columns=names), request, cost, calibration)
-            copies = {_unique(name, results): cells[name].as_typed() for name in kept}
-            writer.write(pd.concat([pd.DataFrame(copies, index=results.index), results], axis=1))
+            for some in row_chunks(len(frame), len(model.classes), 2**20):  # a line has a cell for each class
+                results = _answer(model, frame.iloc[some].rename(columns=names), request, cost, calibration)
+                copies = {_unique(name, results): cells[name].as_typed()[some] for name in kept}
+                writer.write(pd.concat([pd.DataFrame(copies, index=results.index), results], axis=1))
     say_what_was_read(file, table, model.schema)
     say_notes(notes + _shift_notes(source, options, model), most=5)
 

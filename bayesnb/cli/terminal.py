@@ -21,6 +21,7 @@ _FLAGS = {
     "by_class=True": "--by-class",
     "calibration=(rows, labels)": "--calibration rows",
     'method="calibrated"': "--method calibrated",
+    "method='calibrated'": "--method calibrated",
     'method="posterior"': "--method posterior",
     'missing="evidence"': "--missing-evidence",
     'unlabelled="learn"': "--unlabelled learn",

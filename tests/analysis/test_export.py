@@ -126,3 +126,10 @@ def test_the_limit_is_on_the_bytes_of_the_result(model):
     assert model.to_arviz(draws=10, max_bytes=size).posterior.sizes["draw"] == 10
     with pytest.raises(ValueError, match="draws=9 "):
         model.to_arviz(draws=10, max_bytes=size - 1)
+
+
+def test_gaps_that_are_evidence_are_in_the_pointwise_likelihood(table):
+    gappy = table.assign(km_h=table.km_h.mask((table.y == "yes") ^ (np.arange(120) % 5 == 0)))
+    model = bnb.fit(gappy, "y", method="posterior", missing="evidence")
+    likelihood = np.exp(model.to_arviz(gappy, "y").log_likelihood["y"].to_numpy())
+    np.testing.assert_allclose(-np.log((1 / likelihood).mean((0, 1))), model.loo(gappy, "y"), atol=0.1)

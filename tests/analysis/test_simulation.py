@@ -88,3 +88,9 @@ def test_a_check_takes_the_users_own_statistic(visits):
     ]:
         with pytest.raises((TypeError, ValueError), match=words):
             model.predictive_check(visits, "y", statistics=statistics)
+
+
+def test_a_check_that_would_not_fit_in_memory_is_refused_with_the_way_out():
+    table = pd.DataFrame({"code": pd.Categorical(np.arange(100_000)), "y": np.arange(100_000) % 5})
+    with pytest.raises(ValueError, match=r"0.8 GB, .*'code.probs'. Give draws=33,"):
+        bnb.fit(table, "y", method="posterior").predictive_check(table[:10], "y")

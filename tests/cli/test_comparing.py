@@ -135,3 +135,10 @@ def test_the_first_help_page_imports_no_jax():
     out, imported = started("--help")
     assert imported & {"typer", "jax", "numpyro", "numpy", "pandas"} == {"typer"}
     assert "compare" in out
+
+
+def test_a_specs_groups_are_the_flags(bayesnb, plants):
+    plants.assign(bed=np.arange(60) % 12).to_csv("t.csv", index=False)
+    Path("s.toml").write_text('groups = "bed"')
+    line = "compare t.csv --target kind --methods point"
+    assert bayesnb(line, "--spec s.toml") == bayesnb(line, "--group bed") != bayesnb(line, "--ignore bed")

@@ -100,3 +100,13 @@ def test_gaps_that_show_in_a_late_chunk_count_as_evidence(bayesnb, plants, small
     bayesnb("fit plants.csv --target kind --missing-evidence -o m.bnb")
     assert_same_model("m.bnb", bnb.fit(plants, "kind", missing="evidence"), plants)
     assert bayesnb("predict m.bnb -", stdin="height,colour\n?,\n").table().p_rose[0] > 0.9
+
+
+def test_dates_and_groups(bayesnb, plants):
+    days = pd.date_range("2026-01-01", periods=60, freq="5D")
+    table = plants.assign(sown=days.strftime("%Y%m%d"), bed=np.arange(60) % 12)
+    table.to_csv("t.csv", index=False)
+    result = bayesnb("fit t.csv --target kind --date sown --group bed --method calibrated -o m.bnb")
+    assert "Timestamp: 'sown'" in result.err
+    table = table.assign(sown=days, bed=table.bed.astype(str))
+    assert_same_model("m.bnb", bnb.fit(table, "kind", method="calibrated", groups="bed"), table)

@@ -5,12 +5,16 @@ from functools import cache
 
 import numpy as np
 import numpyro.distributions as dist
+import pandas as pd
 from numpyro.infer.autoguide import AutoNormal
 
 import bayesnb as bnb
 from tests.model.mixed import FAMILIES, mixed_table
 
-TABLE = mixed_table()
+TABLE = mixed_table().assign(
+    when=lambda table: pd.to_datetime(table.real * 1e7 + 1.7e9, unit="s").dt.strftime("%Y-%m-%dT%H:%M"),
+    spent=lambda table: table.wait * table.flag,
+)
 SHORT_CHAINS = bnb.NUTS(num_warmup=20, num_samples=10, num_chains=2, seed=3, target_accept_prob=0.7)
 OPEN_FORMS = {
     "real": bnb.StudentT(df=4, loc=dist.Normal(0, 3)),
@@ -24,18 +28,32 @@ OPTIONS = {
     "events": bnb.Poisson(rate=2, strength=3),
     "sleeps": None,
 }
+SINGLES = {
+    "when": bnb.Timestamp(zone="Europe/Paris"),
+    "spent": bnb.Hurdle(bnb.Exponential(), concentration=2),
+    "events": bnb.NegativeBinomial(strength=3),
+    "size": bnb.Ordinal(),
+    "wait": bnb.Cyclic(2.5),
+}
+JOINT = {
+    ("real", "clock"): bnb.MultivariateGaussian(),
+    ("wakes", "skewed"): bnb.MultivariateGaussian("shared", loc_strength=2),
+    ("colour", "size", "cut"): bnb.TreeAugmented(concentration=2),
+    ("flag", "n1"): bnb.OneDependence(),
+}
+FIRST = [name for name in TABLE if name not in ("when", "spent", "y", "w")]
 FEW = ["real", "colour", "events"]
 # name: (columns, options of the fit)
 RECIPES = {
     "point": (
-        None,
+        FIRST,
         {
             "method": bnb.Point(alpha=0.5, class_alpha=2, ddof=0, var_smoothing=1e-3),
             "families": FAMILIES | OPEN_FORMS,
         },
     ),
     "posterior": (
-        None,
+        FIRST,
         {
             "method": "posterior",
             "families": FAMILIES | OPTIONS,
@@ -62,13 +80,18 @@ RECIPES = {
         [*FEW, "body"],
         {"method": bnb.Calibrated(max_rows=50, seed=2), "families": {"body": bnb.Text()}},
     ),
+    "stacked": (
+        [*FEW, "body"],
+        {"method": bnb.Stacked(max_rows=50, seed=2), "families": {"body": bnb.Text()}},
+    ),
+    "gaps": (list(SINGLES), {"method": "posterior", "families": SINGLES, "missing": "evidence"}),
+    "joint": ([name for names in JOINT for name in names], {"method": "posterior", "families": JOINT}),
 }
 
 
 @cache
 def fitted(name):
     columns, options = RECIPES[name]
-    table = TABLE if columns is None else TABLE[[*columns, "y", "w"]]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", bnb.BayesNBWarning)  # chains this short rightly warn
-        return bnb.fit(table, "y", sample_weight="w", **options)
+        return bnb.fit(TABLE[[*columns, "y", "w"]], "y", sample_weight="w", **options)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from bayesnb import Calibrated
 from bayesnb.storage.file import VERSION
 from tests.storage.examples import RECIPES, TABLE, fitted
 
@@ -12,7 +13,7 @@ from tests.storage.examples import RECIPES, TABLE, fitted
 def answers(model, rows):
     """What a saved model must go on saying."""
     found = {"classes": model.classes.tolist(), "joint": model.predict_joint_log_proba(rows).values.tolist()}
-    if type(model.method).__name__ == "Calibrated":
+    if isinstance(model.method, Calibrated):
         found["sets"] = model.predict_set(rows, 0.8).values.tolist()
     return found
 
