@@ -1,6 +1,6 @@
 """A fit in the form that ArviZ reads."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import jax
@@ -67,7 +67,7 @@ def to_arviz(
         )
     if batch is not None and index is not None:
         row = index if index.is_unique and index.nlevels == 1 else pd.RangeIndex(len(index))
-        pointwise = {"y": log_proba_of_labels(fit, batch, sites["posterior"], rng)}
+        pointwise = joined(_pointwise(fit, batch, sites["posterior"], rng), shape[0] * shape[1])
         groups["log_likelihood"], observed = labeller.by_row(pointwise, shape, row), {"y": batch.y}
         for kind, drawn in sites.items():
             if predictive and drawn:
@@ -78,6 +78,13 @@ def to_arviz(
         groups["observed_data"] = labeller.by_row(observed, (), row)
     tree = xarray.DataTree.from_dict({name: own for name, own in groups.items() if own.data_vars})
     return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
+
+
+def _pointwise(fit: Fit, batch: Batch, sites: Sites, rng: np.random.Generator) -> Iterator[Sites]:
+    """For a batch of draws at a time, since scoring copies them."""
+    size = sum(a[0].size for a in sites.values()) + len(batch.y)
+    for some in row_chunks(len(sites["class_probs"]), size, 2**23):
+        yield {"y": log_proba_of_labels(fit, batch, {name: a[some] for name, a in sites.items()}, rng)}
 
 
 def log_proba_of_labels(

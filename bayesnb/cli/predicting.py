@@ -75,7 +75,7 @@ def run(
             for typed in request.keep
             for name in split_names(typed, source.names)
         ]
-        table, names = _by_schema(source, options, model.schema, on_progress)
+        table, names = _by_schema(source, options, _readers(model), on_progress)
         # A first pass finds any bad cell before a line is written.
         table.settle()
         if request.class_prior == ESTIMATE:
@@ -138,6 +138,13 @@ def _check(model: Model, request: Request) -> None:
         )
 
 
+def _readers(model: Model) -> dict[Hashable, Family]:
+    """`model.schema`, but in a block of parts each column has its own."""
+    terms = model._fit.generative_terms
+    families = {j: family for term in terms for j, family in zip(term.columns, term.families, strict=True)}
+    return {name: families[j] for j, name in enumerate(model.schema)}
+
+
 def _by_schema(
     source: RawTable,
     options: ReadOptions,
@@ -185,7 +192,7 @@ def _shift_notes(source: RawTable, options: ReadOptions, model: Model) -> list[s
 def _read_labelled(path: Path, options: ReadOptions, model: Model) -> tuple[pd.DataFrame, pd.Series]:
     if model.target is None:
         raise ValueError("--calibration needs the target's name, which this model was fitted without.")
-    schema = {**model.schema, model.target: Categorical(levels=model.classes.tolist())}
+    schema = {**_readers(model), model.target: Categorical(levels=model.classes.tolist())}
     with opened(path, options, [str(name) for name in schema]) as source:
         named = options if options.header is not False else replace(options, names=tuple(source.names))
         table, names = _by_schema(source, named, schema)

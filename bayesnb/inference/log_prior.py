@@ -31,23 +31,31 @@ def log_prior(fit: Fit, sites: Sites) -> Sites:
     return found
 
 
-def log_densities(program: Callable[[], Any], sites: Sites, kept: int = 0) -> Sites:
-    """Each site's log density under the program, summed over all but the draws and `kept` further axes."""
+def log_densities(
+    program: Callable[[], Any],
+    sites: Sites,
+    arrange: Callable[[Sites], Sites] = dict,
+    by_column: bool = False,
+) -> Sites:
+    """Each site's log density under the program, at the values that `arrange` makes of some draws."""
 
     def at(values: dict[str, Array]) -> dict[str, Array]:
         trace = handlers.trace(handlers.substitute(handlers.seed(program, 0), values)).get_trace()
         densities = {name: _by_entry(trace[name]) for name in values}
-        return {name: a.sum(tuple(range(kept, a.ndim))) for name, a in densities.items()}
+        return {
+            name: a.sum([k for k in range(a.ndim) if k != 1 or not by_column])
+            for name, a in densities.items()
+        }
 
     if not sites:
         return {}
     run, draws = quick_jit(jax.vmap(at)), len(next(iter(sites.values())))
     with jax.enable_x64(True), numpyro.validation_enabled(False):
         parts = [
-            jax.device_get(run({name: a[some] for name, a in sites.items()}))
+            jax.device_get(run(arrange({name: a[some] for name, a in sites.items()})))
             for some in row_chunks(draws, sum(a[0].size for a in sites.values()), 2**21)
         ]
-    return {name: np.concatenate([part[name] for part in parts]) for name in sites}
+    return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
 
 
 def _by_entry(site: dict[str, Any]) -> Array:
@@ -60,15 +68,23 @@ def _by_entry(site: dict[str, Any]) -> Array:
 def _of_term(term: Term, sites: Sites, num_classes: int) -> Sites:
     """Alike columns are computed together, if their prior is one for each class and column."""
     shapes, names = site_shapes(term, num_classes), [block.name for block in term.blocks]
-    joined = {}
-    for site, shape in shapes.items():
-        each = [sites[f"{name}.{site}"] for name in names]
-        whole = np.stack([a.reshape(len(a), num_classes, -1) for a in each], 2) if each[1:] else each[0]
-        joined[site] = whole.reshape(len(whole), *shape)
-    program = partial(term.sample_parameters, num_classes)
-    if not names[1:]:
-        return {f"{names[0]}.{site}": a for site, a in log_densities(program, joined).items()}
-    found = log_densities(program, joined, kept=2)
-    if any(a.shape[1:] != (num_classes, len(names)) for a in found.values()):
-        return {k: a for own in term.split() for k, a in _of_term(own, sites, num_classes).items()}
-    return {f"{name}.{site}": a[..., j].sum(1) for j, name in enumerate(names) for site, a in found.items()}
+    own = {key: sites[key] for key in (f"{name}.{site}" for name in names for site in shapes)}
+
+    def arrange(some: Sites) -> Sites:
+        each = {site: [some[f"{name}.{site}"] for name in names] for site in shapes}
+        stacked = {
+            k: np.stack([a.reshape(len(a), num_classes, -1) for a in e], 2) if e[1:] else e[0]
+            for k, e in each.items()
+        }
+        return {site: a.reshape(len(a), *shapes[site]) for site, a in stacked.items()}
+
+    found = log_densities(
+        partial(term.sample_parameters, num_classes), own, arrange, by_column=len(names) > 1
+    )
+    if any(a[0].size != len(names) for a in found.values()):
+        return {k: a for single in term.split() for k, a in _of_term(single, sites, num_classes).items()}
+    return {
+        f"{name}.{site}": a.reshape(len(a), -1)[:, j]
+        for j, name in enumerate(names)
+        for site, a in found.items()
+    }

@@ -80,7 +80,7 @@ def test_groups_and_repeats_are_the_librarys(bayesnb, plants, file):
     [
         "sorted.csv --forward",
         "t.csv --time day --ignore n",
-        "t.csv --time n",
+        "t.csv --time n --ignore day",
         "t.parquet --time day --ignore n",
     ],
 )

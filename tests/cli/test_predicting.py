@@ -158,3 +158,11 @@ def test_sets_by_class(bayesnb, plants, model):
         found, model.predict_set(plants, 0.8, calibration=(rare, "kind"), by_class=True)
     )
     assert not found.equals(bayesnb(line).table().filter(like="in_set"))
+
+
+def test_a_joint_blocks_columns_are_each_read_as_what_they_are(bayesnb, plants):
+    model = bnb.fit(plants, "kind", families=bnb.TreeAugmented())
+    model.save("m.bnb")
+    np.testing.assert_allclose(
+        bayesnb("predict m.bnb plants.csv").table().p_rose, model.predict_proba(plants).rose
+    )

@@ -124,7 +124,8 @@ def test_classes_levels_and_names_keep_their_types(labels, reloaded):
 def test_an_ordered_target_and_columns_named_by_tuples(reloaded):
     y = pd.Categorical(["low", "high"], ["low", "mid", "high"], ordered=True)
     table = pd.DataFrame({("a", 1): list("pq"), ("b", 2): y})
-    loaded = reloaded(bnb.fit(table, ("b", 2)))
+    with pytest.warns(bnb.BayesNBWarning, match="'mid', which no row has"):
+        loaded = reloaded(bnb.fit(table, ("b", 2)))
     assert loaded.classes.tolist() == ["low", "mid", "high"]
     assert (loaded.target, list(loaded.schema)) == (("b", 2), [("a", 1)])
     assert loaded.predict(table).tolist() == ["low", "high"]
