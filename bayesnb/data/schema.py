@@ -10,19 +10,20 @@ import pandas as pd
 
 from bayesnb.blocks import Block, assign_families, compact, is_sparse_block, with_parts
 from bayesnb.data.cells import Cells
-from bayesnb.data.dates import zone_of
+from bayesnb.data.dates import are_iso_dates, zone_of
 from bayesnb.data.labels import Training, union
 from bayesnb.data.levels import relabelled
 from bayesnb.data.spellings import as_known, match_levels
 from bayesnb.data.table import Table
 from bayesnb.data.tokens import warn_of_unspaced
-from bayesnb.families import Categorical, Family, Gaussian, Timestamp
+from bayesnb.families import Categorical, Family, Gaussian, Ordinal, Timestamp
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import listing, quote, warn
 from bayesnb.terms import singles_of
 
 NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 MAX_CODE = 255
+LEAST_DATES = 10  # fewer are levels like any other
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +75,9 @@ def describe(training: Training, families: Any, guess_codes: bool) -> tuple[Sche
         else with_data(b, cells, training.weight)
         for b in blocks
     ]
+    blocks = [_with_suggestion(block, cells.table) for block in blocks]
+    for block in (block for block in blocks if block.family.is_ordered and block.learns_labels):
+        _warn_of_alphabet(block, cells.table)
     if len({block.name for block in blocks}) < len(blocks):
         twice = pd.Index([block.name for block in blocks])
         raise ValueError(
@@ -98,6 +102,17 @@ def family_by_dtype(table: Table, column: int) -> Family:
             f"families={{{name}: None}}."
         )
     return Gaussian() if dtype.kind in "iuf" or kind in NUMBERS else Categorical()
+
+
+def _with_suggestion(block: Block, table: Table) -> Block:
+    """Levels that went by dtype may have an order, or be dates in text."""
+    if block.given is not None or len(labels := block.labels or ()) < 3:
+        return block
+    if getattr(table.dtypes[table.positions[block.columns[0]]], "ordered", False):
+        return replace(block, suggested=Ordinal())
+    if len(labels) >= LEAST_DATES and are_iso_dates(labels):
+        return replace(block, suggested=Timestamp(zone=zone_of(pd.Series(labels))))
+    return block
 
 
 def with_zone(block: Block, table: Table) -> Block:
@@ -131,6 +146,16 @@ def _with_data(block: Block, cells: Cells, weight: np.ndarray | None) -> Block:
     return relabelled(block, labels) if block.learns_labels else block
 
 
+def _warn_of_alphabet(block: Block, table: Table) -> None:
+    if any(isinstance(label, str) for label in block.labels or ()) and not getattr(
+        table.column(block.columns[0]).dtype, "ordered", False
+    ):
+        warn(
+            f"Column {quote(block.name)} declares no order, so its levels are taken to rise as "
+            f"{listing(block.labels or (), 10)}. Give the order with {type(block.family).__name__}(levels=[...])."
+        )
+
+
 def _check_declared(cells: Cells, column: int, levels: Sequence[Any]) -> None:
     codes, seen = cells.factors(column)
     if strangers := [seen[k] for k in np.flatnonzero(match_levels(seen, levels) < 0) if (codes == k).any()]:
@@ -151,7 +176,7 @@ def warn_of_odd_strings(fit: Fit, num_rows: int) -> None:
         present = round(num_rows * totals.sum() / fit.class_counts.sum())  # with weights, an estimate
         if block.given is not None or distinct < 10 or distinct <= present / 2:
             continue
-        if not isinstance(levels[0], str):
+        if not isinstance(levels[0], str) or block.suggested is not None:
             continue
         name = quote(fit.schema.names[block.columns[0]])
         found = (

@@ -1,4 +1,8 @@
-"""Further views of a numeric column: a normal with one variance for all classes, and three histograms."""
+"""Further views of a column for which the user named no family.
+
+Numbers get a normal with one variance for all classes, and three histograms. Any column also gets the family
+that it calls for, if there is one.
+"""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,16 +11,16 @@ import numpy as np
 from jaxtyping import Float
 
 from bayesnb.blocks import Block
-from bayesnb.families import Binned, Gaussian
+from bayesnb.families import Binned, Family, Gaussian
+from bayesnb.families.choosing import called_for
 from bayesnb.families.statistics import Moments
 from bayesnb.terms import Term
 
-VIEWS_PER_COLUMN = 5  # at most, with the column's own Gaussian
+VIEWS_PER_COLUMN = 5  # of most numeric columns, with the column's own Gaussian
 
 
 def takes_views(block: Block) -> bool:
-    """Whether this is a numeric column for which the user named no family."""
-    return block.given is None and block.family.reads == "numbers"
+    return block.given is None and (block.family.reads == "numbers" or block.suggested is not None)
 
 
 def further_views(
@@ -24,11 +28,22 @@ def further_views(
 ) -> Iterator[Term]:
     """The term's further views. Those with no statistics need the rows to be counted again."""
     for single, x, varies in zip(term.split(), cells.T, term.informative, strict=True):
-        if takes_views(single.first) and varies:
-            view = replace(single, generative=False)
+        block, view = single.first, replace(single, generative=False)
+        if not (takes_views(block) and varies):
+            continue
+        if block.suggested is None:
             yield view.with_families([_common_variance(Moments(**single.statistics))])
-            for edges in histogram_edges(x, weight):
-                yield replace(view, statistics=None).with_families([Binned(edges=edges)])
+        for family in _other_families(block, x, weight):
+            yield replace(view, statistics=None).with_families([family])
+
+
+def _other_families(block: Block, x: np.ndarray, weight: np.ndarray) -> Iterator[Family]:
+    if (suggested := block.suggested) is not None:
+        yield suggested.with_options(levels=block.labels) if suggested.is_undeclared else suggested
+        return
+    yield from (Binned(edges=edges) for edges in histogram_edges(x, weight))
+    if family := called_for(block.name, x[~np.isnan(x)], weight[~np.isnan(x)]):
+        yield family
 
 
 def _common_variance(moments: Moments) -> Gaussian:
