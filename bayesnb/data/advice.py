@@ -33,7 +33,10 @@ def warn_of_better_families(fit: Fit, source: Source) -> None:
     for block, family in (*_of_numbers(fit, source), *_of_levels(fit)):
         found[family].append(fit.schema.names[block.columns[0]])
     if found:
-        signs = (f"{family} for {SIGNS[type(family).__name__]} in {listing(names)}" for family, names in found.items())
+        signs = (
+            f"{family} for {SIGNS[type(family).__name__]} in {listing(names)}"
+            for family, names in found.items()
+        )
         first, (name, *_) = next(iter(found.items()))
         spelled = repr(first).replace("(LogNormal", "(bayesnb.LogNormal")
         warn(

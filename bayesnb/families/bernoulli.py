@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import numpyro.distributions as dist
 
 from bayesnb.families.base import Support, site
 from bayesnb.families.dirichlet import Dirichlet
 from bayesnb.families.discrete import Discrete
 from bayesnb.families.likelihood import Parameters
+from bayesnb.families.statistics import Statistics
 from bayesnb.numerics.functions import Array, namespace
 
 
@@ -48,6 +50,10 @@ class Bernoulli(Discrete, name="Bernoulli"):
     @property
     def level_labels(self) -> tuple[int, int]:
         return 0, 1
+
+    def reweight(self, statistics: Statistics, factor: Array) -> Statistics:
+        """The factor may be one for each column."""
+        return {"counts": statistics["counts"] * (factor[..., None] if np.ndim(factor) else factor)}
 
     def cell_support(self, num_columns: int) -> Support:
         return Support(lambda x: (x == 0) | (x == 1), "0 and 1 (for presence, pass `counts > 0`)")

@@ -36,7 +36,7 @@ def called_for(name: Any, x: Float[np.ndarray, " rows"], weight: Float[np.ndarra
     mean = shares @ x
     second, third = (shares @ (x / mean - 1) ** power for power in (2, 3))
     # Counts start near 0 and repeat, where whole amounts of money do neither.
-    are_counts = not (x % 1).any() and np.median(positive) < 30 and num_values < len(x) / 2
+    are_counts = not (x % 1).any() and x.min() <= 1 and np.median(positive) < 30 and num_values < len(x) / 2
     if are_counts and second * mean > 2 and third > 1.5 * second**1.5:
         return NegativeBinomial()
     return Hurdle(LogNormal()) if shares @ (x == 0) >= 0.5 and not are_counts else None

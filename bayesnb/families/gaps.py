@@ -30,9 +30,6 @@ class Gaps(Bernoulli, name="Gaps"):
         flat = super().prior(pooled, alpha).concentration
         return self._belief(2 * flat * dirichlet.mean(pooled["counts"] + 0.5))
 
-    def reweight(self, statistics: Statistics, factor: Array) -> Statistics:
-        return {"counts": statistics["counts"] * namespace(factor).asarray(factor)[..., None]}
-
     def informative_columns(self, statistics: Statistics, point: bool) -> Array:
         return (statistics["counts"].sum(0) > 0).all(-1)
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 from jaxtyping import Float
@@ -75,20 +76,34 @@ class Dirichlets(Mixed):
         return log((probs * (x[..., None] == np.arange(probs.shape[-1]))).sum(-1))
 
     def sites(self, shape: tuple[int, ...]) -> Parameters:
-        component = dist.Categorical(logits=jax.numpy.asarray(self.log_shares()))
+        component = dist.Categorical(logits=jnp.asarray(self.log_shares()))
         return {
-            "probs": site(
-                "probs", dist.MixtureSameFamily(component, dist.Dirichlet(self._concentration)), shape
-            )
+            "probs": site("probs", _OneDirichletOf(component, dist.Dirichlet(self._concentration)), shape)
         }
 
     def draw(self, rng: Random, size: tuple[int, ...]) -> Parameters:
-        picked, xp = self.pick(rng, size), namespace(self.counts)
-        every = xp.broadcast_to(self._concentration, (*size, *self.before.shape[-2:]))
-        return Dirichlet(xp.take_along_axis(every, picked[..., None, None], -2)[..., 0, :]).draw(rng, size)
+        return Dirichlet(_picked(self._concentration, self.pick(rng, size))).draw(rng, size)
 
     def strength(self, parameter: str) -> Array:
         return self.average(self._concentration.sum(-1))[..., None] + 0 * self.counts
+
+
+class _OneDirichletOf(dist.MixtureSameFamily):
+    """It draws from the chosen component alone, where NumPyro draws from all and then chooses."""
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        first, second = jax.random.split(key)
+        picked = self.mixing_distribution.sample(first, sample_shape)
+        return dist.Dirichlet(_picked(self.component_distribution.concentration, picked)).sample(second)
+
+    def sample_with_intermediates(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Any:
+        return self.sample(key, sample_shape), []
+
+
+def _picked(concentration: Float[Array, "... grid levels"], picked: Array) -> Float[Array, "... levels"]:
+    xp = namespace(concentration, picked)
+    every = xp.broadcast_to(concentration, (*picked.shape, *concentration.shape[-2:]))
+    return xp.take_along_axis(every, picked[..., None, None], -2)[..., 0, :]
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
