@@ -5,6 +5,7 @@ import os
 import tomllib
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 
+from bayesnb.blocks import readers_of
 from bayesnb.families import Family
 from bayesnb.families.base import NAMED
 from bayesnb.files.formats import open_source
@@ -113,7 +115,8 @@ class Roles:
         self, source: RawTable, on_progress: Callable[[float], object] = lambda share: None
     ) -> TableReader:
         """The source's columns, read as their parts require."""
-        given = {name: family for columns, family in self.families.items() for name in columns}
+        pairs = (zip(columns, cycle(readers_of(family))) for columns, family in self.families.items())
+        given = {name: reader for own in pairs for name, reader in own if reader is not None}
         kinds: dict[str, Kind | None] = {name: None for name in self._names if name not in self.ignored}
         kinds |= {name: kind_of(family) for name, family in given.items()}
         kinds |= dict.fromkeys(filter(None, (*self._numeric, self.weight)), Kind.NUMBER)
@@ -229,6 +232,9 @@ def _build(key: str, value: Any, what: str) -> Any:
         raise ValueError(f"{key} needs the key {own!r}, as in {{ {name_key} = {name!r}, {own} = ... }}.")
     if "of" in options:  # a family within a family
         options["family"] = _build(f"{key}.of", options.pop("of"), "family")
+    if "parts" in options:  # a family for each column, or one for all
+        parts = options["parts"] if isinstance(options["parts"], list) else [options["parts"]]
+        options["parts"] = [_build(f"{key}.parts", part, "family") for part in parts]
     if "nuts" in options:
         options["nuts"] = _build(
             "nuts", {"name": "nuts"} | _expect("nuts", options["nuts"], dict, "a table"), "method"
