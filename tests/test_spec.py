@@ -89,3 +89,31 @@ def test_the_spam_spec_filters_unseen_messages(shared):
     model = bnb.load_spec(MODELS / "spam.toml").fit(messages[:1000])
     new = pd.DataFrame({"text": ["Free prize! Call now to claim", "See you at home later"]})
     assert model.predict(new).tolist() == ["spam", "ham"]
+
+
+def test_a_spec_names_families_within_families_and_counts_gaps(spec, tmp_path):
+    loaded = spec("""
+        target = "y"
+        missing = "evidence"
+        families.x = { family = "cyclic", period = 8 }
+        families.a = { family = "hurdle", of = { family = "negative_binomial", strength = 3 } }
+        families.b = { family = "ordinal", levels = [5, 2, 1, 0] }
+        families.at = { family = "timestamp", zone = "Asia/Tokyo" }
+    """)
+    rows = ROWS.assign(at=pd.to_datetime([0, 10**5, None, 10**7], unit="s", utc=True))
+    families = {
+        "x": bnb.Cyclic(8),
+        "a": bnb.Hurdle(bnb.NegativeBinomial(strength=3)),
+        "b": bnb.Ordinal(levels=[5, 2, 1, 0]),
+        "at": bnb.Timestamp(zone="Asia/Tokyo"),
+    }
+    expected = bnb.fit(rows, "y", families=families, missing="evidence").predict_proba(rows)
+    rows.to_csv(tmp_path / "rows.csv", index=False)
+    pd.testing.assert_frame_equal(loaded.fit(tmp_path / "rows.csv").predict_proba(rows), expected)
+    with pytest.raises(ValueError, match=r"families\.x needs the key 'period'"):
+        spec('families.x = "cyclic"')
+
+
+def test_a_spec_sets_its_groups_aside(spec):
+    model = spec('target = "y"\ngroups = "a"\nmethod = "calibrated"').fit(ROWS)
+    assert list(model.schema) == ["x", "b"]

@@ -167,6 +167,15 @@ class Composite(Conjugate):
             scorers[k](own, chosen, rng) for k, own in self.cut(plain(x)).items()
         )
 
+    def cumulants(self, posterior: Independent, weight: Array) -> Callable[[Array], Array] | None:
+        each: dict[str, Any] = {
+            piece: family.cumulants(posterior.pieces[piece], weight * posterior.used[piece][0])
+            for piece, family in self.pieces.items()
+        }
+        if not all(each.values()):
+            return None
+        return lambda x: sum(each[piece](own) for piece, own in self.cut(plain(x)).items())
+
     def masked_pieces(self, statistics: Statistics) -> Sequence[int]:
         """The columns in which a piece is masked."""
         return np.flatnonzero(np.min(list(self.prior_of(statistics).used.values()), axis=0) == 0).tolist()

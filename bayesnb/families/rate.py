@@ -5,6 +5,7 @@ events in an exposure of 1; a duration is the exposure for 1 event.
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
@@ -17,10 +18,12 @@ from bayesnb.densities.base import NonNegative
 from bayesnb.families.base import site
 from bayesnb.families.belief import BroadcastingBelief, Spread
 from bayesnb.families.conjugate import Broadcasting, Scorer
+from bayesnb.families.cumulants import Cumulants, of_log_gamma, powers_of
 from bayesnb.families.likelihood import Parameters
 from bayesnb.families.statistics import Statistics
 from bayesnb.methods import Point
 from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.cells import plain
 from bayesnb.numerics.functions import (
     Array,
     divide,
@@ -182,6 +185,27 @@ class RateFamily(Broadcasting):
             return np.where(joins(chosen, len(shape)), joined, without)
 
         return score
+
+    def cumulants(self, posterior: Gamma, weight: Array) -> Callable[[Array], Cumulants]:
+        # The derivatives at s = 0 of log Γ(shape + s · events) - (shape + s · events) log(inverse_scale + s · t).
+        xp, (shape, inverse_scale) = namespace(posterior.total), (a[:, None] for a in posterior.arguments)
+
+        def of_cells(x: Array) -> Cumulants:
+            x = plain(x)
+            n, t = posterior.events_and_exposure((x >= 0) * 1.0, xp.where(x >= 0, x, 0))
+
+            def under(a: Array, b: Array) -> Float[Array, "3 classes rows"]:
+                (first, second, third), u = of_log_gamma(a), t / b
+                terms = (
+                    n * (first - xp.log(b)) - a * u,
+                    n**2 * second - 2 * n * u + a * u**2,
+                    n**3 * third + 3 * n * u**2 - 2 * a * u**3,
+                )
+                return (xp.stack(terms) * powers_of(weight)[:, None, None]).sum(-1)
+
+            return xp.stack([under(shape, inverse_scale), under(shape + n, inverse_scale + t)])
+
+        return of_cells
 
 
 def _log_marginal(shape: Array, inverse_scale: Array, events: Array, exposure: Array) -> Array:

@@ -48,6 +48,11 @@ def words(rng, y):
     return [" ".join(np.array(WORDS)[rng.binomial(4, (c + 1) / 4, rng.integers(1, 6))]) for c in y]
 
 
+def times(rng, y):
+    hours = 24 * rng.integers(366, size=len(y)) + rng.binomial(23, (y + 1) / 4)
+    return np.datetime64("2024-01-01T00:00:00") + 3600 * hours
+
+
 def affine(x):
     return 1e4 - 250 * x
 
@@ -82,10 +87,20 @@ CASES = {
 CONJUGATE = [name for name, case in CASES.items() if case.fixed is not None]
 
 
+# These compile slowly, so test_shaped.py holds them to `check_family` and to SciPy alone.
+SHAPED = {
+    "Hurdle": Case(bnb.Hurdle(bnb.LogNormal()), lambda rng, y: positive(rng, y) * (levels(rng, y) > 0)),
+    "NegativeBinomial": Case(bnb.NegativeBinomial(), lambda rng, y: rng.negative_binomial(1 + y, 0.3)),
+    "Ordinal": Case(bnb.Ordinal(), levels),
+    "Cyclic": Case(bnb.Cyclic(24), lambda rng, y: rng.normal(3 * y - 2, 3) % 24),
+    "Timestamp": Case(bnb.Timestamp(), times),
+}
+
+
 def random_table(case, rows=40, seed=0, missing=0.1):
     """Columns "u" and "v" of the case's cells, some missing, and the label "y"."""
     rng = np.random.default_rng(seed)
     y = rng.permutation(np.arange(rows) % 5 // 2)
     table = pd.DataFrame({name: case.cells(rng, y) for name in "uv"})
-    table = table if case.cells is words else table.astype(float)
+    table = table if case.cells in (words, times) else table.astype(float)
     return table.mask(rng.random(table.shape) < missing).assign(y=y)

@@ -11,7 +11,7 @@ from numpyro.infer.util import log_density, log_likelihood
 
 import bayesnb as bnb
 from bayesnb.testing import check_family
-from tests.families.cases import CASES, CONJUGATE, random_table
+from tests.families.cases import CASES, CONJUGATE, SHAPED, random_table
 
 every_family = pytest.mark.parametrize("name", CASES)
 conjugate_families = pytest.mark.parametrize("name", CONJUGATE)
@@ -39,7 +39,9 @@ def drawn_sites(guide, seed):
 
 def test_the_cases_cover_every_public_family():
     exported = (getattr(bnb, name) for name in bnb.__all__ if name[0].isupper())
-    assert set(CASES) == {kind.__name__ for kind in exported if issubclass(kind, bnb.Family)} - {"Conjugate"}
+    families = {kind.__name__ for kind in exported if issubclass(kind, bnb.Family)}
+    joint = {"MultivariateGaussian", "TreeAugmented", "OneDependence"}  # they have test files of their own
+    assert set(CASES) | set(SHAPED) == families - joint - {"Conjugate"}
 
 
 @every_family
