@@ -152,7 +152,8 @@ def _warn_of_alphabet(block: Block, table: Table) -> None:
     ):
         warn(
             f"Column {quote(block.name)} declares no order, so its levels are taken to rise as "
-            f"{listing(block.labels or (), 10)}. Give the order with {type(block.family).__name__}(levels=[...])."
+            f"{listing(block.labels or (), 10)}. "
+            f"Give the order with {type(block.family).__name__}(levels=[...])."
         )
 
 

@@ -187,7 +187,7 @@ class RateFamily(Broadcasting):
         return score
 
     def cumulants(self, posterior: Gamma, weight: Array) -> Callable[[Array], Cumulants]:
-        # The derivatives at s = 0 of log Γ(shape + s · events) - (shape + s · events) log(inverse_scale + s · t).
+        # The derivatives at s = 0 of log Γ(a + s n) - (a + s n) log(b + s t), for n events in exposure t.
         xp, (shape, inverse_scale) = namespace(posterior.total), (a[:, None] for a in posterior.arguments)
 
         def of_cells(x: Array) -> Cumulants:

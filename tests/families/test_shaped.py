@@ -158,7 +158,7 @@ def test_they_work_together_in_each_closed_form_and_are_saved(method, tmp_path):
 def test_draws_average_to_the_prediction_and_leaving_out_holds_after_a_merge():
     table, families = mixed()
     model, *halves = (
-        bnb.fit(own, "y", families=families, method="posterior") for own in (table, table[:9], table[9:])
+        bnb.fit(own, "y", families=families, method="posterior") for own in (table, table[:20], table[20:])
     )
     drawn = model.sample_proba(table[:8], draws=3000).mean("draw")
     np.testing.assert_allclose(drawn, model.predict_proba(table[:8]), atol=0.02)

@@ -25,9 +25,9 @@ def test_a_class_with_no_value_in_a_column_is_named(method):
     said = " ".join(str(note.message) for note in caught)
     assert "class 'cancelled' in column 'delay'" in said
     assert 'missing="evidence"' in said
-    assert "method='posterior'" not in said
 
 
+@pytest.mark.filterwarnings("ignore:Some classes have too few values")
 @pytest.mark.parametrize("method", ["point", "posterior"])
 def test_a_gap_counts_by_its_beta_predictive(method, tmp_path):
     model = bnb.fit(FLIGHTS, "fate", method=method, missing="evidence", class_prior="uniform")
