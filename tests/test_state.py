@@ -6,6 +6,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+import scipy.sparse
 from scipy import special, stats
 
 import bayesnb as bnb
@@ -166,3 +167,10 @@ def test_a_model_that_is_handed_a_tracer_points_to_its_state(call):
 def test_refusals(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_sparse_rows_that_would_not_fit_as_dense_are_refused():
+    x = scipy.sparse.eye_array(400, 100_000, format="csr")
+    model = bnb.fit(x, np.arange(400) % 2, families=bnb.Multinomial())
+    with pytest.raises(ValueError, match=r"0\.16 GB for each copy\. Pass at most 335 rows"):
+        model.state.update(model.encode(x), np.arange(400) % 2)

@@ -1,5 +1,6 @@
 """Arrays that may be traced, read and checked for a `State`."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -14,12 +15,13 @@ from bayesnb.inference.fit import Fit
 from bayesnb.messages import quote
 from bayesnb.methods import Method, Point, Posterior, as_method, name_of
 from bayesnb.numerics.batch import Batch
-from bayesnb.numerics.cells import plain
+from bayesnb.numerics.cells import SparseRows, plain
 from bayesnb.numerics.functions import Array, in_jax
 from bayesnb.options import check_whole
 from bayesnb.predictor import Encoded
 from bayesnb.terms import terms_of
 
+MOST_DENSE_CELLS = 2**25
 DECLARATIONS = {"levels": "Categorical(levels=range(n))", "edges": "Binned(edges=[...])"}
 
 
@@ -101,6 +103,14 @@ def _as_numbers(name: str, given: Any) -> Array:
 
 def dense_cells(fit: Fit, x: Encoded) -> list[Array]:
     """Each term's cells as (rows, columns), in the fit's dtype."""
+    rows = math.prod(x.shape)
+    for term in (t for t, part in zip(fit.terms, x.parts, strict=True) if isinstance(part, SparseRows)):
+        if isinstance(rows, int) and rows > (most := max(MOST_DENSE_CELLS // term.width, 1)):
+            raise ValueError(
+                f"A State reads counts as dense, and {rows:,} rows of {term.width:,} would take "
+                f"{rows * term.width * fit.class_counts.dtype.itemsize / 1e9:.2g} GB for each copy. "
+                f"Pass at most {most:,} rows at a time, or use the Model, which keeps them sparse."
+            )
     cells = (plain(part).astype(fit.class_counts.dtype) for part in x.flat().parts)
     return [jnp.where(jnp.isinf(part), jnp.nan, part) for part in cells]
 
