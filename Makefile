@@ -12,7 +12,7 @@ QUICK_TESTS = tests/files tests/data tests/cli/test_awkward_files.py tests/cli/t
 	tests/sklearn/test_namesakes.py tests/analysis/test_export.py tests/test_program.py \
 	tests/storage/test_migrations.py
 
-.PHONY: demo test test-oldest lint docs dist bench quality
+.PHONY: demo test test-oldest lint docs dist bench limits quality
 
 demo: $(VENV)/.with-nothing
 	$(BIN)/python examples/demo.py
@@ -41,6 +41,9 @@ dist: $(BIN)/uv
 
 bench: $(VENV)/.with-nothing
 	for name in speed scaling memory files; do $(BIN)/python -m benchmarks.$$name || exit; done
+
+limits: $(VENV)/.with-nothing
+	$(BIN)/python -m benchmarks.limits
 
 quality: $(VENV)/.with-nothing
 	$(BIN)/python -m benchmarks.coverage

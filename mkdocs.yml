@@ -36,6 +36,8 @@ nav:
       - jax.md
       - from-scikit-learn.md
       - command-line.md
+      - files.md
+      - specs.md
       - model-file.md
       - scale.md
   - Reference:

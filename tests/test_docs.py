@@ -6,6 +6,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+import bayesnb as bnb
+
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
 PAGES = [
@@ -23,3 +25,9 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
         padding = "\n" * text.count("\n", 0, block.start(1))  # so that a traceback gives the page's line
         exec(compile(padding + block[1], str(page), "exec"), names)
     plt.close("all")
+
+
+def test_the_spec_in_the_manual_loads(tmp_path):
+    page = (ROOT / "docs" / "specs.md").read_text(encoding="utf-8")
+    (tmp_path / "s.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
+    assert bnb.load_spec(tmp_path / "s.toml").families["refund",] == bnb.Hurdle(bnb.Exponential())

@@ -24,6 +24,7 @@ from bayesnb.numerics.functions import Array
 from bayesnb.terms import Term
 
 Replicas = Float[np.ndarray, "draws rows columns"]
+MAX_COLUMNS = 50_000  # of a sample; only a sparse matrix has more
 MAX_CHECK_BYTES = 2**28  # of a predictive check's parameters; its statistics take a few times as much
 
 
@@ -93,22 +94,38 @@ def draw_cells(
 
 def sample(fit: Fit, num_rows: int, seed: int, prior: bool) -> tuple[dict[int, Any], np.ndarray]:
     """Each column by position, and the classes. Rows share a pool of parameter draws that fits in memory."""
+    if fit.num_columns > MAX_COLUMNS:
+        raise ValueError(
+            f"sample gives a dense table, here of {fit.num_columns:,} columns and "
+            f"{8e-9 * num_rows * fit.num_columns:.2g} GB, and its limit is {MAX_COLUMNS:,} columns. Fit fewer, or "
+            "draw from model.program with numpyro.infer.Predictive."
+        )
     rng, size = np.random.default_rng(seed), sum(site_sizes(fit).values())
     draws = int(np.clip(2**22 // size, 1, min(num_rows, 1000)))
     sites, draw = _proper(draw_in_batches(fit, rng, draws, prior)), np.arange(num_rows) % draws
     y = (sites["class_probs"][draw].cumsum(1)[:, :-1] <= rng.random((num_rows, 1))).sum(1)
     columns: dict[int, Any] = {}
     for term in fit.generative_terms:
-        cells = draw_cells(term, parameters_at(term, sites, fit.num_classes), draw, y, rng)
-        cells = np.where(term.informative, cells, term.family.constant_cells(term.statistics))
-        for column, family, own in zip(
-            term.columns, term.families, [cells] if term.family.reads == "text" else cells.T, strict=True
-        ):
-            try:
-                columns[column] = pd.Series(family.as_values(own, rng)).infer_objects()
-            except ValueError as error:
-                raise ValueError(f"Column {quote(fit.schema.names[column])} {error}") from None
+        parameters, parts = parameters_at(term, sites, fit.num_classes), []
+        # A text takes far less room than its counts of every word.
+        for some in row_chunks(num_rows, term.width * (term.family.reads == "text"), 2**22):
+            parts.append(_values(fit, term, draw_cells(term, parameters, draw[some], y[some], rng), rng))
+        for column, own in zip(term.columns, zip(*parts, strict=True), strict=True):
+            columns[column] = pd.concat(own, ignore_index=True) if own[1:] else own[0]
     return columns, y
+
+
+def _values(fit: Fit, term: Term, cells: np.ndarray, rng: np.random.Generator) -> list[pd.Series]:
+    """Each column as a table would hold it."""
+    cells, values = np.where(term.informative, cells, term.family.constant_cells(term.statistics)), []
+    for column, family, own in zip(
+        term.columns, term.families, [cells] if term.family.reads == "text" else cells.T, strict=True
+    ):
+        try:
+            values.append(pd.Series(family.as_values(own, rng)).infer_objects())
+        except ValueError as error:
+            raise ValueError(f"Column {quote(fit.schema.names[column])} {error}") from None
+    return values
 
 
 def replicate(

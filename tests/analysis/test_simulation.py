@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import scipy.sparse
 
 import bayesnb as bnb
 
@@ -94,3 +95,11 @@ def test_a_check_that_would_not_fit_in_memory_is_refused_with_the_way_out():
     table = pd.DataFrame({"code": pd.Categorical(np.arange(100_000)), "y": np.arange(100_000) % 5})
     with pytest.raises(ValueError, match=r"0.8 GB, .*'code.probs'. Give draws=33,"):
         bnb.fit(table, "y", method="posterior").predictive_check(table[:10], "y")
+
+
+def test_a_sparse_block_is_neither_sampled_into_a_huge_table_nor_drawn_for_a_check():
+    counts = scipy.sparse.eye_array(2, 200_000, format="csr")
+    model = bnb.fit(counts, [0, 1], method="posterior", families=bnb.Multinomial())
+    with pytest.raises(ValueError, match=r"200,000 columns and 1.6 GB.*Predictive"):
+        model.sample(1000)
+    assert model.predictive_check(counts, [0, 1]).empty

@@ -13,6 +13,8 @@ import bayesnb as bnb
 from bayesnb.families.base import NAMED
 from bayesnb.methods import METHODS
 from bayesnb.storage.file import VERSION
+from bayesnb.views import VIEWS
+from bayesnb.views.features import Features
 from tests.storage.examples import RECIPES, fitted
 from tests.storage.keep import answers
 
@@ -84,12 +86,14 @@ def test_a_file_written_by_hand_from_the_manual(tmp_path):
 BY_HAND = {
     "Schema": "names classes target unused",
     # `user_program` is refused, and only such a program has `derived`, `prior` and `log_prior`.
-    "Fit": "method class_prior class_counts schema terms num_columns samples calibration user_program",
+    "Fit": "method class_prior class_counts schema terms num_columns samples calibration stack user_program",
     "Samples": "sites sampler derived prior log_prior",
     "ClassPrior": "values fixed uniform",
-    "Calibration": "offsets scores score_weights",
+    "Calibration": "offsets scores score_weights held_out",
+    "HeldOut": "evidence y weight",
+    "Stack": "views weight sources features salience places calibrated_weight notes",
     "Term": "family statistics columns sparse blocks weight damping generative",
-    "Block": "name columns family given sparse rare",
+    "Block": "name columns family given sparse rare suggested",  # the last serves only while calibrating
     "RareWords": "words counts",
 }
 
@@ -103,8 +107,13 @@ def dataclasses_in(value):
 
 
 def test_no_stored_class_has_a_field_that_the_format_lacks():
-    """If this fails, a field would be lost on saving. docs/model-file.md says how to change the format."""
+    """If this fails, a field would be lost on saving. CONTRIBUTING.md says how to change the format."""
     stored = {name: set(keys.split()) for name, keys in BY_HAND.items()}
     kinds = {kind for name in RECIPES for kind in dataclasses_in(fitted(name)._fit)}
-    kinds -= {*METHODS.values(), *NAMED.values()}  # every field of these is written
+    kinds -= {
+        *METHODS.values(),
+        *NAMED.values(),
+        *VIEWS.values(),
+        Features,
+    }  # every field of these is written
     assert {kind.__name__: {f.name for f in fields(kind) if f.init} for kind in kinds} == stored
