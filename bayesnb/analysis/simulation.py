@@ -97,8 +97,8 @@ def sample(fit: Fit, num_rows: int, seed: int, prior: bool) -> tuple[dict[int, A
     if fit.num_columns > MAX_COLUMNS:
         raise ValueError(
             f"sample gives a dense table, here of {fit.num_columns:,} columns and "
-            f"{8e-9 * num_rows * fit.num_columns:.2g} GB, and its limit is {MAX_COLUMNS:,} columns. Fit fewer, or "
-            "draw from model.program with numpyro.infer.Predictive."
+            f"{8e-9 * num_rows * fit.num_columns:.2g} GB, and its limit is {MAX_COLUMNS:,} columns. "
+            "Fit fewer, or draw from model.program with numpyro.infer.Predictive."
         )
     rng, size = np.random.default_rng(seed), sum(site_sizes(fit).values())
     draws = int(np.clip(2**22 // size, 1, min(num_rows, 1000)))

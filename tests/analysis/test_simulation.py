@@ -63,7 +63,7 @@ def visits():
 
 
 def test_a_check_finds_zeros_and_correlation_within_classes(visits):
-    found = bnb.fit(visits, "y", method="posterior").predictive_check(visits, "y")
+    found = bnb.fit(visits, "y", method="posterior", families=bnb.Gaussian()).predictive_check(visits, "y")
     zeros = found[found.statistic == "zeros"]
     assert (zeros.column.tolist(), zeros.p_value.tolist()) == (["spent"] * 2, [0, 0])
     assert zeros.observed.tolist() == [(own.dropna() == 0).mean() for _, own in visits.groupby("y").spent]
@@ -77,7 +77,7 @@ def test_a_check_finds_zeros_and_correlation_within_classes(visits):
 
 
 def test_a_check_takes_the_users_own_statistic(visits):
-    model = bnb.fit(visits, "y", method="posterior")
+    model = bnb.fit(visits, "y", method="posterior", families=bnb.Gaussian())
     found = model.predictive_check(visits, "y", statistics={"median": np.median})
     median = found.query("statistic == 'median' and column == 'spent'")
     assert median.observed.tolist() == visits.groupby("y").spent.median().tolist()
