@@ -7,6 +7,7 @@ A table and size that the file already holds is skipped, so an interrupted run c
 """
 
 import argparse
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -40,6 +41,12 @@ def cross_validate(table: pd.DataFrame, train_rows: int | None, threads: int) ->
     return tuple(np.mean(scores, axis=0).round(5))
 
 
+def effort(table: pd.DataFrame, size: str) -> float:
+    """Roughly, so that quick tables go first. Each nominal column makes features for every class."""
+    classes, nominal = table["class"].nunique() - 1, (table.select_dtypes(exclude="number").nunique() > 2).sum()
+    return (2000 + len(table) * (size == "all")) * classes * (table.shape[1] + 3 * nominal * classes)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
@@ -51,14 +58,11 @@ def main() -> None:
     if not SCORES.exists():
         SCORES.write_text("table,train_rows,model,log_loss,accuracy\n")
     done = {tuple(line.split(",")[:2]) for line in SCORES.read_text().splitlines()}
-    for size in ("50", "all"):
-        for name in sorted(tables, key=lambda name: tables[name].size * tables[name]["class"].nunique()):
-            if (name, size) not in done:
-                loss, accuracy = cross_validate(
-                    tables[name], None if size == "all" else 50, arguments.threads
-                )
-                with SCORES.open("a") as file:
-                    print(name, size, "catboost", loss, accuracy, sep=",", file=file)
+    for name, size in sorted(product(tables, ("50", "all")), key=lambda job: effort(tables[job[0]], job[1])):
+        if (name, size) not in done:
+            scores = cross_validate(tables[name], None if size == "all" else 50, arguments.threads)
+            with SCORES.open("a") as file:
+                print(name, size, "catboost", *scores, sep=",", file=file)
 
 
 if __name__ == "__main__":
