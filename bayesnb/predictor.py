@@ -124,10 +124,10 @@ class Predictor:
     def _joint(self, parts: Sequence[Any]) -> Array:
         if self._log_prior.ndim == 2:
             return log_mean_exp(*self._joint_by_draw(parts))
-        views = [] if self._stack is None else self._stack.by_view(parts)
-        return sum(
-            [*views, *(d.total(x) for d, x in zip(self._densities, parts, strict=True))], self._log_prior
-        )
+        joint = sum((d.total(x) for d, x in zip(self._densities, parts, strict=True)), self._log_prior)
+        if self._stack is None:
+            return joint
+        return sum(self._stack.by_view(parts), self._stack.boosted(joint, self._log_prior, parts))
 
     def _joint_by_draw(self, parts: Sequence[Any]) -> tuple[Callable[[Any], Array], Any]:
         """The joint as a function of one draw, and the draws."""

@@ -43,7 +43,10 @@ def cross_validate(table: pd.DataFrame, train_rows: int | None, threads: int) ->
 
 def effort(table: pd.DataFrame, size: str) -> float:
     """Roughly, so that quick tables go first. Each nominal column makes features for every class."""
-    classes, nominal = table["class"].nunique() - 1, (table.select_dtypes(exclude="number").nunique() > 2).sum()
+    classes, nominal = (
+        table["class"].nunique() - 1,
+        (table.select_dtypes(exclude="number").nunique() > 2).sum(),
+    )
     return (2000 + len(table) * (size == "all")) * classes * (table.shape[1] + 3 * nominal * classes)
 
 

@@ -32,27 +32,26 @@ def explain(fit: Fit, source: Source, top: int) -> tuple[np.ndarray, np.ndarray,
     def lines_of(chunk: slice) -> Iterator[Lines]:
         rows, blank = np.arange(chunk.start, chunk.stop), np.full(chunk.stop - chunk.start, "", object)
         whole = {-1: np.tile(log(fit.class_probs) + fit.offsets, (len(rows), 1))}
-        explained = whole[-1]
-        for term, density, by_entry, read in zip(
-            fit.terms, fit.predictor._densities, itemised, readers, strict=True
+        explained, cells, boost = whole[-1], [read(chunk) for read in readers], np.ones((len(rows), 1))
+        if fit.stack is not None:
+            boost *= fit.stack.boost(cells)
+            for view, values in zip(fit.stack.views, fit.stack.by_view(cells), strict=True):
+                yield len(names) + 1, rows, np.full(len(rows), view.name, object), values
+        for term, density, by_entry, x in zip(
+            fit.terms, fit.predictor._densities, itemised, cells, strict=True
         ):
-            x = read(chunk)
             by_block = np.asarray(density.by_block(x if isinstance(density, Sparse) else plain(x)))
             explained = explained + by_block.sum(1)
             if by_entry is not None:
                 complete = by_entry is density and term.reads_counts
                 at, columns, values, rest = _entries(by_entry, x, None if complete else by_block[:, 0], top)
-                yield term.columns[0], rows[at], token_names(term.first, columns, names), values
-                yield term.columns[0], rows, np.full(len(rows), OTHER, object), rest
+                yield term.columns[0], rows[at], token_names(term.first, columns, names), boost[at] * values
+                yield term.columns[0], rows, np.full(len(rows), OTHER, object), boost * rest
                 continue
             for j, block in enumerate(term.blocks):  # all views of a column make one term
-                whole[block.columns[0]] = whole.get(block.columns[0], 0) + by_block[:, j]
+                whole[block.columns[0]] = whole.get(block.columns[0], 0) + boost * by_block[:, j]
         if joint is not None:
             whole[len(names)] = _less(joint[chunk], explained)
-        if fit.stack is not None:
-            cells = {term: readers[term](chunk) for term in fit.stack.terms}
-            for view, values in zip(fit.stack.views, fit.stack.by_view(cells), strict=True):
-                yield len(names) + 1, rows, np.full(len(rows), view.name, object), values
         yield from ((place, rows, blank, values) for place, values in whole.items())
 
     dense = fit.num_classes * sum(term.width for term in fit.terms if fit.is_drawn(term))  # as draws read it

@@ -24,6 +24,7 @@ def write_stack(stack: Stack, numbers: Numbers) -> dict[str, Any]:
         ],
         "features": stack.features and _write_fields(stack.features, numbers),
         "salience": numbers.put(stack.salience),
+        "regain": float(stack.regain),
         "places": stack.places,
         "calibrated_weight": stack.calibrated_weight,
         "notes": dict(stack.notes),
@@ -34,6 +35,7 @@ def read_stack(written: dict[str, Any], numbers: Numbers, fit: Fit) -> Stack:
     views, features = written["views"], written["features"]
     for weight in (written["calibrated_weight"], *(view["weight"] for view in views)):
         check_number("a view's weight", weight, least=0)
+    check_number("regain", written["regain"], least=-1)
     require(
         all(name in VIEWS and isinstance(note, str) for name, note in written["notes"].items()),
         "its notes are odd",
@@ -45,6 +47,7 @@ def read_stack(written: dict[str, Any], numbers: Numbers, fit: Fit) -> Stack:
         features=features and _read_fields(Features, features, numbers),
         salience=numbers.checked("salience", written["salience"], tuple(written["salience"]["shape"])),
         places=tuple((term, tuple(cells)) for term, cells in written["places"]),
+        regain=np.array(written["regain"], float),
         calibrated_weight=written["calibrated_weight"],
         notes=tuple(written["notes"].items()),
     )

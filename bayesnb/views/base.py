@@ -18,19 +18,34 @@ NEAR = 1e-3  # added to every squared distance, so that rounding never decides b
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Distinct training rows, in an order of which any start is a fair sample."""
+    """Distinct training rows."""
 
     x: Any  # (rows, features), or a CSR array of counts
     y: Int[np.ndarray, " rows"]
     weight: Float[np.ndarray, " rows"]
-    kept: Float[np.ndarray, " rows"]  # the weight that stays when the row is left out: that of its twins
+    twins: Float[np.ndarray, " rows"]  # the weight that stays when the row is left out
+    difficulty: Float[np.ndarray, " rows"]
+    lot: Float[np.ndarray, " rows"]  # uniform on (0, 1]
     num_classes: int
 
     def __len__(self) -> int:
         return len(self.y)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> Self:
-        return replace(self, x=self.x[rows], y=self.y[rows], weight=self.weight[rows], kept=self.kept[rows])
+    def __getitem__(self, rows: np.ndarray) -> Self:
+        return replace(self, **{name: own[rows] for name, own in vars(self).items() if name != "num_classes"})
+
+    def some(self, size: int) -> Self:
+        """At most so many, at random, with rare classes favoured."""
+        return self[np.argsort(self.lot * np.bincount(self.y)[self.y] ** 0.5)[:size]]
+
+    def bar(self, size: int) -> float:
+        """The bar that only `size` rows clear."""
+        return float(np.sort(self.difficulty / self.lot)[-size - 1]) if len(self) > size else 0.0
+
+    def clearing(self, bar: float) -> Bool[np.ndarray, " rows"]:
+        """Priority sampling: a row is kept with probability difficulty / bar. No few rows all miss it."""
+        priority = self.difficulty / self.lot
+        return (priority > bar) | (priority == priority.max())
 
     @property
     def labels(self) -> Float[np.ndarray, "rows classes"]:

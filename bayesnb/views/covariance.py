@@ -45,7 +45,7 @@ class Linear(View):
     @classmethod
     def fit(cls, rows: Rows, priors: Sequence[Wishart]) -> list[tuple[Self, LeftOut]]:
         x, count, loc = _means(rows, priors[0].used)
-        scatter, taken, own = _scatter(x, rows.weight, loc, count), rows.weight - rows.kept, rows.labels > 0
+        scatter, taken, own = _scatter(x, rows.weight, loc, count), rows.weight - rows.twins, rows.labels > 0
         fits = []
         for prior in priors:
             root, _ = _whitening(scatter + prior.strength * prior.covariance)
@@ -119,7 +119,7 @@ class Quadratic(View):
         x, count, loc = _means(rows, priors[0].used)
         members = [rows.y == c for c in range(rows.num_classes)]
         scatters = [_scatter(x[m], rows.weight[m], loc[[c]], count[[c]]) for c, m in enumerate(members)]
-        y, taken, own, width = rows.y, rows.weight - rows.kept, rows.labels > 0, x.shape[1]
+        y, taken, own, width = rows.y, rows.weight - rows.twins, rows.labels > 0, x.shape[1]
         fits = []
         for prior in priors:
             pairs = [_whitening(scatter + prior.strength * prior.covariance) for scatter in scatters]

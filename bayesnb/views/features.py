@@ -1,6 +1,7 @@
 """A table's columns as the centred, bounded numbers that the joint views share."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 from typing import Any, Self
@@ -10,22 +11,25 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from bayesnb.numerics.cells import TwoFloats, as_floats, subtract
-from bayesnb.numerics.functions import Array, namespace, weighted_quantiles
+from bayesnb.numerics.functions import Array, in_jax, namespace, weighted_quantiles
 from bayesnb.numerics.pytrees import pytree
 from bayesnb.terms import Term
+from bayesnb.views.base import product
 
 Places = tuple[tuple[int, tuple[int, ...]], ...]  # runs of columns: the position of a term, and of its cells
 
 KNOTS = np.linspace(0, 1, 13)[1:-1]
 REACH = 6.0  # standard deviations, beyond which all numbers are alike
 MAX_LEVELS = 32  # the commonest of a column have a feature each
+SHRINKAGE = 0.02  # of the covariance toward its diagonal, however many rows there are
+FILLING_STEPS = 4
 
 
 @pytree
 class Features:
     """A number is halfway between its standard score and its rank; a level has an indicator.
 
-    The numbers come first. A missing cell has the mean, 0.
+    The numbers come first. A missing cell gets its mean given the row's other cells, as if all were normal.
     """
 
     high: Float[Array, " columns"]  # with `low`, the centre of each column
@@ -37,6 +41,7 @@ class Features:
     codes: Float[Array, " levels"]
     heights: Float[Array, " levels"]
     mean: Float[Array, " features"]
+    precision: Float[Array, "features features"]
 
     @classmethod
     def of(
@@ -61,8 +66,14 @@ class Features:
             "slopes": lines[:, 1, :-1],
             **dict(zip(("levels", "codes", "heights"), 1.0 * indicators.T, strict=True)),
         }
-        raw, there = cls(**fields, mean=np.zeros(len(lines) + len(indicators)))(cells - centre)
-        return cls(**fields, mean=weight @ raw / (weight @ there))
+        draft = cls(**fields, mean=np.zeros(0), precision=np.zeros(0))
+        there = draft.present(cells - centre)
+        raw = draft._raw(cells - centre, there)
+        mean = weight @ (raw * there) / (weight @ there)
+        x = (raw - mean) * there
+        covariance = (x.T * weight) @ x / weight.sum()
+        ridge = np.diag(covariance) * (SHRINKAGE + len(mean) / weight.sum()) + 1e-6
+        return replace(draft, mean=mean, precision=np.linalg.inv(covariance + np.diag(ridge)))
 
     @property
     def column(self) -> Array:
@@ -79,18 +90,42 @@ class Features:
             pieces.append(subtract(x, TwoFloats(high=self.high[own], low=self.low[own])))
         return namespace(*pieces).concatenate(pieces, 1)
 
+    def present(self, centred: Array) -> Bool[Array, "rows features"]:
+        """Which features have their cell."""
+        xp, cells, split = namespace(centred), centred[:, self.column], len(self.numbers)
+        return xp.concatenate([xp.isfinite(cells[:, :split]), cells[:, split:] >= 0], 1)
+
     def __call__(self, centred: Array) -> tuple[Float[Array, "rows features"], Bool[Array, "rows features"]]:
         """The features, and which have their cell."""
+        present = self.present(centred)
+        x = (self._raw(centred, present) - self.mean) * present
+        if in_jax(x):
+            return _filled(x, ~present, self.precision), present
+        gapped = ~present.all(1)
+        x[gapped] = _filled(x[gapped], ~present[gapped], self.precision)
+        return x, present
+
+    def _raw(self, centred: Array, present: Array) -> Float[Array, "rows features"]:
         xp, split = namespace(centred), len(self.numbers)
-        cells = centred[:, self.column]
-        present = xp.concatenate([xp.isfinite(cells[:, :split]), cells[:, split:] >= 0], 1)
-        cells = xp.where(present, cells, 0)
+        cells = xp.where(present, centred[:, self.column], 0)
         numbers = sum(
             slope * (cells[:, :split].clip(start, end) - start)
             for start, end, slope in zip(self.knots.T[:-1], self.knots.T[1:], self.slopes.T, strict=True)
         )
-        raw = xp.concatenate([numbers, self.heights * (cells[:, split:] == self.codes)], 1)
-        return xp.where(present, raw - self.mean, 0), present
+        return xp.concatenate([numbers, self.heights * (cells[:, split:] == self.codes)], 1)
+
+
+def _filled(x: Array, gaps: Array, precision: Array) -> Float[Array, "rows features"]:
+    """A few steps of conjugate gradients toward the gaps' conditional mean, for all rows at once."""
+    diagonal, residual = precision.diagonal(), -product(x, precision) * gaps
+    direction, before = 0, 1
+    for _ in range(FILLING_STEPS):
+        size = (residual**2 / diagonal).sum(1, keepdims=True)
+        direction = residual / diagonal + size / (before + 1e-9) * direction
+        pulled = product(direction, precision) * gaps
+        step = size / ((direction * pulled).sum(1, keepdims=True) + 1e-9)
+        x, residual, before = x + step * direction, residual - step * pulled, size
+    return x
 
 
 def has_features(term: Term) -> bool:

@@ -17,7 +17,8 @@ from bayesnb.views.base import LeftOut, Rows, Salience, View, as_anchors, produc
 
 SMOOTHING = 0.02  # every class's vote before any row's, where the nearest row's is about 1
 PROBES = 256  # rows that measure how far neighbours are
-MAX_VOTES = 2**22  # rows x classes
+FEW_VOTERS, VOTING = 3000, 0.6  # beyond so many rows only this share votes, since prediction visits them all
+FAR = 1e9
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Nearness:
     scale: Float[np.ndarray, " features"]
     blur: float
     class_shares: Float[np.ndarray, " classes"]
+    bar: float
     squarings: int
 
 
@@ -40,39 +42,39 @@ class Neighbours(View):
     squarings: int = static()
 
     @classmethod
-    def objection(cls, rows: Rows, salience: Salience) -> str:
-        too_many = len(rows) * rows.num_classes > MAX_VOTES
-        return f"{rows.num_classes:,} classes of {len(rows):,} rows are too many" if too_many else ""
-
-    @classmethod
     def priors(cls, rows: Rows, salience: Salience) -> list[Nearness]:
-        points = rows.x * salience.scale
-        distances = squared_distances(points[:PROBES], as_anchors(points))
-        np.fill_diagonal(distances, np.inf)
-        blur = float(np.median(distances.min(1))) / 2
-        return [Nearness(salience.scale, blur, rows.class_shares, squarings) for squarings in (1, 2, 3, 4)]
+        points, probes = rows.x * salience.scale, rows.lot.argsort()[:PROBES]
+        distances = squared_distances(points[probes], as_anchors(points))
+        distances[np.arange(len(probes)), probes] = FAR
+        blur, bar = float(np.median(distances.min(1))) / 2, rows.bar(max(FEW_VOTERS, int(VOTING * len(rows))))
+        return [Nearness(salience.scale, blur, rows.class_shares, bar, steps) for steps in (1, 2, 3, 4)]
 
     @classmethod
     def fit(cls, rows: Rows, priors: Sequence[Nearness]) -> list[tuple[Self, LeftOut]]:
         prior, steps = priors[0], [own.squarings for own in priors]
-        points, votes = rows.x * prior.scale, rows.labels * rows.weight[:, None] / prior.class_shares
-        anchors = as_anchors(points)
+        points, voting = rows.x * prior.scale, rows.clearing(prior.bar)
+        weight = (
+            voting * rows.weight * (prior.bar / rows.difficulty).clip(1)
+        )  # each stands for those left out
+        votes, place = rows.labels * weight[:, None] / prior.class_shares, voting.cumsum() - 1
+        twins, anchors = votes * (rows.twins / rows.weight)[:, None], as_anchors(points[voting])
         anchors[-1] += prior.blur
+        view = cls(scale=prior.scale, anchors=anchors, votes=votes[voting], squarings=0)
 
         def left_out(chunk: slice) -> list[np.ndarray]:
-            distances = squared_distances(points[chunk], anchors)
-            own, stays = (np.arange(len(distances)), np.arange(len(rows))[chunk]), rows.kept[chunk] > 0
-            distances[own] = np.where(stays, distances[own], 1e15)
-            twins = votes[chunk] * (rows.kept / rows.weight)[chunk, None]  # nothing is nearer than they are
+            distances, voters = squared_distances(points[chunk], anchors), np.flatnonzero(voting[chunk])
+            own = voters, place[chunk][voters]
+            distances[own] = np.where(rows.twins[chunk][voters] > 0, distances[own], FAR)
             nearness = _nearness(distances)
-            nearness[own] = 0
-            return [np.log(power @ votes + twins + SMOOTHING) for power in _powers(nearness, steps)]
+            nearness[own] = 0  # nothing is nearer than its twins, so they vote in full
+            return [
+                np.log(power @ view.votes + twins[chunk] + SMOOTHING) for power in _powers(nearness, steps)
+            ]
 
-        scores = zip(*map_chunks(left_out, row_chunks(len(rows), len(rows))), strict=True)
-        view = cls(scale=prior.scale, anchors=anchors, votes=votes, squarings=0)
-        return [
-            (replace(view, squarings=n), np.concatenate(own)) for n, own in zip(steps, scores, strict=True)
-        ]
+        scores = map(
+            np.concatenate, zip(*map_chunks(left_out, row_chunks(len(rows), view.width)), strict=True)
+        )
+        return [(replace(view, squarings=n), own) for n, own in zip(steps, scores, strict=True)]
 
     @property
     def width(self) -> int:

@@ -12,11 +12,10 @@ from bayesnb.numerics.chunks import map_chunks, row_chunks
 from bayesnb.numerics.functions import Array, namespace
 from bayesnb.numerics.pytrees import pytree
 from bayesnb.views.base import NEAR, LeftOut, Rows, Salience, View, as_anchors, product, squared_distances
-from bayesnb.views.regression import inverse_root, regress
+from bayesnb.views.regression import amplitude, inverse_root, regress
 
-MAX_POINTS = 1500  # the fit is cubic in them
+MAX_POINTS = 1200  # the fit is cubic in them
 METRIC_ROWS, METRIC_STEPS = 400, 8
-GAIN = 5.0  # from a difference of probabilities to about one of log odds
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +23,7 @@ class Metric:
     scale: Float[np.ndarray, " features"]
     noise: float
     mean: Float[np.ndarray, " classes"]
+    bar: float
 
 
 @pytree
@@ -38,24 +38,26 @@ class Process(View):
 
     @classmethod
     def priors(cls, rows: Rows, salience: Salience) -> list[Metric]:
-        scale, noise = _learned_metric(rows[:METRIC_ROWS], salience)
-        return [Metric(scale, noise, rows[:MAX_POINTS].class_shares)]
+        scale, noise = _learned_metric(rows.some(METRIC_ROWS), salience)
+        return [Metric(scale, noise, rows.class_shares, rows.bar(MAX_POINTS))]
 
     @classmethod
     def fit(cls, rows: Rows, priors: Sequence[Metric]) -> list[tuple[Self, LeftOut]]:
-        (prior,), kept, others = priors, rows[:MAX_POINTS], rows.x[MAX_POINTS:]
-        points = kept.x * prior.scale
-        anchors = as_anchors(points)
-        coefficients, left_out = regress(_kernel(points, anchors), kept, prior.noise, prior.mean)
+        (prior,), left_out = priors, np.empty((len(rows), rows.num_classes))
+        inside = rows.clearing(prior.bar)
+        kept, others = rows[inside], rows.x[~inside]
+        anchors = as_anchors(points := kept.x * prior.scale)
+        coefficients, left_out[inside] = regress(_kernel(points, anchors), kept, prior.noise, prior.mean)
         view = cls(
             scale=prior.scale,
             anchors=anchors,
-            coefficients=GAIN * coefficients,
+            coefficients=coefficients,
             noise=prior.noise / kept.weight,
-            amplitude=GAIN**2 * (coefficients * (kept.labels - prior.mean)).mean(0).clip(0),
+            amplitude=amplitude(coefficients, kept, prior.mean),
         )
-        unseen = map_chunks(lambda chunk: view.score(others[chunk]), row_chunks(len(others), len(kept)))
-        return [(view, np.concatenate([GAIN * left_out, *unseen]))]
+        chunks = row_chunks(len(others), len(kept))
+        left_out[~inside] = np.concatenate(list(map_chunks(lambda chunk: view.score(others[chunk]), chunks)))
+        return [(view, left_out)]
 
     @property
     def width(self) -> int:

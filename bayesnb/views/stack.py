@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from bayesnb.densities.base import MANY_ROWS
 from bayesnb.numerics.chunks import row_chunks
-from bayesnb.numerics.functions import Array, in_jax
+from bayesnb.numerics.functions import Array, in_jax, namespace
 from bayesnb.numerics.pytrees import label, pytree, static
 from bayesnb.views.base import View, product
 from bayesnb.views.features import Features, Places
@@ -21,14 +21,18 @@ Parts = Sequence[Any] | Mapping[int, Any]  # the cells of each term, by its posi
 
 @pytree
 class Stack:
-    """A view of the features counts by the share of their salience that the row has cells for."""
+    """The terms leave a missing cell out exactly, and a view can only guess it.
+
+    So as a row loses cells, the views of the features fade, and the terms regain their calibrated weights.
+    """
 
     views: tuple[View, ...]
     weight: Float[Array, " views"]
     sources: tuple[int | None, ...] = static()  # the term whose counts each view reads; None for features
     features: Features | None
-    salience: Float[Array, " features"]  # adds up to 1
     places: Places = static()
+    salience: Float[Array, " features"]  # adds up to 1
+    regain: Float[Array, ""]  # what the terms gain, in units of their weights, in a row with no features
 
     # For `summary`
     calibrated_weight: float = label(default=1.0)  # already in the terms' weights
@@ -44,15 +48,29 @@ class Stack:
 
     def listed(self) -> list[tuple[str, float, str]]:
         """The name, weight and note of the calibrated score, and of each view that was asked for."""
-        lines = [("calibrated", self.calibrated_weight, "")]
+        lines, pairs = (
+            [("calibrated", self.calibrated_weight, "")],
+            list(zip(self.views, self.weight, strict=True)),
+        )
         for name, note in self.notes:
-            own = [
-                float(weight)
-                for view, weight in zip(self.views, self.weight, strict=True)
-                if view.name == name
-            ]
-            lines += [(name, weight, note) for weight in own or [0.0]]
+            weights = [float(weight) for view, weight in pairs if view.name == name]
+            lines += [(name, weight, note) for weight in weights or [0.0]]
         return lines
+
+    def boost(self, parts: Parts) -> Float[Array, "rows 1"] | float:
+        """What the terms' evidence is multiplied by: 1 in a row with all its cells."""
+        if self.features is None:
+            return 1.0
+        present = self.features.present(self.features.centred(parts, self.places))
+        return 1 + self.regain * (1 - trust(present, self.salience))
+
+    def boosted(self, joint: Array, log_prior: Array, parts: Parts) -> Float[Array, "*any rows last"]:
+        """The log prior plus the terms' evidence, once that is boosted. What was ruled out stays so."""
+        xp = namespace(joint)
+        possible = xp.isfinite(joint)
+        return joint + (self.boost(parts) - 1) * (
+            xp.where(possible, joint, 0) - xp.where(possible, log_prior, 0)
+        )
 
     def by_view(self, parts: Parts) -> list[Float[Array, "rows classes"]]:
         """Each view's weighted score."""
@@ -60,24 +78,27 @@ class Stack:
 
     def draw(self, parts: Parts, rng: Any, draws: int) -> Float[np.ndarray, "classes rows draws"] | int:
         """On the host: draws of the views' total, from a normal with each view's own doubt."""
-        if not self.views:
+        if not (inputs := self._inputs(parts)):
             return 0
-        variance = sum(
-            weight**2 * in_tiles(view.variance, x, view.width) for view, x, weight in self._inputs(parts)
-        )
-        mean, spread = np.transpose(sum(self.by_view(parts))), np.sqrt(variance).T
-        return mean[..., None] + spread[..., None] * rng.standard_normal((*mean.shape, draws))
+        mean = np.transpose(sum(w * in_tiles(view.score, x, view.width) for view, x, w in inputs))
+        variance = np.transpose(sum(w**2 * in_tiles(view.variance, x, view.width) for view, x, w in inputs))
+        return mean[..., None] + np.sqrt(variance)[..., None] * rng.standard_normal((*mean.shape, draws))
 
     def _inputs(self, parts: Parts) -> list[tuple[View, Any, Array]]:
         """Each view, what it reads, and its weight in each row."""
         inputs: dict[int | None, tuple[Any, Array]] = {term: (parts[term], 1) for term in self.terms}
         if self.features is not None:
             x, present = self.features(self.features.centred(parts, self.places))
-            inputs[None] = x, product(present.astype(x.dtype), self.salience[:, None])
+            inputs[None] = x, trust(present, self.salience)
         return [
             (view, inputs[source][0], self.weight[j] * inputs[source][1])
             for j, (view, source) in enumerate(zip(self.views, self.sources, strict=True))
         ]
+
+
+def trust(present: Array, salience: Array) -> Float[Array, "rows 1"]:
+    """The share of all pairs of features, by salience, that a row has both cells for."""
+    return (1 - product((~present).astype(salience.dtype), salience[:, None])) ** 2
 
 
 def in_tiles(score: Callable[[Any], Array], x: Any, width: int) -> Array:

@@ -4,7 +4,8 @@ A text is the square roots of its words' shares: a vector of length 1.
 """
 
 from collections.abc import Sequence
-from typing import Any, Self
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import scipy.sparse
@@ -15,11 +16,17 @@ from bayesnb.numerics.chunks import row_chunks
 from bayesnb.numerics.functions import Array, namespace
 from bayesnb.numerics.pytrees import pytree
 from bayesnb.views.base import LeftOut, Rows, View
-from bayesnb.views.regression import regress
+from bayesnb.views.regression import amplitude, regress
 
 MAX_TEXTS = 4096  # the fit is cubic in them
 NOISE = 0.3
-GAIN = 5.0  # from a difference of probabilities to about one of log odds
+
+
+@dataclass(frozen=True, eq=False)
+class Ridge:
+    noise: float
+    mean: Float[np.ndarray, " classes"]
+    bar: float
 
 
 @pytree
@@ -32,24 +39,25 @@ class Words(View):
     amplitude: Float[Array, " classes"]  # that prior variance
 
     @classmethod
-    def priors(cls, rows: Rows, salience: None) -> list[tuple[float, np.ndarray]]:
-        kept = rows[:MAX_TEXTS]
-        return [(NOISE * kept.weight.mean(), kept.class_shares)]
+    def priors(cls, rows: Rows, salience: None) -> list[Ridge]:
+        return [Ridge(NOISE * rows.weight.mean(), rows.class_shares, rows.bar(MAX_TEXTS))]
 
     @classmethod
-    def fit(cls, rows: Rows, priors: Sequence[Any]) -> list[tuple[Self, LeftOut]]:
-        ((noise, mean),), kept = priors, rows[:MAX_TEXTS]
+    def fit(cls, rows: Rows, priors: Sequence[Ridge]) -> list[tuple[Self, LeftOut]]:
+        (prior,), left_out = priors, np.empty((len(rows), rows.num_classes))
+        kept = rows[inside := rows.clearing(prior.bar)]
         texts, kernel = _unit(kept.x), np.empty((len(kept), len(kept)))
         by_word = texts.T.tocsr()
         for chunk in row_chunks(len(kept), len(kept)):
             kernel[chunk] = (texts[chunk] @ by_word).toarray()
-        coefficients, left_out = regress(kernel, kept, noise, mean)
+        coefficients, left_out[inside] = regress(kernel, kept, prior.noise, prior.mean)
         view = cls(
-            coefficients=GAIN * (by_word @ coefficients),
-            doubt=noise / (noise + by_word.power(2) @ kept.weight),
-            amplitude=GAIN**2 * (coefficients * (kept.labels - mean)).mean(0).clip(0),
+            coefficients=by_word @ coefficients,
+            doubt=prior.noise / (prior.noise + by_word.power(2) @ kept.weight),
+            amplitude=amplitude(coefficients, kept, prior.mean),
         )
-        return [(view, np.concatenate([GAIN * left_out, _unit(rows.x[MAX_TEXTS:]) @ view.coefficients]))]
+        left_out[~inside] = _unit(rows.x[~inside]) @ view.coefficients
+        return [(view, left_out)]
 
     @property
     def width(self) -> int:

@@ -1,19 +1,23 @@
 """What the joint views read of a sample: the features of its dense columns, and each block of counts."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
 
 from bayesnb.inference.calibration import Learned, Subsample
+from bayesnb.inference.calibration.folds import SomeRows
+from bayesnb.inference.scoring import score
 from bayesnb.inference.stacking.salience import salience_of
 from bayesnb.numerics.cells import as_floats
+from bayesnb.numerics.chunks import row_chunks
 from bayesnb.terms import Term
 from bayesnb.views.base import Rows, Salience
 from bayesnb.views.features import MAX_LEVELS, Features, Places, has_features, places_of
+from bayesnb.views.stack import trust
 
 MAX_FEATURES = 256
 BY_CHANCE = 0.05  # a row expected this often among the others has twins, and a rarer one has copies
@@ -30,35 +34,75 @@ class Panel:
     features: Features | None = None
     places: Places = ()
     salience: Salience | None = None
-    present: Float[np.ndarray, "sample 1"] | float = 1.0  # the share of the salience that a row has cells for
+    trust: Float[np.ndarray, "sample 1"] | float = 1.0
     note: str = ""
 
-    @classmethod
-    def of_counts(cls, learned: Learned, sample: Subsample, source: int, seed: int) -> Self:
-        x = sample.cells(learned.fit.terms[source])
-        return cls(*_distinct(x, np.zeros(x.shape[0]), sample, seed), source)
 
-    @classmethod
-    def of_features(cls, learned: Learned, sample: Subsample, seed: int) -> Self | None:
-        """Of the columns that gain most, if there are too many. None if no dense column varies."""
-        terms = learned.fit.terms
-        varying = [own for own in _columns(terms, sample) if own.width]
-        ranked = sorted(varying, key=lambda own: -learned.gain[own.column])
-        fitting = set(
-            ranked[: np.searchsorted(np.cumsum([own.width for own in ranked]), MAX_FEATURES, "right")]
-        )
-        used = [own for own in varying if own in fitting]
+@dataclass(frozen=True, eq=False)
+class Panels:
+    """Each is made when a view first asks for it."""
+
+    learned: Learned
+    sample: Subsample
+    seed: int
+
+    @cached_property
+    def of_counts(self) -> list[Panel]:
+        terms, chance = enumerate(self.learned.fit.terms), np.zeros(len(self.sample.y))
+        counts = [(j, term) for j, term in terms if term.generative and term.reads_counts]
+        return [Panel(*self._distinct(self.sample.cells(term), chance), j) for j, term in counts]
+
+    @cached_property
+    def of_features(self) -> list[Panel]:
+        """One, of the columns that gain most if there are too many; or none, if no dense column varies."""
+        learned, weight = self.learned, self.sample.weight
+        used, passed_over = _most_telling(learned.fit.terms, self.sample, learned.gain)
         if not used:
-            return None
+            return []
         columns, cells = [own.column for own in used], np.stack([own.cells for own in used], 1)
-        features = Features.of(cells, sample.weight, [own.is_level for own in used])
+        features = Features.of(cells, weight, [own.is_level for own in used])
         x, present = features((cells - features.high) - features.low)
-        chance = sum(_log_share(own.cells, sample.weight) for own in used)
-        rows, row_of, groups = _distinct(x, np.exp(chance), sample, seed)
+        rows, *others = self._distinct(x, np.exp(sum(own.log_share(weight) for own in used)))
         salience = salience_of(rows, features.column, learned.gain[columns], learned.relevance[columns])
-        note = f"reads the {len(used)} most telling of {len(varying):,} columns" * (len(used) < len(varying))
-        places, share = places_of(terms, columns), present @ salience.shares[:, None]
-        return cls(rows, row_of, groups, None, features, places, salience, share, note)
+        note = f"reads the {len(used)} most telling of {len(used) + passed_over:,} columns" * bool(
+            passed_over
+        )
+        places = places_of(learned.fit.terms, columns)
+        return [Panel(rows, *others, None, features, places, salience, trust(present, salience.shares), note)]
+
+    @cached_property
+    def _difficulty(self) -> Float[np.ndarray, " sample"]:
+        """How wrong and how unsure the calibrated score is of each row. No row's is near 0."""
+        fit, sample = replace(self.learned.fit, class_prior=None), self.sample
+        proba = np.exp(score(fit, SomeRows(sample.batch.x, sample.positions), "log_proba"))
+        doubt = 2 - proba[np.arange(len(proba)), sample.y] - proba.max(1)
+        return doubt + np.average(doubt, weights=sample.weight) / 4 + 1e-6
+
+    def _distinct(self, x: Any, chance: np.ndarray) -> tuple[Rows, np.ndarray, Any]:
+        """Equal rows become one of their whole weight, so that weight 2 is the row twice.
+
+        `chance` is a row's probability if columns were independent. Where that explains its twins, new rows
+        will have twins too, and they stay when it is left out. Otherwise they are copies, and go with it.
+        """
+        sample, rng = self.sample, np.random.default_rng(self.seed)
+        y, groups = sample.y, sample.groups
+        keys = np.c_[(x * rng.normal(size=x.shape[1])).sum(1), y, y if groups is None else groups]
+        _, first, row_of = np.unique(keys, axis=0, return_index=True, return_inverse=True)
+        order = first.argsort()
+        first, row_of = first[order], order.argsort()[row_of.ravel()]
+        weight, count = (
+            np.bincount(row_of, w) for w in (sample.weight, sample.batch.weights[sample.positions])
+        )
+        rows = Rows(
+            x=x[first],
+            y=y[first],
+            weight=weight,
+            twins=weight * (1 - 1 / count.clip(1)) * (chance[first] * len(first) > BY_CHANCE),
+            difficulty=self._difficulty[first],
+            lot=1 - rng.random(len(first)),
+            num_classes=sample.batch.num_classes,
+        )
+        return rows, row_of, None if groups is None else groups[first]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,37 +117,36 @@ class _Column:
         values = len(np.unique(self.cells[~np.isnan(self.cells)]))
         return min(values, MAX_LEVELS) if self.is_level and values > 2 else int(values > 1)
 
-
-def _columns(terms: Sequence[Term], sample: Subsample) -> Iterator[_Column]:
-    for term in filter(has_features, terms):
-        cells = as_floats(sample.cells(term)).T
-        for column, own, family in zip(term.columns, cells, term.families, strict=True):
-            if family.reads in ("numbers", "levels"):
-                yield _Column(column, own, family.reads == "levels")
+    def log_share(self, weight: np.ndarray) -> Float[np.ndarray, " sample"]:
+        """Of the rows that hold each cell's value."""
+        value = np.unique(self.cells, return_inverse=True)[1]
+        return np.log(np.bincount(value, weight) / weight.sum())[value]
 
 
-def _log_share(cells: np.ndarray, weight: np.ndarray) -> Float[np.ndarray, " sample"]:
-    """Of the rows that hold each cell's value."""
-    value = np.unique(cells, return_inverse=True)[1]
-    return np.log(np.bincount(value, weight) / weight.sum())[value]
+def _most_telling(terms: Sequence[Term], sample: Subsample, gain: np.ndarray) -> tuple[list[_Column], int]:
+    """The columns that vary and that there is room for, in the terms' order; and how many found no room."""
+    dense = [
+        (term, cell)
+        for term in filter(has_features, terms)
+        for cell in np.flatnonzero(term.informative).tolist()
+        if term.families[cell].reads in ("numbers", "levels")
+    ]
+    best = np.argsort([-gain[term.columns[cell]].round(9) for term, cell in dense], kind="stable")[
+        :MAX_FEATURES
+    ]
+    wanted: dict[Term, list[int]] = {}
+    for term, cell in (dense[j] for j in np.sort(best)):
+        wanted.setdefault(term, []).append(cell)
+    read = [column for term, cells in wanted.items() for column in _read(term, cells, sample)]
+    ranked = [read[j] for j in best.argsort().argsort()]
+    fitting = set(ranked[: np.searchsorted(np.cumsum([own.width for own in ranked]), MAX_FEATURES, "right")])
+    return [own for own in read if own in fitting and own.width], len(dense) - len(fitting)
 
 
-def _distinct(x: Any, chance: np.ndarray, sample: Subsample, seed: int) -> tuple[Rows, np.ndarray, Any]:
-    """Equal rows become one of their whole weight, so that weight 2 is the row twice.
-
-    `chance` is a row's probability if columns were independent. Where that explains its twins, new rows will
-    have twins too, and they stay when it is left out. Otherwise they are copies, and must not vouch for it.
-    """
-    rng, y, groups = np.random.default_rng(seed), sample.y, sample.groups
-    keys = np.c_[(x * rng.normal(size=x.shape[1])).sum(1), y, y if groups is None else groups]
-    _, first, row_of = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-    # Rare classes come early, since some views keep only the first rows.
-    lots = np.empty(len(first))
-    lots[first.argsort()] = rng.random(len(first))
-    order = np.argsort(lots * np.bincount(y[first])[y[first]] ** 0.5)
-    first, row_of = first[order], order.argsort()[row_of.ravel()]
-    weight = np.bincount(row_of, sample.weight)
-    count = np.bincount(row_of, sample.batch.weights[sample.positions])
-    kept = weight * (1 - 1 / count.clip(1)) * (chance[first] * len(first) > BY_CHANCE)
-    rows = Rows(x[first], y[first], weight, kept, sample.batch.num_classes)
-    return rows, row_of, None if groups is None else groups[first]
+def _read(term: Term, cells: list[int], sample: Subsample) -> list[_Column]:
+    read, chunks = sample.batch.x.reader(term), row_chunks(len(sample.y), term.width, 2**22)
+    x = np.concatenate([as_floats(read(sample.positions[rows])[:, cells]) for rows in chunks])
+    return [
+        _Column(term.columns[cell], own, term.families[cell].reads == "levels")
+        for cell, own in zip(cells, x.T, strict=True)
+    ]
