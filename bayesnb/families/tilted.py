@@ -26,6 +26,7 @@ from bayesnb.numerics.functions import Array, log, log_rising, namespace
 from bayesnb.numerics.random import Random
 from bayesnb.options import check_number
 
+LEAST = 1e-20  # of a level's probability
 STRENGTHS = np.array([1.0, 8.0, 64.0])  # times `strength`: how closely a class may follow its tilt
 
 
@@ -82,7 +83,8 @@ class Dirichlets(Mixed):
         }
 
     def draw(self, rng: Random, size: tuple[int, ...]) -> Parameters:
-        return Dirichlet(_picked(self._concentration, self.pick(rng, size))).draw(rng, size)
+        drawn = Dirichlet(_picked(self._concentration, self.pick(rng, size))).draw(rng, size)
+        return {"probs": drawn["probs"].clip(LEAST)}
 
     def strength(self, parameter: str) -> Array:
         return self.average(self._concentration.sum(-1))[..., None] + 0 * self.counts
@@ -94,7 +96,11 @@ class _OneDirichletOf(dist.MixtureSameFamily):
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         first, second = jax.random.split(key)
         picked = self.mixing_distribution.sample(first, sample_shape)
-        return dist.Dirichlet(_picked(self.component_distribution.concentration, picked)).sample(second)
+        return (
+            dist.Dirichlet(_picked(self.component_distribution.concentration, picked))
+            .sample(second)
+            .clip(LEAST)
+        )
 
     def sample_with_intermediates(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Any:
         return self.sample(key, sample_shape), []

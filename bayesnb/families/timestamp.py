@@ -19,7 +19,7 @@ from bayesnb.families import dirichlet
 from bayesnb.families.composite import Composite
 from bayesnb.families.conjugate import Conjugate
 from bayesnb.families.likelihood import Parameters
-from bayesnb.families.tilted import Dirichlets, Tilted
+from bayesnb.families.tilted import LEAST, Dirichlets, Tilted
 from bayesnb.messages import quote
 from bayesnb.numerics.functions import Array, namespace
 from bayesnb.numerics.random import Random
@@ -32,7 +32,6 @@ DIALS = {
 }  # the levels of each, and its step in a cell
 NUM_CELLS = 24 * 7 * 12
 PEAKS, HEIGHTS = np.arange(8) * np.pi / 4, np.array([0.5, 1.0, 2.0])
-UNSEEN = 1e-20  # the share of a level that no row has
 
 
 class Unseen(Dirichlets):
@@ -42,8 +41,8 @@ class Unseen(Dirichlets):
     """
 
     def _evenly(self, parameters: Parameters) -> Parameters:
-        seen = dirichlet.mean(self.before[..., 0, :]) > 2 * UNSEEN
-        return {"probs": namespace(seen).where(seen, parameters["probs"], UNSEEN)}
+        seen = dirichlet.mean(self.before[..., 0, :]) > 2 * LEAST
+        return {"probs": namespace(seen).where(seen, parameters["probs"], LEAST)}
 
     def point(self) -> Parameters:
         return self._evenly(super().point())
@@ -61,11 +60,11 @@ class Dial(Tilted):
         angles = np.arange(counts.shape[-1]) * 2 * np.pi / counts.shape[-1]
         waves = np.exp(HEIGHTS[:, None, None] * np.cos(angles - PEAKS[:, None])).reshape(-1, len(angles))
         weights, waves = np.append(len(waves), np.ones(len(waves))), np.vstack([np.ones_like(angles), waves])
-        return np.log(weights), dirichlet.mean(counts).clip(UNSEEN)[..., None, :] * waves.astype(counts.dtype)
+        return np.log(weights), dirichlet.mean(counts).clip(LEAST)[..., None, :] * waves.astype(counts.dtype)
 
     def point_density(self, parameters: Parameters, width: int) -> Lookup:
         probs = parameters["probs"]
-        return Lookup.of(namespace(probs).where(probs > 2 * UNSEEN, probs, 1))
+        return Lookup.of(namespace(probs).where(probs > 2 * LEAST, probs, 1))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -28,7 +28,7 @@ def mixed():
 
 @pytest.mark.parametrize("name", SHAPED)
 def test_check_family_passes(name):
-    check_family(SHAPED[name].family, random_table(SHAPED[name], rows=24).drop(columns="y"))
+    check_family(SHAPED[name].family, random_table(SHAPED[name], rows=24)[["u"]])
 
 
 def test_a_hurdle_is_a_beta_and_a_student_t_of_logs():
