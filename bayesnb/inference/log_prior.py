@@ -23,7 +23,7 @@ def log_prior(fit: Fit, sites: Sites) -> Sites:
     """For each sampled site, a number for each draw."""
     if fit.user_program is not None and fit.samples is not None:
         return fit.samples.log_prior
-    found = {}
+    found: Sites = {}
     if not fit.prior_on_classes.fixed:
         found |= log_densities(fit.prior_on_classes.sample, {"class_probs": sites["class_probs"]})
     for term in fit.generative_terms:
