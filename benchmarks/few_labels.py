@@ -1,21 +1,23 @@
 """Few rows, few labels, rare classes and a balance that moves, on public tables and on noise.
 
-    python -m benchmarks.few_labels DATA_FOLDER [sets] [noise] [balance] [unlabelled] [--method stacked]
+    python -m benchmarks.few_labels DATA_FOLDER [sets] [noise] [balance] [unlabelled] [text]
 
-The folder and the folds are those of `benchmarks.quality`. The exit status is 1 if a target is missed.
+The folder and the folds are those of `benchmarks.quality`. The method is "calibrated", or with `--method`
+"stacked". The exit status is 1 if a target is missed.
 """
 
 import argparse
 import sys
 import warnings
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 import bayesnb as bnb
-from benchmarks.quality import BOUNDS, FOLDS, Target, read_tables, show
+from benchmarks.quality import BOUNDS, FOLDS, Target, read, read_tables, show
 
 
 def splits(table: pd.DataFrame) -> Iterator[tuple[pd.DataFrame, pd.DataFrame]]:
@@ -105,7 +107,37 @@ def balance(folder: Path, method: str) -> Iterator[Target]:
     yield "share of the gain from knowing it", gained, "at least", 0.9
 
 
-PARTS = {"sets": sets, "noise": noise, "balance": balance}
+def with_few_labels(table: pd.DataFrame, per_class: int, **options: object) -> pd.Series:
+    """Log losses when a fold's training rows keep only the first few labels of each class."""
+    losses, classes = [], sorted(table["class"].unique())
+    for train, test in splits(table):
+        train = train.assign(**{"class": train["class"].where(train.groupby("class").cumcount() < per_class)})
+        fit = partial(bnb.fit, train, "class", classes=classes, **options)
+        losses.append({choice: log_loss(fit(unlabelled=choice), test) for choice in ("drop", "learn")})
+    return pd.DataFrame(losses).mean()
+
+
+def unlabelled(folder: Path, method: str) -> Iterator[Target]:
+    tables = read_tables(folder)
+    found = pd.DataFrame({name: with_few_labels(table, 5, method=method) for name, table in tables.items()}).T
+    show("log loss with 5 labels a class", found)
+    yield "fall in mean log loss", 1 - found.learn.mean() / found["drop"].mean(), "at least", 0.05
+    yield "tables over 0.03 worse", (found.learn > found["drop"] + 0.03).sum(), "at most", 2
+
+
+def unlabelled_text(folder: Path, method: str) -> Iterator[Target]:
+    """It has no target."""
+    found = {
+        (path.stem, own, size): with_few_labels(read(path), size, method=own, families=bnb.Text())
+        for path in sorted((folder / "text").glob("*.csv"))
+        for own in ("posterior", method)
+        for size in (5, 50)
+    }
+    show("log loss by method and labels a class", pd.DataFrame(found).T)
+    yield from ()
+
+
+PARTS = {"sets": sets, "noise": noise, "balance": balance, "unlabelled": unlabelled, "text": unlabelled_text}
 
 
 def main() -> int:

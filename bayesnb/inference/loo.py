@@ -8,10 +8,9 @@ from jaxtyping import Float
 from bayesnb.inference import point_loo
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.scoring import score
-from bayesnb.inference.source import chunks_of
 from bayesnb.methods import Point
 from bayesnb.numerics.batch import Batch
-from bayesnb.numerics.chunks import each_chunk
+from bayesnb.numerics.chunks import row_chunks
 from bayesnb.numerics.functions import Array, normalise, weigh
 
 
@@ -19,21 +18,25 @@ def leave_one_out(fit: Fit, batch: Batch) -> Float[np.ndarray, " rows"]:
     """On the host. It starts from the ordinary predictive: a row left out mostly changes its own class."""
     if isinstance(fit.method, Point):
         return point_loo.leave_one_out(fit, fit.method, batch)
-    joint = score(fit, batch.x, "joint")
-    readers, result = [batch.x.reader(term) for term in fit.terms], np.empty(len(batch.y))
+    readers = [batch.x.reader(term) for term in fit.terms]
+    made_dense = sum(term.width for term in fit.terms if term.sparse and not term.reads_counts)
 
-    def run(rows: slice) -> None:
+    def of_chunk(rows: slice | np.ndarray, joint: np.ndarray) -> np.ndarray:
         chunk = batch.part([read(rows) for read in readers], rows)
         own = chunk.y, np.arange(len(chunk.y))
-        evidence = np.subtract(
-            joint[rows].T, np.nan_to_num(fit.predictor._log_prior, neginf=0)[:, None], order="C"
-        )
+        evidence = np.subtract(joint.T, np.nan_to_num(fit.predictor._log_prior, neginf=0)[:, None], order="C")
         evidence[own] = _evidence(fit, chunk.x, chunk.y, chunk.taken)
-        result[rows] = _log_proba(fit, chunk.x, evidence, chunk.shares.T * chunk.taken.T)[own]
+        return _log_proba(fit, chunk.x, evidence, chunk.shares.T * chunk.taken.T)[own]
 
-    made_dense = sum(term.width for term in fit.terms if term.sparse and not term.reads_counts)
-    each_chunk(run, chunks_of(batch.x, fit.terms, per_row=fit.num_classes + made_dense))
-    return result
+    def reduce(rows: slice | np.ndarray, joint: np.ndarray) -> np.ndarray:
+        parts = row_chunks(len(joint), made_dense)
+        return np.concatenate([of_chunk(_within(rows, part), joint[part]) for part in parts])
+
+    return score(fit, batch.x, "joint", reduce)
+
+
+def _within(rows: slice | np.ndarray, part: slice) -> slice | np.ndarray:
+    return slice(rows.start + part.start, rows.start + part.stop) if isinstance(rows, slice) else rows[part]
 
 
 def traced(fit: Fit, batch: Batch) -> Float[Array, " rows"]:

@@ -19,6 +19,7 @@ from bayesnb.inference.fit import Fit
 from bayesnb.inference.gaps import warn_of_empty_classes
 from bayesnb.messages import quote
 from bayesnb.methods import NUTS, SVI, Calibrated, Method, Stacked, as_method, name_of
+from bayesnb.model import semi_supervised
 from bayesnb.model.model import Model
 from bayesnb.numerics.batch import Batch
 
@@ -35,13 +36,14 @@ def fit(
     program: Callable[..., Any] | None = None,
     groups: Any = None,
     missing: str = "ignore",
+    unlabelled: str = "drop",
 ) -> Model:
     """Fit naive Bayes to a table.
 
     Args:
         data: A DataFrame, a 2-D NumPy or JAX array, a SciPy sparse matrix, or a Polars or Arrow table.
             An array's columns are named 0, 1, ...
-        target: A column's name, or the labels. Rows with no label are left out, with a warning.
+        target: A column's name, or the labels.
         method: "point", "posterior", "nuts", "svi", "calibrated" or "stacked", or an object with its options.
         families: One family for all columns, or `{column or tuple of columns: family, or None to leave
             out}`. Other columns go by dtype: numbers are `Gaussian`; the rest are `Categorical`.
@@ -52,6 +54,8 @@ def fit(
         groups: For rows that belong together, such as one patient's visits: a value for each row, or the
             name of their column, which is then no feature. Calibration leaves a whole group out at a time.
         missing: "ignore" marginalises a missing cell out. With "evidence", its being missing counts too.
+        unlabelled: "drop" leaves rows with no label out, with a warning. "learn" lets them count as far as
+            that helps to predict the labelled ones.
 
     >>> model = bnb.fit(iris, "species", method="posterior")
     >>> print(model.predict_proba(iris.iloc[[70]]).round(2))
@@ -60,13 +64,19 @@ def fit(
     """
     method = as_method(method)
     _check_program(program, method)
+    semi_supervised.check_choice(unlabelled, program)
     everything = read_training(data, target, sample_weight, classes)
     check_is_classification(everything, declared=classes is not None)
     everything, group = set_groups_aside(everything, data, groups, sample_weight)
     families = families if groups is None else less_entries(families, everything.set_aside)
+    group = None if group is None else group[everything.y >= 0]
+    if unlabelled == "learn" and (everything.y < 0).any():
+        counted, batch, others = semi_supervised.first_count(everything, method, families, missing)
+        counted = complete(counted, class_prior, len(batch.y))
+        return Model(semi_supervised.learn(counted, batch, others, group).checked())
     training = everything if program else everything.labelled()
     counted, batch = first_fit(training, method, families, class_prior, program, missing)
-    return Model(infer(counted.checked(), batch, None if group is None else group[everything.y >= 0]))
+    return Model(infer(counted.checked(), batch, group))
 
 
 def first_fit(

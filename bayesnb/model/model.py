@@ -108,10 +108,14 @@ class Model:
         Actions need not be classes: add a column such as "refer". `ties="last"` picks the greatest label.
         """
         table, actions = (None, None) if cost is None else decisions.read_cost(cost, self._schema.classes)
-        cells, log_proba = self._score(data, "log_proba")
-        if table is None or actions is None:
-            return self._labels(self.classes, decisions.best(log_proba, ties), cells)
-        return self._labels(as_index(actions), decisions.least_risk(np.exp(log_proba), table, ties), cells)
+
+        def choose(_: Any, log_proba: np.ndarray) -> np.ndarray:
+            if table is None:
+                return decisions.best(log_proba, ties)
+            return decisions.least_risk(np.exp(log_proba), table, ties)
+
+        cells, chosen = self._score(data, "log_proba", choose)
+        return self._labels(self.classes if actions is None else as_index(actions), chosen.astype(int), cells)
 
     def predict_proba(self, data: Any) -> pd.DataFrame:
         """p(class given row). With a posterior, densities are averaged over it and then normalised."""
@@ -210,7 +214,7 @@ class Model:
         requirements.draws(self._fit, "uncertainty", draws, seed)
         check_share("level", level)
         cells, log_proba = self._score(data, "log_proba")
-        predicted, proba = decisions.best(log_proba, "first"), np.exp(log_proba)
+        predicted, proba = decisions.best(log_proba, "first"), np.exp(log_proba, out=log_proba)
         columns = {
             "prediction": self.classes.take(predicted).array,
             **uncertainty.of_table(self._fit, cells, proba, predicted, level, draws, seed),
@@ -377,9 +381,9 @@ class Model:
         refuse_tracers(data)
         return self._schema.cells(Table.of(data))
 
-    def _score(self, data: Any, what: str) -> tuple[Cells, np.ndarray]:
+    def _score(self, data: Any, what: str, reduce: scoring.Reduce | None = None) -> tuple[Cells, np.ndarray]:
         cells = self._cells(data)
-        scores = scoring.score(self._fit, cells, what)
+        scores = scoring.score(self._fit, cells, what, reduce)
         cells.warn_of_ignored()
         return cells, scores
 

@@ -63,7 +63,8 @@ def training_rows(fit: Fit, data: Any, target: Any, sample_weight: Any) -> tuple
     if cause:
         raise ValueError(
             f"These rows do not reproduce the model's statistics: {cause}. Pass the training rows, "
-            "with the same sample_weight. To score new rows, use predict_log_proba."
+            'with the same sample_weight; a fit with unlabelled="learn" has no such rows. '
+            "To score new rows, use predict_log_proba."
         )
     return batch, index
 

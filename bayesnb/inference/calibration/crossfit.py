@@ -6,7 +6,8 @@ likely it is that there was anything to learn.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial, wraps
+from functools import cached_property, partial, wraps
+from typing import Self
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -21,7 +22,6 @@ from bayesnb.inference.fit import Fit
 from bayesnb.inference.held_out import IMPOSSIBLE
 from bayesnb.inference.scoring import score
 from bayesnb.inference.source import Reader, Source, count
-from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import log
 from bayesnb.terms import Term
 
@@ -40,12 +40,7 @@ def cross_fitted(procedure: Procedure) -> Procedure:
     @wraps(procedure)
     def run(fit: Fit, sample: Subsample, recount: Count) -> Fit:
         learned = procedure(fit, sample, recount)
-        if not are_few(fit, sample):
-            return learned
-        judges, held_out = held_out_scores(procedure, fit, sample)
-        factor = chance_of_signal(held_out, judges, fit)
-        calibration = calibration_of(learned, judges, factor * held_out, factor * learned.offsets)
-        return replace(learned.tempered(factor), calibration=calibration)
+        return doubted(learned, procedure, Refits.of(fit, sample))[0] if are_few(fit, sample) else learned
 
     return run
 
@@ -60,26 +55,52 @@ def are_few(fit: Fit, sample: Subsample) -> bool:
     return bool(3 <= units < min(FEW[0] + FEW[1] * size, FEW[2]) and whole and fit.samples is None)
 
 
-def held_out_scores(procedure: Procedure, fit: Fit, sample: Subsample) -> tuple[Subsample, Pooled]:
-    """The rows fold after fold, and their scores less the log prior, from the procedure without that fold."""
-    batch, groups, shares, scores = sample.batch, sample.batch_groups, _fold_shares(fit, sample), []
-    for held in shares[shares.any(1)]:
-        kept = np.flatnonzero(held < 1)
-        rest = rows_of(replace(batch, weight=batch.weights * (1 - held)), kept)
-        counted = replace(fit, terms=count(rest, fit.terms), class_counts=rest.class_counts)
-        others = Subsample(rest, np.arange(len(kept)), rest.weights, None if groups is None else groups[kept])
-        scores.append(evidence_of_new(procedure(counted, others, partial(count, rest)), batch, held > 0))
-    fold, rows = np.nonzero(shares)
-    return Subsample(batch, rows, shares[fold, rows] * batch.weights[rows], groups), np.hstack(scores)
+def doubted(learned: Fit, procedure: Procedure, refits: "Refits") -> tuple[Fit, Pooled]:
+    """The procedure's fit and its held-out scores, both times the probability of a signal."""
+    held_out = refits.scores(procedure)
+    factor = chance_of_signal(held_out, refits.judges, refits.fit)
+    calibration = calibration_of(learned, refits.judges, factor * held_out, factor * learned.offsets)
+    return replace(learned.tempered(factor), calibration=calibration), factor * held_out
 
 
-def evidence_of_new(fit: Fit, batch: Batch, rows: np.ndarray) -> Pooled:
+@dataclass(frozen=True, eq=False)
+class Refits:
+    """A counted fit's rows, cut into folds."""
+
+    fit: Fit
+    sample: Subsample
+    shares: Float[np.ndarray, "folds all_rows"]  # how much of each row is in each fold
+
+    @classmethod
+    def of(cls, fit: Fit, sample: Subsample) -> Self:
+        return cls(fit, sample, _fold_shares(fit, sample))
+
+    @cached_property
+    def judges(self) -> Subsample:
+        """The sample's rows, fold after fold."""
+        shares = self.shares[:, self.sample.positions]
+        fold, rows = np.nonzero(shares)
+        weight = shares[fold, rows] * self.sample.weight[rows]
+        return replace(self.sample, positions=self.sample.positions[rows], weight=weight)
+
+    def scores(self, procedure: Procedure) -> Pooled:
+        """The judges' scores, less the log prior, from the procedure without their fold."""
+        batch, groups, scores = self.sample.batch, self.sample.batch_groups, []
+        for held in self.shares:
+            kept, rows = np.flatnonzero(held < 1), self.sample.positions[held[self.sample.positions] > 0]
+            if len(rows):
+                rest = rows_of(replace(batch, weight=batch.weights * (1 - held)), kept)
+                counted = replace(self.fit, terms=count(rest, self.fit.terms), class_counts=rest.class_counts)
+                others = Subsample.of(counted, rest, None if groups is None else groups[kept])
+                learned = procedure(counted, others, partial(count, rest))
+                scores.append(evidence_of_new(learned, SomeRows(batch.x, rows)))
+        return np.hstack(scores)
+
+
+def evidence_of_new(fit: Fit, source: Source) -> Pooled:
     """The scores, less the log prior, of rows that gave the fit its levels and words but no counts."""
-    return _evidence(fit, _AsNew(SomeRows(batch.x, np.flatnonzero(rows)))).T.clip(IMPOSSIBLE)
-
-
-def _evidence(fit: Fit, source: Source) -> Float[np.ndarray, "rows classes"]:
-    return score(replace(fit, class_prior=ClassPrior.equal(fit.num_classes)), source, "log_proba")
+    equal = replace(fit, class_prior=ClassPrior.equal(fit.num_classes))
+    return score(equal, _AsNew(source), "log_proba").T.clip(IMPOSSIBLE)
 
 
 def chance_of_signal(held_out: Pooled, rows: Subsample, fit: Fit) -> float:
@@ -95,8 +116,13 @@ def _fold_shares(fit: Fit, sample: Subsample) -> Float[np.ndarray, "folds rows"]
     Sorted by label and by how well they fit it, they give like folds whatever the table's order.
     """
     batch, folds = sample.batch, np.arange(NUM_FOLDS)[:, None]
-    joint = _evidence(fit, batch.x).clip(-1e100)
-    typical = np.arcsinh(joint[np.arange(len(joint)), batch.y] - joint.mean(1))
+    equal = replace(fit, class_prior=ClassPrior.equal(fit.num_classes))
+
+    def lead(rows: slice | np.ndarray, joint: np.ndarray) -> np.ndarray:
+        joint = joint.clip(-1e100)
+        return np.arcsinh(joint[np.arange(len(joint)), batch.y[rows]] - joint.mean(1))
+
+    typical = score(equal, batch.x, "log_proba", lead)
     if sample.batch_groups is not None:
         group = np.unique(sample.batch_groups, return_inverse=True)[1]
         means = (

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self, cast
+from typing import Self
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -80,7 +80,8 @@ class SamplePlan:
 
         A class's share of the marks goes by the square root of its weight, so that rare classes are seen.
         """
-        method, counts = cast(Calibrated, fit.method), np.asarray(fit.class_counts)
+        method = fit.method if isinstance(fit.method, Calibrated) else Calibrated()
+        counts = np.asarray(fit.class_counts)
         size = method.max_rows if isinstance(method, Stacked) else min(_affordable_rows(fit), method.max_rows)
         if max(num_rows, counts.sum()) <= size:
             return cls(None, np.ones_like(counts))

@@ -1,0 +1,79 @@
+"""The fit of a table in which only some rows have a label."""
+
+from dataclasses import replace
+from inspect import unwrap
+from typing import Any
+
+import numpy as np
+
+from bayesnb.data import counting
+from bayesnb.data.labels import Training
+from bayesnb.data.levels import moved, relabelled
+from bayesnb.inference.fit import Fit
+from bayesnb.inference.source import count
+from bayesnb.messages import quote
+from bayesnb.methods import NUTS, SVI, Calibrated, Method, Stacked, name_of
+from bayesnb.numerics.batch import Batch
+from bayesnb.terms import Term
+
+
+def check_choice(unlabelled: Any, program: Any) -> None:
+    if not isinstance(unlabelled, str) or unlabelled not in ("drop", "learn"):
+        raise ValueError(f"unlabelled must be 'drop' or 'learn', not {quote(unlabelled)}.")
+    if unlabelled == "learn" and program is not None:
+        raise ValueError('Your own program gets the unlabelled rows as they are. Drop unlabelled="learn".')
+
+
+def first_count(training: Training, method: Method, families: Any, missing: str) -> tuple[Fit, Batch, Batch]:
+    """The labelled rows' statistics, over the levels, words and bins of all rows; and both kinds of row."""
+    from bayesnb.inference.calibration.folds import rows_of
+
+    fit, batch = counting.first_count(
+        replace(training, y=training.y.clip(0)), method, families, None, missing
+    )
+    _check_closed_form(fit)
+    labelled, others = (rows_of(batch, np.flatnonzero(rows)) for rows in (training.y >= 0, training.y < 0))
+    # The words below `min_count` were counted under a label that their rows may not have.
+    terms = [term.with_blocks([replace(b, rare=None) for b in term.blocks]) for term in fit.terms]
+    return replace(fit, terms=count(labelled, terms), class_counts=labelled.class_counts), labelled, others
+
+
+def learn(counted: Fit, labelled: Batch, others: Batch, groups: np.ndarray | None) -> Fit:
+    from bayesnb.inference import unlabelled
+    from bayesnb.inference.calibration import Subsample, calibrate_on
+    from bayesnb.inference.stacking import stack_on
+
+    if len(labelled.y if groups is None else np.unique(groups)) < 3:
+        raise ValueError(
+            'unlabelled="learn" needs at least three labelled rows, or groups of them, to tell whether the '
+            "others help. Label more rows."
+        )
+    sample, rows = Subsample.of(counted, labelled, groups), unlabelled.Unlabelled.of(counted, others)
+    if not isinstance(counted.method, Calibrated):
+        return _without_unused_words(unlabelled.in_statistics(counted, sample, rows))
+    procedure = unwrap(stack_on if isinstance(counted.method, Stacked) else calibrate_on)
+    return unlabelled.as_views(
+        procedure, _without_unused_words(counted), counted.generative_terms, sample, rows
+    )
+
+
+def _check_closed_form(fit: Fit) -> None:
+    if isinstance(fit.method, NUTS | SVI):
+        cause = f"method={name_of(fit.method)!r} is a sampler. Use 'posterior', or write your own program"
+    elif others := [term.first for term in fit.terms if not term.conjugate]:
+        cause = f"column {quote(others[0].name)}, {others[0].family}, has none. Give it a conjugate family"
+    else:
+        return
+    raise ValueError(f'unlabelled="learn" adds to sufficient statistics, and {cause}.')
+
+
+def _without_unused_words(fit: Fit) -> Fit:
+    """A word with no count would speak for the class with the fewest words."""
+
+    def trimmed(term: Term) -> Term:
+        if term.family.reads != "text" or not term.first.learns_labels:
+            return term
+        totals = zip(term.first.labels or (), term.statistics["counts"].sum(0), strict=False)
+        return moved(term, relabelled(term.first, tuple(word for word, total in totals if total > 0)))
+
+    return replace(fit, terms=tuple(map(trimmed, fit.terms)))
