@@ -2,9 +2,9 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from operator import itemgetter
 from typing import Any, ClassVar, Self
 
@@ -22,6 +22,7 @@ from bayesnb.numerics.pytrees import pytree
 # Multiplying (x - loc)² out cancels digits: an error of about 1e-15 times the square of `loc` in units of
 # the class's scale. A column in which some class lies farther out than this keeps the difference.
 SAFE_DISTANCE = 30
+TILE_COLUMNS = 256
 TILE = 2**17  # terms that fit in a core's own cache
 
 
@@ -66,10 +67,11 @@ class Located(Elementwise):
 
     def on_host(self, x: Array) -> np.ndarray:
         """Matrix products in the columns where that is safe, and term by term in the rest."""
-        x, (safe, rest) = plain(x), self._by_safety
-        if rest is not None:
-            unsafe, others = rest
-            return others._term_by_term(x[:, unsafe]) + (0 if safe is None else safe.on_host(x[:, ~unsafe]))
+        x = plain(x)
+        first, *others = (kernel(x[:, columns]) for columns, kernel in self._kernels)
+        return sum(others, first)
+
+    def _by_products(self, x: np.ndarray) -> np.ndarray:
         centred = x - self._centre
         gaps = np.isnan(centred)
         constant = self._constants.sum(1, keepdims=True)
@@ -92,13 +94,17 @@ class Located(Elementwise):
         return np.concatenate([self.by_block(x[rows]).sum(1) for rows in pieces])
 
     @cached_property
-    def _by_safety(self) -> tuple[Self | None, tuple[np.ndarray, Self] | None]:
-        """The density of the safe columns, and, if there are others, their mask and density."""
-        unsafe = ~(self._distances_of_classes().max(1) <= SAFE_DISTANCE)
-        if not unsafe.any():
-            return self, None
-        safe, others = (jax.tree.map(itemgetter(chosen), self) for chosen in (~unsafe, unsafe))
-        return None if unsafe.all() else safe, (unsafe, others)
+    def _kernels(self) -> list[tuple[slice | np.ndarray, Callable[[np.ndarray], np.ndarray]]]:
+        """Sets of columns, each with what scores it."""
+        is_safe = self._distances_of_classes().max(1) <= SAFE_DISTANCE
+        if is_safe.all() and len(is_safe) <= TILE_COLUMNS:
+            return [(slice(None), self._by_products)]
+        return [
+            (columns, partial(kernel, jax.tree.map(itemgetter(columns), self)))
+            for kernel, chosen in ((Located._by_products, is_safe), (Located._term_by_term, ~is_safe))
+            for columns in np.split(np.flatnonzero(chosen), range(TILE_COLUMNS, chosen.sum(), TILE_COLUMNS))
+            if len(columns)
+        ]
 
     def _distances_of_classes(self) -> Float[np.ndarray, "columns classes"]:
         return np.abs(self.loc * self.inverse_scale)

@@ -315,9 +315,10 @@ def _check_variances(moments: Moments, method: Point, names: Sequence[Any], clas
         fractional = (light & ((moments.count % 1 > 1e-9) | several_rows)).any()
         of_classes, of_columns = (np.flatnonzero(light.any(axis)).tolist() for axis in (1, 0))
         remedy = "Weights count as rows; for weights that are shares, use Point(ddof=0)."
+        is_empty = (light & (moments.count == 0)).any()  # there, a posterior does worse still
+        advice = "Add rows." if is_empty else "Add rows, or use method='posterior'."
         warn(
             "Some classes have too few values for a variance of their own, and borrow the column's (with no "
             f"values, its mean too): classes {listing(classes[c] for c in of_classes)}, in "
-            f"columns {listing(names[j] for j in of_columns)}. "
-            + (remedy if fractional else "Add rows, or use method='posterior'.")
+            f"columns {listing(names[j] for j in of_columns)}. " + (remedy if fractional else advice)
         )

@@ -65,7 +65,8 @@ def closed_form_scorer(
             if term in scorers:
                 scores += term.damped(scorers[term](x, chosen, rng), x)
         if fit.stack is not None:
-            scores += fit.stack.draw(cells, rng, draws)
+            prior = of_classes(chosen) + fit.offsets[:, None, None]
+            scores = fit.stack.boosted(scores, prior, cells) + fit.stack.draw(cells, rng, draws)
         return chosen, scores
 
     return score
@@ -94,7 +95,7 @@ def map_conditioned(
         (chosen, score), effective = exact(cells, proba[rows], rng), np.full(len(proba[rows]), np.inf)
         for weight, table in _stored(fit, cells, size):
             picked, counting = _resample(table, chosen, rng)
-            score += weigh(weight, picked)
+            score += weigh(weight * (fit.stack.boost(cells) if fit.stack else 1), picked)
             effective = np.minimum(effective, counting[np.arange(len(chosen)), proba[rows].argmax(1)])
         score, _ = below_best(score, log(proba[rows].T)[..., None])
         return reduce(rows, score), int((effective < FEW_DRAWS).sum())

@@ -14,7 +14,7 @@ from bayesnb.inference.fit import Fit
 from bayesnb.inference.source import Source, cells_in_a_row, chunks_of
 from bayesnb.messages import warn
 from bayesnb.numerics.cells import SparseRows, TwoFloats, as_floats, padded_width
-from bayesnb.numerics.chunks import map_chunks, row_chunks
+from bayesnb.numerics.chunks import CELLS, map_chunks, row_chunks
 from bayesnb.numerics.functions import Array, log_sum_exp, normalise
 from bayesnb.predictor import Encoded, Predictor
 from bayesnb.terms import Term
@@ -84,8 +84,8 @@ def score_on_host(fit: Fit, source: Source, what: str, reduce: Reduce | None = N
         parts = [read(rows) for read in readers]
         for density, x in zip(predictor._densities, parts, strict=True):
             joint += density.on_host(x).T
-        for view in predictor._stack.by_view(parts) if predictor._stack else ():
-            joint += view.T
+        if stack := predictor._stack:
+            joint[:] = np.transpose(sum(stack.by_view(parts), stack.boosted(joint.T, log_prior.T, parts)))
         impossible: Any = np.False_
         if what == "log_proba":
             joint, impossible = normalise(joint, log_prior)
@@ -97,7 +97,8 @@ def score_on_host(fit: Fit, source: Source, what: str, reduce: Reduce | None = N
         t for t, density in zip(fit.terms, fit.densities, strict=True) if density.compiles_from < math.inf
     ]
     per_row = fit.num_classes * (1 + cells_in_a_row(source, plain) / 4)
-    warn_of_impossible(sum(map_chunks(run, chunks_of(source, fit.terms, per_row=per_row))))
+    room = int(np.clip(64 * cells_in_a_row(source, fit.terms), CELLS, 16 * CELLS))  # a product needs rows
+    warn_of_impossible(sum(map_chunks(run, chunks_of(source, fit.terms, per_row=per_row, room=room))))
     return result
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import jax
 import numpyro
 import numpyro.distributions as dist
-from jax.scipy.special import betaln
+from jax.scipy.special import gammaln
 
 import bayesnb as bnb
 
@@ -19,7 +19,7 @@ class Beta(bnb.Belief):
         return Beta(self.successes + statistics["rows"], self.failures + statistics["failures"])
 
     def log_normalizer(self):
-        return betaln(self.successes, self.failures)
+        return gammaln(self.successes) + gammaln(self.failures) - gammaln(self.successes + self.failures)
 
     def sample(self, key):
         return {"probs": jax.random.beta(key, self.successes, self.failures)}

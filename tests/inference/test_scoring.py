@@ -24,7 +24,7 @@ def route(request, monkeypatch):
     assert calls[-1] == request.param
 
 
-@pytest.mark.parametrize(("rows", "columns"), [(300, 1), (300, 7), (9000, 23)])
+@pytest.mark.parametrize(("rows", "columns"), [(300, 1), (300, 7), (9000, 23), (120, 600)])
 def test_each_column_counts_once(rows, columns, route):
     rng, y = np.random.default_rng(0), np.arange(rows) % 3
     x = rng.normal(y[:, None], 1, (rows, columns))
