@@ -11,10 +11,12 @@ import numpy as np
 import scipy.special
 
 Array: TypeAlias = Any  # a NumPy array, a JAX array or a tracer
+_HOST_TYPES = frozenset([np.ndarray, np.float64, float, int, type(None)])
 
 
 def in_jax(*arrays: Array) -> bool:
-    return any(isinstance(array, jax.Array) for array in arrays)
+    # The test for `jax.Array` is slow, and small fits make thousands.
+    return not _HOST_TYPES.issuperset(map(type, arrays)) and any(isinstance(a, jax.Array) for a in arrays)
 
 
 def is_traced(*trees: Any) -> bool:
