@@ -141,9 +141,9 @@ class Trial:
         return self._counted[0].schema.cells(self.test.table)
 
     def fit(self, method: Method, change: Callable[[Fit], Fit] = lambda fit: fit) -> Fit:
-        """What `bayesnb.fit` gives for the training rows. `change` may alter the priors first."""
+        """A fit of the training rows that predicts as `bayesnb.fit`'s does. `change` may alter its priors."""
         counted, batch = self._counted
-        return infer(change(replace(counted, method=method)).checked(), batch, self.groups)
+        return infer(change(replace(counted, method=method)).checked(), batch, self.groups, cuts_sets=False)
 
     def predict(self, method: Contender, change: Callable[[Fit], Fit] = lambda fit: fit) -> Predictions:
         if isinstance(method, Method):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from os import PathLike
 from typing import Any
 
@@ -17,6 +17,7 @@ from bayesnb.data.schema import warn_of_odd_strings
 from bayesnb.families.class_prior import read_class_prior
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.gaps import warn_of_empty_classes
+from bayesnb.inference.source import count
 from bayesnb.messages import quote
 from bayesnb.methods import NUTS, SVI, Calibrated, Method, Stacked, as_method, name_of
 from bayesnb.model import semi_supervised
@@ -99,7 +100,7 @@ def complete(counted: Fit, class_prior: Any, num_rows: int) -> Fit:
     return replace(counted, class_prior=read_class_prior(class_prior, counted.schema.classes))
 
 
-def infer(counted: Fit, batch: Batch, groups: np.ndarray | None = None) -> Fit:
+def infer(counted: Fit, batch: Batch, groups: np.ndarray | None = None, cuts_sets: bool = True) -> Fit:
     """Add whatever the statistics alone do not give."""
     warn_of_better_families(counted, batch.x)
     if not any(map(counted.is_drawn, counted.terms)) and not isinstance(counted.method, Calibrated):
@@ -111,10 +112,12 @@ def infer(counted: Fit, batch: Batch, groups: np.ndarray | None = None) -> Fit:
     sampled = sampling.sample(counted, batch)
     if not isinstance(counted.method, Calibrated):
         return sampled
-    from bayesnb.inference.calibration import calibrate
-    from bayesnb.inference.stacking import stack
+    from bayesnb.inference.calibration import Subsample, calibrate_on
+    from bayesnb.inference.stacking import stack_on
 
-    return (stack if isinstance(counted.method, Stacked) else calibrate)(sampled, batch, groups)
+    sample = replace(Subsample.of(sampled, batch, groups), cuts_sets=cuts_sets)
+    procedure = stack_on if isinstance(counted.method, Stacked) else calibrate_on
+    return procedure(sampled, sample, partial(count, batch))
 
 
 def _check_program(program: Any, method: Method) -> None:

@@ -138,3 +138,12 @@ def test_gaps_count_in_a_comparison_where_they_are_asked_to():
     found = bnb.compare(table, "y", methods=methods, missing="evidence").accuracy
     np.testing.assert_allclose(found[:2], (table.x.isna() == y).mean(), atol=0.01)
     assert found.own < 0.6
+
+
+@pytest.mark.parametrize("shift", [0.5, 9], ids=["in doubt", "beyond doubt"])
+def test_a_small_calibrated_fit_predicts_in_a_fold_as_it_does_alone(shift):
+    y = np.arange(70) % 7
+    table = pd.DataFrame({"x": np.random.default_rng(0).normal(shift * y), "y": y})
+    found = bnb.held_out_predictions(table, "y", methods=["calibrated"], folds=[(range(56), range(56, 70))])
+    expected = bnb.fit(table[:56], "y", method="calibrated").predict_proba(table[56:])
+    np.testing.assert_allclose(found.proba, expected, atol=1e-12)

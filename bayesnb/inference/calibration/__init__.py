@@ -2,7 +2,7 @@
 
 from bayesnb.inference.calibration.crossfit import Count, cross_fitted
 from bayesnb.inference.calibration.labels import calibration_of
-from bayesnb.inference.calibration.recipe import Learned, calibrate, calibrate_on, learn
+from bayesnb.inference.calibration.recipe import Learned, calibrate_on, learn
 from bayesnb.inference.calibration.subsample import SamplePlan, Subsample
 
 __all__ = [
@@ -10,7 +10,6 @@ __all__ = [
     "Learned",
     "SamplePlan",
     "Subsample",
-    "calibrate",
     "calibrate_on",
     "calibration_of",
     "cross_fitted",

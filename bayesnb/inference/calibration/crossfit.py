@@ -4,10 +4,10 @@ So the whole procedure runs again without each fold. Those scores cut the confor
 likely it is that there was anything to learn.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, wraps
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -28,6 +28,7 @@ from bayesnb.terms import Term
 NUM_FOLDS = 5
 FEW = 60, 5, 600  # rows are few below this many, plus so many for each block and class, up to this many
 MAX_GROUPED_ROWS = 2000
+DECISIVE = 10.0  # log odds of a signal, which noise reaches with a probability below e^-10
 TEMPERATURES = np.linspace(0.2, 1, 17)  # equally likely, if the score says anything
 
 Count = Callable[[Sequence[Term]], tuple[Term, ...]]  # gives terms the statistics of the whole table
@@ -55,12 +56,22 @@ def are_few(fit: Fit, sample: Subsample) -> bool:
     return bool(3 <= units < min(FEW[0] + FEW[1] * size, FEW[2]) and whole and fit.samples is None)
 
 
-def doubted(learned: Fit, procedure: Procedure, refits: "Refits") -> tuple[Fit, Pooled]:
-    """The procedure's fit and its held-out scores, both times the probability of a signal."""
-    held_out = refits.scores(procedure)
-    factor = chance_of_signal(held_out, refits.judges, refits.fit)
-    calibration = calibration_of(learned, refits.judges, factor * held_out, factor * learned.offsets)
-    return replace(learned.tempered(factor), calibration=calibration), factor * held_out
+def doubted(learned: Fit, procedure: Procedure, refits: "Refits") -> tuple[Fit, Any]:
+    """The procedure's fit and its held-out scores, both times the probability of a signal.
+
+    Once that is beyond doubt, the other folds serve only to cut sets. Without those there are no scores.
+    """
+    judges, folds, log_odds = refits.judges, [], 0.0
+    for scores in refits.fold_by_fold(procedure):
+        folds.append(scores)
+        if log_odds < DECISIVE:
+            log_odds = _log_odds_of_signal(np.hstack(folds), judges, refits.fit)
+        if log_odds >= DECISIVE and not judges.cuts_sets:
+            return learned, None
+    factor = 1.0 if log_odds >= DECISIVE else float(special.expit(log_odds))
+    held_out = factor * np.hstack(folds)
+    calibration = calibration_of(learned, judges, held_out, factor * learned.offsets)
+    return replace(learned.tempered(factor), calibration=calibration), held_out
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,7 +96,10 @@ class Refits:
 
     def scores(self, procedure: Procedure) -> Pooled:
         """The judges' scores, less the log prior, from the procedure without their fold."""
-        batch, groups, scores = self.sample.batch, self.sample.batch_groups, []
+        return np.hstack(list(self.fold_by_fold(procedure)))
+
+    def fold_by_fold(self, procedure: Procedure) -> Iterator[Pooled]:
+        batch, groups = self.sample.batch, self.sample.batch_groups
         for held in self.shares:
             kept, rows = np.flatnonzero(held < 1), self.sample.positions[held[self.sample.positions] > 0]
             if len(rows):
@@ -93,8 +107,7 @@ class Refits:
                 counted = replace(self.fit, terms=count(rest, self.fit.terms), class_counts=rest.class_counts)
                 others = Subsample.of(counted, rest, None if groups is None else groups[kept])
                 learned = procedure(counted, others, partial(count, rest))
-                scores.append(evidence_of_new(learned, SomeRows(batch.x, rows)))
-        return np.hstack(scores)
+                yield evidence_of_new(learned, SomeRows(batch.x, rows))
 
 
 def evidence_of_new(fit: Fit, source: Source) -> Pooled:
@@ -103,11 +116,12 @@ def evidence_of_new(fit: Fit, source: Source) -> Pooled:
     return score(equal, _AsNew(source), "log_proba").T.clip(IMPOSSIBLE)
 
 
-def chance_of_signal(held_out: Pooled, rows: Subsample, fit: Fit) -> float:
-    """From even odds, the probability that the score at some temperature gave the labels, and not chance."""
-    labels = Labels(rows.y, rows.independent_weight, log(fit.class_counts + 1)[:, None])
+def _log_odds_of_signal(held_out: Pooled, judges: Subsample, fit: Fit) -> float:
+    """From even odds: that the first judges' scores at some temperature, not chance, gave their labels."""
+    rows = slice(held_out.shape[1])
+    labels = Labels(judges.y[rows], judges.independent_weight[rows], log(fit.class_counts + 1)[:, None])
     chance, *signal = (np.vdot(labels.observed, labels.log_proba(t * held_out)) for t in (0, *TEMPERATURES))
-    return float(special.expit(special.logsumexp(signal, b=1 / len(signal)) - chance))
+    return float(special.logsumexp(signal, b=1 / len(signal)) - chance)
 
 
 def _fold_shares(fit: Fit, sample: Subsample) -> Float[np.ndarray, "folds rows"]:

@@ -1,7 +1,6 @@
 """The calibrated method from start to end."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import cast
 
 import numpy as np
@@ -18,9 +17,7 @@ from bayesnb.inference.calibration.shrinkage import Merit, solo_gains, weight_pr
 from bayesnb.inference.calibration.subsample import Subsample
 from bayesnb.inference.calibration.views import further_views, takes_views
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.source import count
 from bayesnb.methods import Calibrated
-from bayesnb.numerics.batch import Batch
 from bayesnb.terms import Term, gather
 
 MAX_VIEWS = 1000  # since Newton's method is cubic in them
@@ -37,14 +34,9 @@ class Learned:
     relevance: Float[np.ndarray, " columns"]
 
 
-def calibrate(fit: Fit, batch: Batch, groups: Int[np.ndarray, " rows"] | None = None) -> Fit:
-    """Turn the posterior given these rows into a pool of views, weighted by their leave-one-out scores."""
-    return calibrate_on(fit, Subsample.of(fit, batch, groups), partial(count, batch))
-
-
 @cross_fitted
 def calibrate_on(fit: Fit, sample: Subsample, recount: Count) -> Fit:
-    """`calibrate` for a table that is not at hand. It is counted once more, if there are new histograms."""
+    """Turn the posterior into a pool of views. New histograms need the table counted once more."""
     return learn(fit, sample, recount).fit
 
 

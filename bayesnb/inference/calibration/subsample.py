@@ -29,6 +29,7 @@ class Subsample:
     positions: Int[np.ndarray, " rows"]
     weight: Float[np.ndarray, " rows"]
     batch_groups: Int[np.ndarray, " all_rows"] | None = None  # rows of one group are left out together
+    cuts_sets: bool = True  # False where only probabilities are wanted, which may save refitting
 
     @classmethod
     def of(cls, fit: Fit, batch: Batch, groups: Int[np.ndarray, " all_rows"] | None = None) -> Self:
