@@ -118,7 +118,8 @@ class Roles:
         pairs = (zip(columns, cycle(readers_of(family))) for columns, family in self.families.items())
         given = {name: reader for own in pairs for name, reader in own if reader is not None}
         kinds: dict[str, Kind | None] = {name: None for name in self._names if name not in self.ignored}
-        kinds |= {name: kind_of(family) for name, family in given.items()}
+        # Ordered levels that are numbers must be read as such, since as text 10 comes before 2.
+        kinds |= {name: None if f.is_ordered and f.is_undeclared else kind_of(f) for name, f in given.items()}
         kinds |= dict.fromkeys(filter(None, (*self._numeric, self.weight)), Kind.NUMBER)
         kinds |= {self.group: Kind.TEXT} if self.group else {}
         kinds[self.target] = Kind.LABEL
@@ -141,10 +142,8 @@ class Roles:
         } | ({"groups": self.group} if self.group else {})
 
     def fit(self, frame: pd.DataFrame) -> Model:
-        arguments = self.arguments(frame) | (
-            {"unlabelled": "learn"} if self.spec.unlabelled == "learn" else {}
-        )
-        return fit(frame, self.target, method=self.spec.method or "point", **arguments)
+        method, unlabelled = self.spec.method or "point", self.spec.unlabelled
+        return fit(frame, self.target, method=method, unlabelled=unlabelled, **self.arguments(frame))
 
     def _labels(self, spelled: Iterable[str], frame: pd.DataFrame) -> list[Hashable]:
         """TOML keys are always strings, while the labels in the data need not be."""

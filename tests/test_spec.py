@@ -114,6 +114,12 @@ def test_a_spec_names_families_within_families_and_counts_gaps(spec, tmp_path):
         spec('families.x = "cyclic"')
 
 
+def test_ordered_levels_in_a_file_rise_as_numbers(spec, tmp_path):
+    (tmp_path / "rows.csv").write_text("score,y\n10,a\n2,b\n9,a\n2,b\n")
+    model = spec('target = "y"\nfamilies.score = "ordinal"').fit(tmp_path / "rows.csv")
+    assert model.schema["score"].levels == (2, 9, 10)
+
+
 def test_a_spec_sets_its_groups_aside(spec):
     model = spec('target = "y"\ngroups = "a"\nmethod = "calibrated"').fit(ROWS)
     assert list(model.schema) == ["x", "b"]

@@ -107,11 +107,12 @@ class Composite(Conjugate):
         return {"count": statistics["count"] * factor} | joined(each)
 
     def prior(self, pooled: Statistics) -> Independent:
-        one_class, ones = {name: a[None] for name, a in pooled.items()}, 0 * pooled["count"] + 1
-        return Independent(
-            {piece: family.prior(own) for piece, family, own in self._each(pooled)},
-            {k: ones * family.informative_columns(own, False) for k, family, own in self._each(one_class)},
-        )
+        used = self._used({name: a[None] for name, a in pooled.items()})
+        return Independent({piece: family.prior(own) for piece, family, own in self._each(pooled)}, used)
+
+    def _used(self, statistics: Statistics) -> dict[str, Array]:
+        ones = 0 * statistics["count"][0] + 1
+        return {k: ones * family.informative_columns(own, False) for k, family, own in self._each(statistics)}
 
     def log_evidence(self, belief: Any, statistics: Statistics) -> Array:
         return sum(
@@ -136,7 +137,7 @@ class Composite(Conjugate):
 
     def initial_values(self, statistics: Statistics) -> Parameters:
         """A masked piece is the same in all classes."""
-        used, each = self.prior_of(statistics).used, {}
+        used, each = self._used(statistics), {}
         for piece, family, own in self._each(statistics):
             each[piece] = {k: _alike_unless(used[piece], a) for k, a in family.initial_values(own).items()}
         return joined(each)
@@ -178,7 +179,7 @@ class Composite(Conjugate):
 
     def masked_pieces(self, statistics: Statistics) -> Sequence[int]:
         """The columns in which a piece is masked."""
-        return np.flatnonzero(np.min(list(self.prior_of(statistics).used.values()), axis=0) == 0).tolist()
+        return np.flatnonzero(np.min(list(self._used(statistics).values()), axis=0) == 0).tolist()
 
 
 def _alike_unless(used: Array, by_class: Array) -> Array:

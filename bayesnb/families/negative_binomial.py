@@ -51,11 +51,15 @@ class BetaOverConcentrations(Mixed):
 
     def log_terms(self) -> Array:
         r, a, b = self._on_grid()
-        return LOG_PRIOR.astype(r.dtype) + self.log_ways + gammaln(a) - _log_rising(b, a)
+        return LOG_PRIOR.astype(r.dtype) + self.log_ways + _log_beta(a, b)
 
     def log_predictive(self, x: Array) -> Array:
         (r, a, b), x = self._on_grid(), x[..., None]
-        of_beta = _log_rising(a, x) + log_rising(b, r) - _log_rising(a + b, x + r)
+        # log B(a + x, b + r) - log B(a, b): one way keeps its digits for many rows, and one for a far cell.
+        xp = namespace(a, x)
+        near = xp.minimum(x, a + b)
+        of_near = log_rising(a, near) + log_rising(b, r) - log_rising(a + b, near + r)
+        of_beta = xp.where(x == near, of_near, _log_beta(a + x, b + r) - _log_beta(a, b))
         return log_sum_exp(self.log_shares() + _log_ways(r, x) + of_beta, -1)[..., 0]
 
     @staticmethod
@@ -82,12 +86,10 @@ class BetaOverConcentrations(Mixed):
         return self.count
 
 
-def _log_rising(a: Array, x: Array) -> Array:
-    """`log_rising`, also where x is so large that its products would overflow."""
-    xp = namespace(a, x)
-    return xp.where(
-        x < 1e4 * a + 1e4, log_rising(a, xp.minimum(x, 1e4 * a + 1e4)), gammaln(a + x) - gammaln(a)
-    )
+def _log_beta(a: Array, b: Array) -> Array:
+    """It keeps its digits where one argument dwarfs the other."""
+    xp = namespace(a, b)
+    return gammaln(xp.minimum(a, b)) - log_rising(xp.maximum(a, b), xp.minimum(a, b))
 
 
 def _log_ways(r: Array, x: Array) -> Array:
@@ -116,11 +118,9 @@ class NegativeBinomial(Mixture, name="NegativeBinomial"):
         check_number("strength", self.strength, above=0)
 
     def prior(self, pooled: Statistics) -> BetaOverConcentrations:
-        count, total, log_ways = map(
-            like_the_column(pooled, self.strength).get, ("count", "total", "log_ways")
-        )
-        xp = namespace(count)
-        return self._belief(self.strength + 0 * count, xp.where(total > 0, total, self.strength), log_ways)
+        rows = like_the_column(pooled, self.strength)
+        total = namespace(rows["total"]).where(rows["total"] > 0, rows["total"], self.strength)
+        return self._belief(self.strength + 0 * total, total, rows["log_ways"])
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.NegativeBinomialProbs(parameters["concentration"], parameters["probs"])

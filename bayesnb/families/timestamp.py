@@ -69,11 +69,11 @@ class Dial(Tilted):
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Timestamp(Composite, name="Timestamp"):
-    """Dates and times, with the sites `hour_probs`, `weekday_probs` (from Monday) and `month_probs`.
+    """Dates and times, with the sites `hour_probs`, `weekday_probs` and `month_probs`.
 
     Each is Dirichlet about the column's shares, or about those times a wave, so that neighbours share
     strength. It counts for 1, 8 or 64 times `strength` rows. An hour, weekday or month that training did not
-    see says nothing, and neither does the year.
+    see says nothing, and neither does the year. Level 0 is midnight, Monday or January.
 
     Cells that know their time zone are read on the clocks of `zone`, by default that of the training column.
     Any others are read as they are written.

@@ -38,7 +38,9 @@ def warn_of_empty_classes(fit: "Fit") -> None:
     for term in [] if counts_gaps(fit) else fit.generative_terms:
         if (filled := term.family.has_values(term.statistics, term.width)) is not None:
             empty = ~filled & filled.any(0) & (fit.class_counts[:, None] > 0)
-            found |= {term.columns[j]: np.flatnonzero(empty[:, j]) for j in np.flatnonzero(empty.any(0))}
+            found |= {
+                j: np.flatnonzero(own) for j, own in zip(term.columns, empty.T, strict=False) if own.any()
+            }
     if not found:
         return
     places = [

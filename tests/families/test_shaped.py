@@ -52,7 +52,7 @@ def test_a_hurdle_with_one_other_value_counts_only_the_zeros(method):
 
 
 def test_negative_binomial_is_a_mixture_of_beta_negative_binomials():
-    x, new = np.array([0, 0, 1, 7, 30, 2, 3, 5]), np.array([0, 1, 9, 200])
+    x, new = np.array([0, 0, 1, 7, 30, 2, 3, 5]), np.array([0, 1, 9, 200, 10**9, 10**17])
     weight, r = 2 / 8 + (Y == 0), 2 ** (np.arange(-12, 21) / 2)[:, None]
     logit = np.linspace(-40, 40, 4001)  # of the probability of one more event, under Beta(0, 1)
     more, stop = special.expit(logit), special.expit(-logit)
@@ -65,10 +65,11 @@ def test_negative_binomial_is_a_mixture_of_beta_negative_binomials():
         * stop
         * np.prod([pmf(k) ** w for k, w in zip(x, weight, strict=True)], 0)
     )
-    expected = [(posterior * pmf(k)).sum() / posterior.sum() for k in new[:3]]
+    expected = [(posterior * pmf(k)).sum() / posterior.sum() for k in new[:4]]
     found = predictive(bnb.NegativeBinomial(), x, new)
-    np.testing.assert_allclose(found[:3], expected, rtol=1e-9)
-    assert 0 < found[3] < found[2]
+    np.testing.assert_allclose(found[:4], expected, rtol=1e-9)
+    # Far out, the least concentration rules, and its tail is a power law.
+    assert np.log(found[5] / found[4]) / np.log(1e8) == pytest.approx(-2 - 7 / 64, abs=0.4)
 
 
 def test_cyclic_is_von_mises_integrated_over_its_parameters():
