@@ -62,6 +62,7 @@ def test_titanic_from_counts_and_from_rows(read_shared):
     assert confusion.to_numpy().tolist() == [[1364, 362], [126, 349]]
 
 
+@pytest.mark.filterwarnings("ignore:Some columns have a better family")
 def test_glass_has_the_labels_of_scikit_learn(read_shared):
     glass = read_shared("raw/glass-200.csv", header=None).drop(columns=0)
     predicted, x = bnb.fit(glass, 10).predict(glass), glass.drop(columns=10)
@@ -73,6 +74,7 @@ def test_glass_has_the_labels_of_scikit_learn(read_shared):
     ("name", "alpha"),
     [("credit-a", 1), ("house-votes-84", 0), ("house-votes-84", 1), ("house-votes-84", 3), ("iris", 1)],
 )
+@pytest.mark.filterwarnings("ignore:Some columns have a better family")
 def test_probabilities_of_e1071(read_shared, name, alpha):
     table, expected = (
         read_shared(f"tables/{name}.csv"),
@@ -85,12 +87,14 @@ def test_probabilities_of_e1071(read_shared, name, alpha):
 @pytest.mark.parametrize(
     "name", ["house-votes-84", "mushroom", "soybean", "kr-vs-kp", "splice", "car", "tic-tac-toe"]
 )
+@pytest.mark.filterwarnings("ignore:There is no value at all")
 def test_counts_of_weka(read_shared, name):
     table = read_shared(f"tables/{name}.csv", dtype=str)
     expected = read_shared("reference/weka_naivebayes.csv", index_col="name").loc[name, "train_correct"]
     assert (bnb.fit(table, "class", method=LAPLACE).predict(table) == table["class"]).sum() == expected
 
 
+@pytest.mark.filterwarnings("ignore:Some columns have a better family", "ignore:There is no value at all")
 def test_every_public_table_gives_finite_probabilities(shared, read_shared):
     paths = sorted((shared / "tables").glob("*.csv"))
     assert len(paths) == 30
