@@ -77,12 +77,12 @@ class Stack:
         return [weight * in_tiles(view.score, x, view.width) for view, x, weight in self._inputs(parts)]
 
     def draw(self, parts: Parts, rng: Any, draws: int) -> Float[np.ndarray, "classes rows draws"] | int:
-        """On the host: draws of the views' total, from a normal with each view's own doubt."""
+        """On the host: normal draws of the views' total. They saw the same rows, so they err together."""
         if not (inputs := self._inputs(parts)):
             return 0
         mean = np.transpose(sum(w * in_tiles(view.score, x, view.width) for view, x, w in inputs))
-        variance = np.transpose(sum(w**2 * in_tiles(view.variance, x, view.width) for view, x, w in inputs))
-        return mean[..., None] + np.sqrt(variance)[..., None] * rng.standard_normal((*mean.shape, draws))
+        spread = np.transpose(sum(w * in_tiles(view.variance, x, view.width) ** 0.5 for view, x, w in inputs))
+        return mean[..., None] + spread[..., None] * rng.standard_normal((*mean.shape, draws))
 
     def _inputs(self, parts: Parts) -> list[tuple[View, Any, Array]]:
         """Each view, what it reads, and its weight in each row."""
