@@ -75,7 +75,12 @@ def _check_suits(stack: Stack, fit: Fit) -> None:
     problem = "its views do not suit its blocks"
     require(all(has_features(fit.terms[term]) for term, _ in stack.places), problem)
     for view, source in zip(stack.views, stack.sources, strict=True):
-        require(view.reads_counts and fit.terms[source].reads_counts if source is not None else not view.reads_counts, problem)
+        require(
+            view.reads_counts and fit.terms[source].reads_counts
+            if source is not None
+            else not view.reads_counts,
+            problem,
+        )
     last = {term: np.eye(1, fit.terms[term].width, fit.terms[term].width - 1) for term in stack.terms}
     row = {term: scipy.sparse.csr_array(x) if fit.terms[term].sparse else x for term, x in last.items()}
     with np.errstate(all="ignore"):

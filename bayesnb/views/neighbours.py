@@ -13,7 +13,16 @@ from jaxtyping import Float
 from bayesnb.numerics.chunks import map_chunks, row_chunks
 from bayesnb.numerics.functions import Array, namespace
 from bayesnb.numerics.pytrees import pytree, static
-from bayesnb.views.base import LeftOut, Rows, Salience, View, as_anchors, product, squared_distances
+from bayesnb.views.base import (
+    LeftOut,
+    Rows,
+    Salience,
+    View,
+    as_anchors,
+    product,
+    projection,
+    squared_distances,
+)
 
 SMOOTHING = 0.02  # every class's vote before any row's, where the nearest row's is about 1
 PROBES = 256  # rows that measure how far neighbours are
@@ -25,7 +34,7 @@ FAR = 1e9
 class Nearness:
     """A row at squared distance d votes with (d + blur)^-(2^squarings), over its class's share."""
 
-    scale: Float[np.ndarray, " features"]
+    projection: Float[np.ndarray, "features used"]
     blur: float
     class_shares: Float[np.ndarray, " classes"]
     bar: float
@@ -36,30 +45,31 @@ class Nearness:
 class Neighbours(View):
     name = "neighbours"
 
-    scale: Float[Array, " features"]
-    anchors: Float[Array, "features+2 points"]
+    projection: Float[Array, "features used"]
+    anchors: Float[Array, "used+2 points"]
     votes: Float[Array, "points classes"]
     squarings: int = static()
 
     @classmethod
     def priors(cls, rows: Rows, salience: Salience) -> list[Nearness]:
-        points, probes = rows.x * salience.scale, rows.lot.argsort()[:PROBES]
+        scales = projection(salience.scale, rows)
+        points, probes = rows.x @ scales, rows.lot.argsort()[:PROBES]
         distances = squared_distances(points[probes], as_anchors(points))
         distances[np.arange(len(probes)), probes] = FAR
         blur, bar = float(np.median(distances.min(1))) / 2, rows.bar(max(FEW_VOTERS, int(VOTING * len(rows))))
-        return [Nearness(salience.scale, blur, rows.class_shares, bar, steps) for steps in (1, 2, 3, 4)]
+        return [Nearness(scales, blur, rows.class_shares, bar, steps) for steps in (1, 2, 3, 4)]
 
     @classmethod
     def fit(cls, rows: Rows, priors: Sequence[Nearness]) -> list[tuple[Self, LeftOut]]:
         prior, steps = priors[0], [own.squarings for own in priors]
-        points, voting = rows.x * prior.scale, rows.clearing(prior.bar)
+        points, voting = rows.x @ prior.projection, rows.clearing(prior.bar)
         weight = (
             voting * rows.weight * (prior.bar / rows.difficulty).clip(1)
         )  # each stands for those left out
         votes, place = rows.labels * weight[:, None] / prior.class_shares, voting.cumsum() - 1
         twins, anchors = votes * (rows.twins / rows.weight)[:, None], as_anchors(points[voting])
         anchors[-1] += prior.blur
-        view = cls(scale=prior.scale, anchors=anchors, votes=votes[voting], squarings=0)
+        view = cls(projection=prior.projection, anchors=anchors, votes=votes[voting], squarings=0)
 
         def left_out(chunk: slice) -> list[np.ndarray]:
             distances, voters = squared_distances(points[chunk], anchors), np.flatnonzero(voting[chunk])
@@ -81,7 +91,9 @@ class Neighbours(View):
         return len(self.votes)
 
     def _kernel(self, x: Array) -> Float[Array, "rows points"]:
-        return next(_powers(_nearness(squared_distances(x * self.scale, self.anchors)), [self.squarings]))
+        return next(
+            _powers(_nearness(squared_distances(product(x, self.projection), self.anchors)), [self.squarings])
+        )
 
     def score(self, x: Array) -> Array:
         return namespace(x).log(product(self._kernel(x), self.votes) + SMOOTHING)

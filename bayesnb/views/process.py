@@ -5,13 +5,24 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
 from bayesnb.numerics.chunks import map_chunks, row_chunks
-from bayesnb.numerics.functions import Array, namespace
+from bayesnb.numerics.functions import Array, in_jax
 from bayesnb.numerics.pytrees import pytree
-from bayesnb.views.base import NEAR, LeftOut, Rows, Salience, View, as_anchors, product, squared_distances
+from bayesnb.views.base import (
+    NEAR,
+    LeftOut,
+    Rows,
+    Salience,
+    View,
+    as_anchors,
+    product,
+    projection,
+    squared_distances,
+)
 from bayesnb.views.regression import amplitude, inverse_root, regress
 
 MAX_POINTS = 1200  # the fit is cubic in them
@@ -20,7 +31,7 @@ METRIC_ROWS, METRIC_STEPS = 400, 8
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    scale: Float[np.ndarray, " features"]
+    projection: Float[np.ndarray, "features used"]
     noise: float
     mean: Float[np.ndarray, " classes"]
     bar: float
@@ -30,8 +41,8 @@ class Metric:
 class Process(View):
     name = "process"
 
-    scale: Float[Array, " features"]
-    anchors: Float[Array, "features+2 points"]
+    projection: Float[Array, "features used"]
+    anchors: Float[Array, "used+2 points"]
     coefficients: Float[Array, "points classes"]
     noise: Float[Array, " points"]
     amplitude: Float[Array, " classes"]  # the prior variance of a score
@@ -39,17 +50,17 @@ class Process(View):
     @classmethod
     def priors(cls, rows: Rows, salience: Salience) -> list[Metric]:
         scale, noise = _learned_metric(rows.some(METRIC_ROWS), salience)
-        return [Metric(scale, noise, rows.class_shares, rows.bar(MAX_POINTS))]
+        return [Metric(projection(scale, rows), noise, rows.class_shares, rows.bar(MAX_POINTS))]
 
     @classmethod
     def fit(cls, rows: Rows, priors: Sequence[Metric]) -> list[tuple[Self, LeftOut]]:
         (prior,), left_out = priors, np.empty((len(rows), rows.num_classes))
         inside = rows.clearing(prior.bar)
         kept, others = rows[inside], rows.x[~inside]
-        anchors = as_anchors(points := kept.x * prior.scale)
+        anchors = as_anchors(points := kept.x @ prior.projection)
         coefficients, left_out[inside] = regress(_kernel(points, anchors), kept, prior.noise, prior.mean)
         view = cls(
-            scale=prior.scale,
+            projection=prior.projection,
             anchors=anchors,
             coefficients=coefficients,
             noise=prior.noise / kept.weight,
@@ -64,22 +75,24 @@ class Process(View):
         return len(self.noise)
 
     def score(self, x: Array) -> Array:
-        return product(_kernel(x * self.scale, self.anchors), self.coefficients)
+        return product(_kernel(product(x, self.projection), self.anchors), self.coefficients)
 
     @cached_property
     def _inverse_root(self) -> np.ndarray:
         return inverse_root(_kernel(self.anchors[:-2].T / -2, self.anchors), self.noise)
 
     def variance(self, x: np.ndarray) -> np.ndarray:
-        explained = ((_kernel(x * self.scale, self.anchors) @ self._inverse_root.T) ** 2).sum(
+        explained = ((_kernel(x @ self.projection, self.anchors) @ self._inverse_root.T) ** 2).sum(
             1, keepdims=True
         )
         return (np.exp(-(NEAR**0.5)) - explained).clip(0) * self.amplitude
 
 
 def _kernel(points: Array, anchors: Array) -> Array:
-    xp = namespace(points)
-    return xp.exp(-xp.sqrt(xp.abs(squared_distances(points, anchors))))
+    squares = squared_distances(points, anchors)
+    if in_jax(squares):
+        return jnp.exp(-jnp.sqrt(jnp.abs(squares)))
+    return np.exp(np.negative(np.sqrt(squares, out=squares), out=squares), out=squares)
 
 
 def _learned_metric(rows: Rows, salience: Salience) -> tuple[Float[np.ndarray, " features"], float]:

@@ -107,11 +107,16 @@ def test_a_group_does_not_vouch_for_itself():
     assert log_loss(stacked(rows[:600]), rows[600:]) > 1
 
 
-def test_with_nothing_to_learn_it_says_the_class_shares():
-    for seed in range(3):
+def test_with_nothing_to_learn_the_views_add_no_confidence():
+    def excess(seed):
         rng = np.random.default_rng(seed)
-        rows = pd.DataFrame(rng.normal(size=(550, 6))).assign(y=1 * (np.arange(550) % 5 == 0))
-        assert log_loss(stacked(rows[:50]), rows[50:]) < special.entr([0.2, 0.8]).sum() + 0.05
+        rows = pd.DataFrame(rng.normal(size=(2050, 18))).assign(y=1 * (np.arange(2050) % 10 == 0))
+        ours, theirs = (
+            log_loss(stacked(rows[:50], method=own), rows[50:]) for own in ("stacked", "calibrated")
+        )
+        return ours - theirs
+
+    assert max(map(excess, range(3))) < 0.01
 
 
 def test_weight_two_is_the_row_twice(new):
@@ -150,12 +155,12 @@ def test_an_export_takes_any_number_of_rows_and_gradients_are_true(plain):
     np.testing.assert_allclose(slopes[:, 1], (above - below) / 2e-6, atol=0.02)
 
 
-def test_intervals_hold_the_truth_and_narrow_with_more_rows(plain):
-    rows, truth = crossed(300, seed=1)
-    many, few = (own.uncertainty(rows) for own in (plain, stacked(crossed(150)[0])))
-    truth = np.where(many.prediction == 1, truth, 1 - truth)
-    assert ((many.lower <= truth) & (truth <= many.upper)).mean() > 0.75
-    assert many.epistemic.mean() < few.epistemic.mean() / 2
+def test_draws_vary_about_as_much_as_fits_to_other_rows_do(plain):
+    rows, fits = crossed(100, seed=9)[0], [stacked(crossed(200, seed)[0]) for seed in range(5)]
+    between_fits = np.std([positive(own, rows) for own in fits], axis=0, ddof=1).mean()
+    few, many = (float(own.sample_proba(rows).std("draw").mean()) for own in (fits[0], plain))
+    assert 0.7 < few / between_fits < 2
+    assert many < 0.7 * few
 
 
 def test_draws_centre_on_the_prediction(model, new):

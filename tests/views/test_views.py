@@ -95,19 +95,21 @@ def test_quadratic_is_each_classs_own_predictive_t():
 
 def test_neighbours_vote_by_a_power_of_their_distance():
     rows, prior, view = fitted("neighbours")
-    squares = cdist(NEW * prior.scale, rows.x * prior.scale, "sqeuclidean") + prior.blur + NEAR
+    squares = cdist(NEW @ prior.projection, rows.x @ prior.projection, "sqeuclidean") + prior.blur + NEAR
     heard = rows.weight * (squares / squares.min(1, keepdims=True)) ** -2.0
     votes = np.transpose([heard[:, rows.y == label].sum(1) for label in range(3)])
     np.testing.assert_allclose(view.score(NEW), np.log(votes / prior.class_shares + 0.02))
 
 
 def test_the_process_is_scikit_learns_with_the_exponential_kernel(monkeypatch):
-    monkeypatch.setattr("bayesnb.views.base.NEAR", 0.0)
+    monkeypatch.setattr("bayesnb.views.base.NEAR", 1e-12)
     monkeypatch.setattr(process, "NEAR", 1e-12)
     rows, _ = training("linear")
-    prior = process.Metric(np.array([0.3, 0.1, 0.5]), 0.2, rows.class_shares, 0.0)
+    prior = process.Metric(np.diag([0.3, 0.1, 0.5]), 0.2, rows.class_shares, 0.0)
     ((view, _),) = VIEWS["process"].fit(rows, [prior])
-    peer = GaussianProcessRegressor(Matern(1 / prior.scale, "fixed", nu=0.5), alpha=0.2 / rows.weight)
+    peer = GaussianProcessRegressor(
+        Matern(1 / prior.projection.diagonal(), "fixed", nu=0.5), alpha=0.2 / rows.weight
+    )
     mean, spread = peer.fit(rows.x, rows.labels - prior.mean).predict(NEW, return_std=True)
     np.testing.assert_allclose(view.score(NEW), GAIN * mean, atol=1e-5)
     np.testing.assert_allclose(view.variance(NEW) / view.amplitude, spread**2, atol=1e-5)
@@ -118,7 +120,8 @@ def test_the_process_stretches_the_column_that_matters():
     x, ones = rng.normal(size=(200, 3)), np.ones(200)
     rows = Rows(x, 1 * (np.sin(3 * x[:, 1]) > 0), ones, 0 * ones, ones, rng.random(200), num_classes=2)
     (prior,) = VIEWS["process"].priors(rows, salience_of(rows, np.arange(3), np.ones(3), np.ones(3)))
-    assert prior.scale[1] > 5 * prior.scale[[0, 2]].max()
+    scale = prior.projection.sum(1)
+    assert scale[1] > 5 * scale[[0, 2]].max()
 
 
 def test_words_are_ridge_regression_on_the_roots_of_their_shares():
