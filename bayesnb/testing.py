@@ -4,7 +4,7 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from scipy import stats
 from bayesnb.families import Conjugate, Family
 from bayesnb.families.base import NAMED
 from bayesnb.families.likelihood import LogLikelihood, Parameters
+from bayesnb.inference.scoring import score_on_host
 from bayesnb.inference.sites import sampled_sites
 from bayesnb.inference.source import count
 from bayesnb.messages import BayesNBWarning, quote
@@ -25,6 +26,8 @@ from bayesnb.model import Model, fit, load, merge
 from bayesnb.model.requirements import labelled_rows
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import as_floats, plain
+from bayesnb.numerics.reusing import run_once
+from bayesnb.predictor import Predictor
 from bayesnb.terms import Term
 
 __all__ = ["check_family"]
@@ -95,7 +98,12 @@ class _Case:
     def predicts_alike(self, model: Model, other: Model | None = None) -> None:
         # A mode is only as exact as its optimiser.
         tolerance = 1e-8 if isinstance(self.family, Conjugate) else 1e-3
-        _agree(model.predict_proba(self.cells), (other or self.model).predict_proba(self.cells), tolerance)
+        _agree(self.proba(model, self.cells), self.proba(other or self.model, self.cells), tolerance)
+
+    @staticmethod
+    def proba(model: Model, cells: pd.DataFrame) -> np.ndarray:
+        """By the route that `predictive` takes too, so that the family's formulas compile once for all."""
+        return np.exp(score_on_host(model._fit, model._cells(cells), "log_proba"))
 
     @cached_property
     def term(self) -> Term:
@@ -136,14 +144,14 @@ def _point_fit_is_the_program(case: _Case) -> None:
     """A point fit's scores are the likelihood at its parameters."""
     model = case.fit(method="point")
 
-    @jax.jit
     def by_program(x: Any, y: Any) -> Any:
         sites = {name: s["value"] for name, s in handlers.trace(model.guide).get_trace().items()}
         terms = log_likelihood(model.program, sites, x, y, batch_ndims=0)
         return sum(term.reshape(len(y), -1).sum(1) for term in terms.values())
 
     with jax.enable_x64(True), handlers.seed(rng_seed=0):
-        expected = [by_program(model.encode(case.cells), np.full(len(case.y), c)) for c in range(3)]
+        labels = np.arange(3)[:, None].repeat(len(case.y), 1)
+        expected = run_once(partial(jax.lax.map, partial(by_program, model.encode(case.cells))), labels)
     _agree(model.predict_joint_log_proba(case.cells).T, expected)
 
 
@@ -156,13 +164,13 @@ def _weights_are_repeats(case: _Case) -> None:
 
 def _missing_cells_say_nothing(case: _Case) -> None:
     """A row of missing cells gets the class prior."""
-    _agree(case.model.predict_proba(case.cells.reindex([-1])), case.model._fit.class_probs)
+    _agree(case.proba(case.model, case.cells.reindex(-1 - case.cells.index)), case.model._fit.class_probs)
 
 
 def _jit_agrees(case: _Case) -> None:
     """The jitted predictor, in float32, agrees with the model."""
-    found = jax.jit(lambda own, x: own.log_proba(x))(case.model.predictor, case.model.encode(case.cells))
-    _agree(np.exp(found), case.model.predict_proba(case.cells), 1e-3)
+    found = run_once(Predictor.log_proba, case.model.predictor, case.model.encode(case.cells))
+    _agree(np.exp(found), case.proba(case.model, case.cells), 1e-3)
 
 
 def _saving_changes_nothing(case: _Case) -> None:
@@ -175,7 +183,7 @@ def _saving_changes_nothing(case: _Case) -> None:
 
 def _statistics_add(case: _Case) -> None:
     """The statistics of some rows and of the others add up to those of all."""
-    if not case.term.first.is_cut:  # each part would find its own bins
+    if not any(part.is_cut for part in case.term.first.parts):  # each half would find its own bins
         case.predicts_alike(merge([case.fit(slice(4)), case.fit(slice(4, None))]))
     state, x = case.model.state, case.model.encode(case.cells)
     with jax.enable_x64(True):
@@ -186,25 +194,31 @@ def _statistics_add(case: _Case) -> None:
 def _predictive_is_a_ratio_of_evidences(case: _Case) -> None:
     """A row's predictive is the evidence with it over the evidence without it."""
     ones, rows = np.ones(len(case.y)), np.arange(6)
-    before = case.log_evidence(ones)
+    try:
+        before = case.log_evidence(ones)
+    except ValueError:  # the family says that it has no evidence
+        return
     expected = [case.log_evidence(ones + row) - before for row in np.eye(6, len(ones))]
     _agree(case.predictive[rows, :, case.y[rows]].sum(1), expected)
 
 
 def _leaving_out_is_a_refit(case: _Case) -> None:
     """Leaving a row out gives the predictive of a fit without it."""
-    ones = np.ones(len(case.y))
-    whole = case.log_evidence(ones)
-    expected = [whole - case.log_evidence(ones - row) for row in np.eye(6, len(ones))]
-    x = case.batch.x.reader(case.term)(slice(6))
-    _agree(case.term.family.leave_out(case.term.posterior, x, case.y[:6], np.ones((6, 1))).sum(1), expected)
+    term, expected = case.term, []
+    for i, others in enumerate(1 - np.eye(6, len(case.y))):
+        refit = term.family.predictive(term.family.updated(term.prior, case.statistics(others)), term.width)
+        expected.append(np.asarray(refit.by_block(case.x))[i].sum(0))
+    x, y, own = case.batch.x.reader(term)(slice(6)), case.y[:6], np.eye(3)[case.y[:6]]
+    found = case.predictive[:6].sum(1) + term.family.left_out_elsewhere(term.posterior, x, own)
+    found[own > 0] = term.family.leave_out(term.posterior, x, y, np.ones((6, 1))).sum(1)
+    _agree(found, expected)
 
 
 def _predictive_averages_the_likelihood(case: _Case) -> None:
     """The predictive is the likelihood averaged over the posterior's draws."""
     with jax.enable_x64(True):
-        each = jax.jit(jax.vmap(LogLikelihood(case.term.fitted), (0, None)))
-        terms = np.asarray(each(case.draws(case.term.posterior), case.x))  # (draws, rows, classes, blocks)
+        each, draws = jax.vmap(LogLikelihood(case.term.fitted), (0, None)), case.draws(case.term.posterior)
+        terms = np.asarray(run_once(each, draws, case.x))  # (draws, rows, classes, blocks)
     rows = np.arange(len(case.y))
     ratios = np.exp(terms[:, rows, case.y] - case.predictive[rows, :, case.y])
     errors = (ratios.mean(0) - 1) / (ratios.std(0) / DRAWS**0.5 + 1e-9)
@@ -215,8 +229,8 @@ def _predictive_averages_the_likelihood(case: _Case) -> None:
 def _the_priors_are_one(case: _Case) -> None:
     """`sample_parameters` and `prior` describe the same prior."""
     with jax.enable_x64(True):
-        sites = jax.jit(jax.vmap(lambda key: sampled_sites(case.term.sample_parameters, key, 3)))
-        by_program = jax.device_get(sites(jax.random.split(jax.random.key(case.seed), DRAWS)))
+        sites = jax.vmap(lambda seed: sampled_sites(case.term.sample_parameters, jax.random.key(seed), 1))
+        by_program = jax.device_get(run_once(sites, case.seed * DRAWS + np.arange(DRAWS)))
     by_belief = case.draws(case.term.prior_by_class)
     if by_belief.keys() != by_program.keys():
         raise AssertionError(f"The sites are {list(by_program)}, but `sample` gives {list(by_belief)}.")

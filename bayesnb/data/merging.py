@@ -1,6 +1,7 @@
 """How the fits of different rows add up to exactly that of all the rows, whatever labels each has seen."""
 
-from collections.abc import Hashable, Iterable
+import operator
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -29,8 +30,22 @@ def add(left: Fit, right: Fit) -> Fit:
     right = _with_class_spellings_of(right, left)
     classes = union(left.schema.classes, right.schema.classes)
     left, right = with_classes(left, classes), with_classes(right, classes)
-    terms = gather(set_rare_words_aside(_add(*pair)) for pair in _paired(left, right))
+    if left.schema.names.equals(right.schema.names) and _line_up(left.terms, right.terms):
+        terms = tuple(map(operator.add, left.terms, right.terms))
+    else:
+        terms = gather(set_rare_words_aside(_add(*pair)) for pair in _paired(left, right))
     return replace(left, class_counts=left.class_counts + right.class_counts, terms=terms)
+
+
+def _line_up(left: Sequence[Term], right: Sequence[Term]) -> bool:
+    """Whether their statistics add as they are, which spares taking each term apart into its columns."""
+    if any(term.family.reads == "text" for term in left):  # rare words may become common
+        return False
+    ours, theirs = (
+        [(t.generative, t.sparse, [(b.columns, b.family) for b in t.blocks]) for t in terms]
+        for terms in (left, right)
+    )
+    return ours == theirs
 
 
 def check_adds_up(method: Method, blocks: Iterable[Block]) -> None:

@@ -7,7 +7,7 @@ from jaxtyping import Float
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.sites import sampled_sites
 from bayesnb.methods import Point
-from bayesnb.numerics.compiling import quick_jit
+from bayesnb.numerics.reusing import run_once
 from bayesnb.terms import Term
 
 Sites = dict[str, Float[np.ndarray, "draws ..."]]
@@ -50,4 +50,4 @@ def _run_prior(term: Term, rng: np.random.Generator, draws: int, num_classes: in
         return sampled_sites(term.sample_parameters, jax.random.key(seed), num_classes)
 
     with jax.enable_x64(True):
-        return jax.device_get(quick_jit(jax.vmap(one))(rng.integers(2**63, size=draws)))
+        return jax.device_get(run_once(jax.vmap(one), rng.integers(2**63, size=draws)))

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from functools import partial
+from itertools import starmap
 from operator import attrgetter
 from typing import Any
 
@@ -17,7 +18,7 @@ from bayesnb.inference.standardised import Standardised
 from bayesnb.messages import quote, warn
 from bayesnb.methods import NUTS, SVI
 from bayesnb.numerics.chunks import map_chunks
-from bayesnb.numerics.compiling import quick_jit
+from bayesnb.numerics.reusing import reusing_jit, run_once
 
 Chains = Float[np.ndarray, "chains draws coordinates"]
 
@@ -44,11 +45,14 @@ def run_nuts(model: Standardised, method: NUTS) -> tuple[Chains, dict[str, np.nd
         statistics = {ours: attrgetter(theirs)(state) for ours, theirs in SAMPLER_STATISTICS.items()}
         return state, statistics | {"z": state.z}
 
-    begin = quick_jit(lambda seed, at: kernel.init(jax.random.key(seed), method.num_warmup, at))
+    def init(seed: Any, at: ParamInfo) -> Any:
+        return kernel.init(jax.random.key(seed), method.num_warmup, at)
+
     rng, steps = np.random.default_rng(method.seed), method.num_warmup + method.num_samples
     starts = [model.scatter(rng) for _ in range(method.num_chains)]
-    states = [begin(rng.integers(2**63), ParamInfo(z, *model.objective(z))) for z in starts]
-    stride = model.jit(partial(jax.lax.scan, step, length=STRIDE)).lower(states[0]).compile()
+    points = [(rng.integers(2**63), ParamInfo(z, *model.objective(z))) for z in starts]
+    states = list(starmap(reusing_jit(init, *points[0], quick=True), points))
+    stride = model.jit(partial(jax.lax.scan, step, length=STRIDE), states[0])
     strides = []
     for _ in _progress("NUTS", steps):
         results = list(map_chunks(lambda state: jax.block_until_ready(stride(state)), states))
@@ -107,14 +111,14 @@ def run_svi(model: Standardised, method: SVI) -> tuple[Chains, dict[str, np.ndar
     optimiser = optim.Adam(lambda step: 0.1 * 0.01 ** (step / method.num_steps))
     svi = infer.SVI(model, guide, optimiser, infer.Trace_ELBO(num_particles=4))
     state = svi.init(jax.random.key(method.seed))
-    stride = model.jit(partial(jax.lax.scan, lambda state, _: svi.stable_update(state), length=STRIDE))
+    stride = model.jit(partial(jax.lax.scan, lambda state, _: svi.stable_update(state), length=STRIDE), state)
     losses = []
     for _ in _progress("SVI", method.num_steps):
         state, loss = stride(state)
         losses.append(np.asarray(loss))
     _check_losses(np.concatenate(losses))
     draw = partial(guide.sample_posterior, sample_shape=(method.num_samples,))
-    return np.asarray(quick_jit(draw)(state.rng_key, svi.get_params(state))["z"])[None], {}
+    return np.asarray(run_once(draw, state.rng_key, svi.get_params(state))["z"])[None], {}
 
 
 def _check_losses(losses: np.ndarray) -> None:

@@ -95,6 +95,9 @@ class Tiles:
         members = (np.flatnonzero(batch.y == c) for c in range(batch.num_classes))
         padded = [np.pad(own, (0, -len(own) % size), constant_values=-1) for own in members]
         tiles = np.concatenate(padded).reshape(-1, size)
+        # As many as any labels could need, so that like fits have one shape.
+        spare = (len(batch.y) + batch.num_classes * (size - 1)) // size - len(tiles)
+        tiles = np.pad(tiles, ((0, spare), (0, 0)), constant_values=-1)
         weight = (tiles >= 0) * batch.weights[tiles]
         return cls(tiles, weight, batch.y[tiles[:, 0]])
 

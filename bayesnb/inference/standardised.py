@@ -21,8 +21,8 @@ from numpyro.infer import init_to_median
 from numpyro.infer.util import compute_log_probs, constrain_fn, potential_energy
 
 from bayesnb.messages import listing, quote
-from bayesnb.numerics.compiling import quick_jit
 from bayesnb.numerics.functions import Array
+from bayesnb.numerics.reusing import reusing_jit, run_once
 
 # Scales are probed in this many passes at most. Coordinates that share a pass lie this far apart,
 # and so in different columns, which naive Bayes makes independent.
@@ -49,16 +49,16 @@ class Standardised:
         self, program: Callable[[], Any], start: dict[str, Array], climb: bool, reads_rows: bool
     ) -> None:
         self.program = program
-        values = jax.device_get(quick_jit(partial(_unconstrained_start, program, start))())
+        values = jax.device_get(run_once(partial(_unconstrained_start, program, start)))
         self.shapes = {name: value.shape for name, value in values.items()}
         self.sites = [name for name, value in values.items() for _ in range(value.size)]
         self.centre = np.concatenate([np.zeros(0), *(value.ravel() for value in values.values())])
         self.scale = np.ones(len(self.centre))
         # Under `jit` the program is traced once, and its sites stay hidden from the handlers outside.
         energy = handlers.block(lambda at: potential_energy(program, (), {}, self._split(at)))
-        self._value_and_grad = jax.jit(jax.value_and_grad(energy))
+        self._value_and_grad = reusing_jit(jax.value_and_grad(energy), self.centre)
         # On statistics alone, a small model's run takes far less time than optimising its machine code.
-        self.jit = jax.jit if reads_rows or len(self.centre) > FEW_COORDINATES else quick_jit
+        self.jit = partial(reusing_jit, quick=not reads_rows and len(self.centre) <= FEW_COORDINATES)
         if not np.isfinite(self.objective(0 * self.centre)[0]):
             raise NotFinite(self._culprits())
         self._rescale()
@@ -159,7 +159,7 @@ class Standardised:
         def sites(flat: Array) -> dict[str, Array]:
             return constrain_fn(self.program, (), {}, self._split(flat), return_deterministic=True)
 
-        values = quick_jit(partial(jax.lax.map, sites))(self.centre + self.scale * np.concatenate(z))
+        values = run_once(partial(jax.lax.map, sites), self.centre + self.scale * np.concatenate(z))
         return {name: np.asarray(a).reshape(z.shape[:2] + a.shape[1:]) for name, a in values.items()}
 
 

@@ -153,40 +153,41 @@ def test_a_value_outside_its_support_is_refused():
         fit(table=TABLE.assign(v=0.5))
 
 
-class Unnormalised(Beta):
+@dataclass(frozen=True)
+class Scaled(Beta):
+    factor: float
+
     def update(self, statistics):
-        return Unnormalised(**vars(super().update(statistics)))
+        return Scaled(**vars(super().update(statistics)), factor=self.factor)
 
     def log_normalizer(self):
-        return 1.1 * super().log_normalizer()
+        return self.factor * super().log_normalizer()
 
 
 @dataclass(frozen=True)
-class WrongNormaliser(Geometric):
+class Faulty(Geometric):
+    """Right at its defaults. The faults are numbers, so that all share one compilation."""
+
+    normaliser: float = 1.0
+    failures: float = 1.0
+    most_weight: float = 9.0
+
     def prior(self, pooled):
-        return Unnormalised(self.strength, self.strength)
+        return Scaled(self.strength, self.failures, self.normaliser)
 
-
-@dataclass(frozen=True)
-class WrongPrior(Geometric):
-    def prior(self, pooled):
-        return Beta(self.strength, 2 * self.strength)
-
-
-@dataclass(frozen=True)
-class WrongWeights(Geometric):
     def statistics(self, x, weight):
-        return super().statistics(x, weight.clip(max=1))
+        return super().statistics(x, weight.clip(max=self.most_weight))
 
 
 @pytest.mark.parametrize(
-    ("family", "law"),
+    ("fault", "law"),
     [
-        (WrongNormaliser(), "likelihood averaged"),
-        (WrongPrior(), "the same prior"),
-        (WrongWeights(), "the row twice"),
+        ({"normaliser": 1.1}, "likelihood averaged"),
+        ({"failures": 2.0}, "the same prior"),
+        ({"most_weight": 1.0}, "the row twice"),
     ],
 )
-def test_check_family_names_the_law_that_is_broken(family, law):
-    with pytest.raises(AssertionError, match=law):
-        check_family(family, X[["v"]])
+def test_check_family_names_the_law_that_is_broken(fault, law):
+    with pytest.raises(AssertionError, match=law) as error:
+        check_family(Faulty(**fault), X[["v"]])
+    assert "jitted" not in str(error.value)
