@@ -162,7 +162,10 @@ def check_classes(seen: Sequence[Any], num_rows: int, declared: bool, many: int 
 
 def warn_of_unlabelled(num_unlabelled: int, num_rows: int) -> None:
     if num_unlabelled:
-        warn(f"{num_unlabelled:,} of {num_rows:,} rows have no label and are left out.")
+        warn(
+            f"{num_unlabelled:,} of {num_rows:,} rows have no label and are left out. "
+            'A fit with unlabelled="learn" would learn from them too.'
+        )
 
 
 def warn_of_unused_classes(classes: Sequence[Any], seen: Collection[Any]) -> None:

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +23,7 @@ def test_chunks_give_the_model_of_one_read(bayesnb, plants, small_chunks, method
     plants.loc[:19, "kind"] = None
     plants.to_csv("plants.csv", index=False)
     result = bayesnb(f"fit plants.csv --target kind --method {method} -o m.bnb")
-    assert "20 of 60 rows have no label" in result.err
+    assert "20 of 60 rows have no label and are left out. A fit with --unlabelled learn" in result.err
     assert_same_model("m.bnb", bnb.fit(plants[20:], "kind", method=method), plants)
 
 
@@ -110,3 +111,22 @@ def test_dates_and_groups(bayesnb, plants):
     assert "Timestamp: 'sown'" in result.err
     table = table.assign(sown=days, bed=table.bed.astype(str))
     assert_same_model("m.bnb", bnb.fit(table, "kind", method="calibrated", groups="bed"), table)
+
+
+def test_rows_with_no_label_are_learned_from_across_chunks(bayesnb, small_chunks):
+    kind = pd.Series(["fern", "rose"] * 100)
+    cells = np.random.default_rng(0).normal((kind == "rose").to_numpy()[:, None], size=(200, 8)).round(3)
+    few = pd.DataFrame(cells).add_prefix("x").assign(kind=kind[:12])
+    few.to_csv("t.csv", index=False)
+    flags = "t.csv --target kind --unlabelled learn"
+    bayesnb("fit", flags, "--method posterior -o m.bnb")
+    assert_same_model("m.bnb", bnb.fit(few, "kind", method="posterior", unlabelled="learn"), few)
+    scores = json.loads(
+        bayesnb("compare", flags, "--methods zero_r,posterior --folds 3 --json --report r.html").out
+    )
+    expected = bnb.compare(
+        few, "kind", methods={"m": {"method": "posterior", "unlabelled": "learn"}}, folds=3
+    )
+    assert list(scores) == ["zero_r", "posterior", "posterior+unlabelled"]
+    assert scores["posterior+unlabelled"]["log_loss"] == pytest.approx(expected.log_loss["m"])
+    assert scores["posterior+unlabelled"]["log_loss"] != scores["posterior"]["log_loss"]

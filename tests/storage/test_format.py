@@ -91,7 +91,7 @@ BY_HAND = {
     "ClassPrior": "values fixed uniform",
     "Calibration": "offsets scores score_weights held_out",
     "HeldOut": "evidence y weight",
-    "Stack": "views weight sources features salience places calibrated_weight notes",
+    "Stack": "views weight sources features salience regain places calibrated_weight notes",
     "Term": "family statistics columns sparse blocks weight damping generative",
     "Block": "name columns family given sparse rare suggested",  # the last serves only while calibrating
     "RareWords": "words counts",

@@ -36,8 +36,8 @@ def assert_identical(found, expected, where="model"):
         found, expected = found.tolist(), expected.tolist()
     assert type(found) is type(expected), where
     if is_dataclass(expected):
-        for field in fields(expected):
-            name = field.name
+        # A block's `suggested` family serves only while it is first fitted, and is not stored.
+        for name in (field.name for field in fields(expected) if field.name != "suggested"):
             assert_identical(getattr(found, name), getattr(expected, name), f"{where}.{name}")
     elif isinstance(expected, dict):
         assert_identical(list(found.items()), list(expected.items()), where)
