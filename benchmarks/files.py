@@ -66,7 +66,7 @@ def run(folder, rows):
     ours, theirs = race(partial(in_this_process, *fit, large), partial(fit_with_peers, large))
     line("Against read_csv and GaussianNB, start-up aside", "bayesnb", "peers", "times", "target")
     name, ratio = f"fit, {rows:,} x {COLUMNS} CSV", theirs / ours
-    line(name, spell(ours), spell(theirs), f"{ratio:.2f}", verdict(ratio, at_least=1))
+    line(name, spell(ours), spell(theirs), f"{ratio:.2f}", verdict(ratio, at_least=1.5))
 
     line("Peak memory of the process, MB", f"{rows // 10:,}", f"{rows:,}", "ratio", "target")
     for command in (fit, predict):
@@ -75,7 +75,7 @@ def run(folder, rows):
 
     line("In a new process", "time", "target, s")
     for name, command, limit in [
-        (f"compare, 200 x {COLUMNS}", ("compare", tiny, "--target", "y"), 5),
+        (f"compare, 200 x {COLUMNS}", ("compare", tiny, "--target", "y"), 2.5),
         ("--help", ("--help",), 0.5),
     ]:
         (seconds,) = race(partial(in_a_new_process, *command))

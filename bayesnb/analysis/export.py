@@ -10,7 +10,7 @@ import xarray
 from jaxtyping import Float
 
 from bayesnb.analysis.explanations import token_names
-from bayesnb.analysis.simulation import draw_in_batches, joined, replicate, site_sizes
+from bayesnb.analysis.simulation import draw_in_batches, joined, replicate, replicated_terms, site_sizes
 from bayesnb.densities.draws import Draws
 from bayesnb.families.likelihood import Parameters
 from bayesnb.inference.draws import Sites
@@ -144,7 +144,7 @@ def _check_size(
 ) -> None:
     """Refuse, before anything is drawn, a result of more than `most` bytes."""
     rows, both = 0 if batch is None else len(batch.y), (shape[0] + 1) * shape[1]  # the prior is one chain
-    dense = sum(term.width for term in fit.generative_terms if not term.sparse)
+    dense = sum(term.width for term in replicated_terms(fit))
     parts = {
         f"the site {quote(name)}, of {size:,} numbers a draw": size * both for name, size in sizes.items()
     }

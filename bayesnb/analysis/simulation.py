@@ -53,9 +53,14 @@ def joined(batches: Iterable[Sites], draws: int) -> Sites:
     return whole
 
 
+def replicated_terms(fit: Fit) -> list[Term]:
+    """Sparse blocks are too wide to replicate, and a date's cell is a code whose mean says nothing."""
+    return [term for term in fit.generative_terms if not term.sparse and term.family.reads != "dates"]
+
+
 def draw_sites(fit: Fit, rng: np.random.Generator, draws: int, prior: bool) -> Sites:
     """Those from which `replicate` draws."""
-    dense = replace(fit, terms=tuple(term for term in fit.terms if not term.sparse))
+    dense = replace(fit, terms=tuple(replicated_terms(fit)))
     sizes = site_sizes(dense)
     if (total := 8 * draws * sum(sizes.values())) > MAX_CHECK_BYTES:
         largest = max(sizes, key=sizes.__getitem__)
@@ -132,7 +137,7 @@ def replicate(
     fit: Fit, batch: Batch, sites: Sites, rng: np.random.Generator
 ) -> tuple[list[int], Float[np.ndarray, "rows columns"], Iterator[Replicas]]:
     """The dense terms' columns, their cells, and batches of replicas with the same classes and gaps."""
-    terms, none = [term for term in fit.generative_terms if not term.sparse], np.empty((len(batch.y), 0))
+    terms, none = replicated_terms(fit), np.empty((len(batch.y), 0))
     cells = [term.family.as_observed(plain(batch.x.reader(term)(slice(None)))) for term in terms]
     cells = [np.where(term.informative, own, np.nan) for term, own in zip(terms, cells, strict=True)]
     observed, draws = np.hstack([none, *cells]), np.arange(len(sites["class_probs"]))

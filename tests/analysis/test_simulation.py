@@ -103,3 +103,8 @@ def test_a_sparse_block_is_neither_sampled_into_a_huge_table_nor_drawn_for_a_che
     with pytest.raises(ValueError, match=r"200,000 columns and 1.6 GB.*Predictive"):
         model.sample(1000)
     assert model.predictive_check(counts, [0, 1]).empty
+
+
+def test_a_check_leaves_dates_out():
+    table = TABLE.assign(day=pd.date_range("2026-01-01", periods=5))
+    assert set(bnb.fit(table, "y").predictive_check(table, "y").column) == {"size", "shade"}
