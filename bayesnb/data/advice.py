@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesnb.blocks import Block
 from bayesnb.families import Family
-from bayesnb.families.choosing import called_for
+from bayesnb.families.choosing import called_for, worth_asking
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.source import Source
 from bayesnb.messages import listing, quote, warn
@@ -50,7 +50,7 @@ def _of_numbers(fit: Fit, source: Source) -> Iterator[tuple[Block, Family]]:
     for term in fit.generative_terms if source.num_rows >= LEAST_ROWS else ():
         if term.family.reads == "numbers" and not term.sparse and any(b.given is None for b in term.blocks):
             x = source.reader(term)(rows)
-            for j in np.flatnonzero(~(x < 0).any(0)):
+            for j in np.flatnonzero(worth_asking([block.name for block in term.blocks], x)):
                 block, own = term.blocks[j], x[~np.isnan(x[:, j]), j]
                 if block.given is None and (family := called_for(block.name, own, np.ones(len(own)))):
                     yield block, family

@@ -1,10 +1,12 @@
 """The family that a column of numbers calls for, where that is not the Gaussian."""
 
 import re
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from bayesnb.families.base import Family
 from bayesnb.families.cyclic import Cyclic
@@ -26,17 +28,35 @@ def called_for(name: Any, x: Float[np.ndarray, " rows"], weight: Float[np.ndarra
     """By some rows of the column, of which none is missing."""
     if not len(x) or x.min() < 0:
         return None
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", str(name)).lower()
-    for period, names in PERIODS.items():
-        if names.search(words) and x.max() <= period and np.ptp(x) >= 0.75 * period:
-            return Cyclic(period)
+    if (period := _period_of(str(name))) and x.max() <= period and np.ptp(x) >= 0.75 * period:
+        return Cyclic(period)
     if (num_values := len(np.unique(x))) < LEAST_VALUES:
         return None
-    shares, positive = weight / weight.sum(), x[x > 0]
-    mean = shares @ x
-    second, third = (shares @ (x / mean - 1) ** power for power in (2, 3))
     # Counts start near 0 and repeat, where whole amounts of money do neither.
-    are_counts = not (x % 1).any() and x.min() <= 1 and np.median(positive) < 30 and num_values < len(x) / 2
-    if are_counts and second * mean > 2 and third > 1.5 * second**1.5:
-        return NegativeBinomial()
-    return Hurdle(LogNormal()) if shares @ (x == 0) >= 0.5 and not are_counts else None
+    if not (x % 1).any() and x.min() <= 1 and np.median(x[x > 0]) < 30 and num_values < len(x) / 2:
+        return NegativeBinomial() if _is_spread_out(x, weight / weight.sum()) else None
+    return Hurdle(LogNormal()) if weight @ (x == 0) >= weight.sum() / 2 else None
+
+
+def worth_asking(names: Sequence[str], x: Float[np.ndarray, "rows columns"]) -> Bool[np.ndarray, " columns"]:
+    """A quick screen for `called_for`, in rows of equal weight. It passes any column with gaps."""
+    low, passed = x.min(0), np.array([_period_of(name) is not None for name in names])
+    if (near_zero := (low >= 0) & (low <= 1)).any():
+        near_zero &= (x[:16] % 1 == 0).all(0) | (low == 0)
+        own, shares = x[:, near_zero], np.full(len(x), 1 / len(x))
+        passed[near_zero] |= (2 * (own == 0).sum(0) >= len(x)) | _is_spread_out(own, shares)
+    return passed | np.isnan(low)
+
+
+@lru_cache(1024)
+def _period_of(name: str) -> int | None:
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", name).lower()
+    return next((period for period, names in PERIODS.items() if names.search(words)), None)
+
+
+def _is_spread_out(x: Float[np.ndarray, " rows *columns"], shares: Float[np.ndarray, " rows"]) -> Any:
+    """Whether the variance is above twice the mean, and the skewness above 1.5."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        deviation = x - (mean := shares @ x)
+        variance = shares @ (squares := deviation * deviation)
+        return (variance > 2 * mean) & (shares @ (squares * deviation) > 1.5 * variance**1.5)
