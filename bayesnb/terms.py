@@ -61,7 +61,9 @@ class Term:
     def column(self, j: int) -> Self:
         """One of its columns as a term by itself. The family must not be joint."""
         at = j if len(self.blocks) > 1 else 0
-        block = replace(self.blocks[at], columns=compact([self.columns[j]]), sparse=False)
+        block = self.blocks[at]
+        if block.sparse or len(block.columns) > 1:
+            block = replace(block, columns=compact([self.columns[j]]), sparse=False)
         statistics = self.statistics and {name: a[:, j : j + 1] for name, a in self.statistics.items()}
         return self.with_blocks([block], statistics=statistics, weight=self.weight[at : at + 1])
 

@@ -68,6 +68,11 @@ def _entries(block: Block, axis: str) -> Sequence[Any]:
     return [(part.columns[0], label) for part in discrete for label in _entries(part, axis)]
 
 
+def has_unseen(term: Term) -> bool:
+    guessed = term.family.reads == "levels" and any(block.can_guess_levels for block in term.blocks)
+    return guessed and not term.statistics["counts"].any(0).all()
+
+
 def drop_unseen(term: Term) -> Term:
     """Keep only the levels that were counted, where they were guessed."""
     if not term.first.can_guess_levels:

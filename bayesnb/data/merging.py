@@ -1,7 +1,7 @@
 """How the fits of different rows add up to exactly that of all the rows, whatever labels each has seen."""
 
 import operator
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -30,22 +30,24 @@ def add(left: Fit, right: Fit) -> Fit:
     right = _with_class_spellings_of(right, left)
     classes = union(left.schema.classes, right.schema.classes)
     left, right = with_classes(left, classes), with_classes(right, classes)
-    if left.schema.names.equals(right.schema.names) and _line_up(left.terms, right.terms):
+    if _line_up(left, right):
         terms = tuple(map(operator.add, left.terms, right.terms))
     else:
         terms = gather(set_rare_words_aside(_add(*pair)) for pair in _paired(left, right))
     return replace(left, class_counts=left.class_counts + right.class_counts, terms=terms)
 
 
-def _line_up(left: Sequence[Term], right: Sequence[Term]) -> bool:
+def _line_up(left: Fit, right: Fit) -> bool:
     """Whether their statistics add as they are, which spares taking each term apart into its columns."""
-    if any(term.family.reads == "text" for term in left):  # rare words may become common
-        return False
-    ours, theirs = (
-        [(t.generative, t.sparse, [(b.columns, b.family) for b in t.blocks]) for t in terms]
-        for terms in (left, right)
-    )
-    return ours == theirs
+
+    def layout(fit: Fit) -> list[Any]:
+        return [
+            (t.generative, t.sparse, [(b.columns, b.family, b.given) for b in t.blocks]) for t in fit.terms
+        ]
+
+    if any(term.family.reads == "text" for term in left.terms):
+        return False  # rare words may become common
+    return left.schema.names.equals(right.schema.names) and layout(left) == layout(right)
 
 
 def check_adds_up(method: Method, blocks: Iterable[Block]) -> None:
@@ -80,7 +82,7 @@ def check_same_recipe(left: Fit, right: Fit) -> None:
     priors = [_class_prior_for(fit, classes) for fit in (left, right)]
     if len({prior and (prior.fixed, *prior.values) for prior in priors}) > 1:
         raise ValueError("The class priors differ. Fit all models with the same class_prior.")
-    for pair in _paired(left, right):
+    for pair in () if _line_up(left, right) else _paired(left, right):
         _check_same_family(*pair)
 
 
@@ -164,13 +166,13 @@ def _reordered(term: Term, columns: Any) -> Term:
     return moved(term, replace(block, columns=columns, family=family, given=given))
 
 
-def is_undecided(term: Term) -> bool:
-    """Whether the family went by the dtype of a column that has had no values, which says nothing."""
-    block = term.first
+def is_undecided(term: Term, j: int = 0) -> bool:
+    """Whether block `j`'s family went by the dtype of a column that has had no values, which says nothing."""
+    block = term.blocks[j]
     if block.given is not None or block.sparse or not term.generative:
         return False
     return not (
-        block.family.level_labels if block.family.reads == "levels" else term.statistics["count"].any()
+        block.family.level_labels if block.family.reads == "levels" else term.statistics["count"][:, j].any()
     )
 
 

@@ -1,6 +1,5 @@
 """What a family is: a prior and a likelihood for a block of columns, and what the core asks of it."""
 
-import copy
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
@@ -103,8 +102,8 @@ class Family(ABC):
 
     def with_options(self, **changes: Any) -> Self:
         """A copy with other options, which are not checked."""
-        changed = copy.copy(self)
-        vars(changed).update(changes)
+        changed = object.__new__(type(self))
+        vars(changed).update(vars(self), **changes)
         return changed
 
     def hyperparameters(self) -> dict[str, Any]:

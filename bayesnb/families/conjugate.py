@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, fields
 from functools import cache
+from itertools import chain
 from types import SimpleNamespace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -253,9 +254,8 @@ class Conjugate(Options):
                 changes[name] = tuple(part.serving([part], 1) for part in value)
             elif value is not None:
                 each = [getattr(family, name) for family in families]
-                xp = namespace(*jax.tree.leaves(each))
-                array = 1.0 * xp.asarray(each)
-                changes[name] = array[0] if self.joint else xp.broadcast_to(array, (width, *array.shape[1:]))
+                array = 1.0 * namespace(*(chain(*each) if isinstance(value, tuple) else each)).asarray(each)
+                changes[name] = array[0] if self.joint else array.repeat(width // len(each), 0)
         if self.reads in ("levels", "text") and (labels := getattr(self, self.option_from_data)) is not None:
             changes[self.option_from_data] = range(max(len(labels), 1))
         return self.with_options(**changes)

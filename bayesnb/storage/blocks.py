@@ -1,5 +1,6 @@
 """A block and its statistics as JSON, with every shape checked on the way back."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +14,7 @@ from bayesnb.options import check_number
 from bayesnb.storage.arrays import Numbers, require
 from bayesnb.storage.recipes import read_family, write_family
 from bayesnb.storage.values import read_values, write_values
-from bayesnb.terms import Term
+from bayesnb.terms import Term, gather
 
 # What no rows can make negative in the package's own families. Another's statistics may mean anything.
 NOT_NEGATIVE = {"count", "counts", "rows", "squares", "total", "pooled_spread", "weights", "bandwidth"}
@@ -41,7 +42,13 @@ def write_block(term: Term, numbers: Numbers) -> dict[str, Any]:
     }
 
 
-def read_block(written: dict[str, Any], numbers: Numbers, num_classes: int) -> Term:
+def read_blocks(written: Iterable[dict[str, Any]], numbers: Numbers, num_classes: int) -> tuple[Term, ...]:
+    known: dict[str, Term] = {}
+    return gather(_read_block(block, numbers, num_classes, known) for block in written)
+
+
+def _read_block(written: dict[str, Any], numbers: Numbers, num_classes: int, known: dict[str, Term]) -> Term:
+    """Many columns have one conjugate family. It is built and checked once, and is then `known`."""
     name, columns, rare = written["name"], written["columns"], written["rare"]
     where = f"block {quote(name)}"
     require(isinstance(name, str), f"{where} has no proper name")
@@ -54,9 +61,27 @@ def read_block(written: dict[str, Any], numbers: Numbers, num_classes: int) -> T
         rare = RareWords(
             words, numbers.checked(f"rare of {where}", rare["counts"], (num_classes, len(words)))
         )
+    recipe = repr([written["family"], written["given"], written["sparse"], len(columns), rare is None])
+    if (blank := known.get(recipe)) is None:
+        blank = _blank(written, rare, numbers, where)
+        known |= {recipe: blank} if blank.conjugate else {}
+    block = replace(blank.first, name=name, columns=compact(columns), rare=rare)
+    return replace(
+        blank,
+        blocks=(block,),
+        columns=block.columns,
+        statistics=_read_statistics(blank, written["statistics"], numbers, num_classes, where),
+        weight=np.array([written["weight"]], float),
+        damping=written["damping"],
+        generative=written["generative"],
+    )
+
+
+def _blank(written: dict[str, Any], rare: RareWords | None, numbers: Numbers, where: str) -> Term:
+    """The block's term, with the statistics of a missing row in two classes."""
     block = Block(
-        name=name,
-        columns=compact(columns),
+        name=written["name"],
+        columns=compact(written["columns"]),
         family=read_family(written["family"], numbers),
         given=None if written["given"] is None else read_family(written["given"], numbers),
         sparse=written["sparse"],
@@ -64,13 +89,8 @@ def read_block(written: dict[str, Any], numbers: Numbers, num_classes: int) -> T
     )
     require(_is_whole(block), f"the family of {where} does not suit it")
     require(block.width <= len(numbers), f"{where} has more cells than the file has numbers")
-    term = Term.of(
-        [block],
-        weight=np.array([written["weight"]], float),
-        damping=written["damping"],
-        generative=written["generative"],
-    )
-    return replace(term, statistics=_read_statistics(term, written["statistics"], numbers, num_classes))
+    term, missing = Term.of([block]), Batch(np.full((1, block.width), np.nan), np.zeros(1, int), None, 2)
+    return replace(term, statistics=term.count(missing))
 
 
 def _is_whole(block: Block) -> bool:
@@ -85,17 +105,15 @@ def _is_whole(block: Block) -> bool:
     return block.rare is None and (single or block.sparse or family.spans_columns(len(block.columns), True))
 
 
-def _read_statistics(term: Term, written: dict[str, Any], numbers: Numbers, num_classes: int) -> Statistics:
-    """They must be shaped as those of a missing row are, with two classes standing for all."""
-    missing = Batch(np.full((1, term.width), np.nan), np.zeros(1, int), None, 2)
-    ours, statistics = type(term.family).__module__.startswith("bayesnb."), {}
-    for name, blank in term.count(missing).items():
-        shape = (num_classes if len(blank) == 2 else 1, *blank.shape[1:])
-        if not term.conjugate and blank.ndim == 3:  # a kernel density has any number of points
+def _read_statistics(
+    blank: Term, written: dict[str, Any], numbers: Numbers, num_classes: int, where: str
+) -> Statistics:
+    """They must be shaped as the blank term's are, whose two classes stand for all."""
+    ours, statistics = type(blank.family).__module__.startswith("bayesnb."), {}
+    for name, array in blank.statistics.items():
+        shape = (num_classes if len(array) == 2 else 1, *array.shape[1:])
+        if not blank.conjugate and array.ndim == 3:  # a kernel density has any number of points
             shape = (*shape[:2], max(written["points"]["shape"][-1], 1))
-        where, signed = (
-            f"{name} of block {quote(term.first.name)}",
-            not (ours and name.removeprefix("nonzero_") in NOT_NEGATIVE),
-        )
-        statistics[name] = numbers.checked(where, written[name], shape, signed)
+        signed = not (ours and name.removeprefix("nonzero_") in NOT_NEGATIVE)
+        statistics[name] = numbers.checked(f"{name} of {where}", written[name], shape, signed)
     return statistics

@@ -16,11 +16,10 @@ from bayesnb.inference.sites import site_shapes
 from bayesnb.messages import quote
 from bayesnb.methods import Calibrated, Stacked
 from bayesnb.storage.arrays import Numbers, require
-from bayesnb.storage.blocks import read_block, write_block
+from bayesnb.storage.blocks import read_blocks, write_block
 from bayesnb.storage.recipes import OWN_CODE, read_method, write_method
 from bayesnb.storage.values import read_value, read_values, write_value, write_values
 from bayesnb.storage.views import read_stack, write_stack
-from bayesnb.terms import gather
 
 
 def write_manifest(fit: Fit, numbers: Numbers) -> dict[str, Any]:
@@ -55,7 +54,7 @@ def read_manifest(written: dict[str, Any], numbers: Numbers) -> Fit:
         class_prior=None if prior is None else _read_class_prior(prior, numbers, len(classes)),
         class_counts=numbers.checked("class_counts", written["class_counts"], (len(classes),)),
         schema=schema,
-        terms=gather(read_block(block, numbers, len(classes)) for block in written["blocks"]),
+        terms=read_blocks(written["blocks"], numbers, len(classes)),
         num_columns=len(names),
         samples=None if samples is None else _read_samples(samples, numbers),
         calibration=None if calibration is None else _read_calibration(calibration, numbers, len(classes)),
