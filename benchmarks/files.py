@@ -75,7 +75,7 @@ def run(folder, rows):
 
     line("In a new process", "time", "target, s")
     for name, command, limit in [
-        (f"compare, 200 x {COLUMNS}", ("compare", tiny, "--target", "y"), 2.5),
+        (f"compare, 200 x {COLUMNS}", ("compare", tiny, "--target", "y"), 1.9),
         ("--help", ("--help",), 0.5),
     ]:
         (seconds,) = race(partial(in_a_new_process, *command))

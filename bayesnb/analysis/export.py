@@ -10,14 +10,20 @@ import xarray
 from jaxtyping import Float
 
 from bayesnb.analysis.explanations import token_names
-from bayesnb.analysis.simulation import draw_in_batches, joined, replicate, replicated_terms, site_sizes
+from bayesnb.analysis.simulation import (
+    describe_sizes,
+    draw_in_batches,
+    joined,
+    replicate,
+    replicated_terms,
+    site_sizes,
+)
 from bayesnb.densities.draws import Draws
 from bayesnb.families.likelihood import Parameters
 from bayesnb.inference.draws import Sites
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.log_prior import log_prior
 from bayesnb.inference.sites import over_draws, parameters_at
-from bayesnb.messages import quote
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import plain
 from bayesnb.numerics.chunks import each_chunk, row_chunks
@@ -145,9 +151,7 @@ def _check_size(
     """Refuse, before anything is drawn, a result of more than `most` bytes."""
     rows, both = 0 if batch is None else len(batch.y), (shape[0] + 1) * shape[1]  # the prior is one chain
     dense = sum(term.width for term in replicated_terms(fit))
-    parts = {
-        f"the site {quote(name)}, of {size:,} numbers a draw": size * both for name, size in sizes.items()
-    }
+    parts = {f"the parameters: {describe_sizes(sizes)}": sum(sizes.values()) * both}
     parts[f"the log likelihood of {rows:,} rows"] = rows * shape[0] * shape[1]
     parts["the replicas of predictive=True"] = predictive * rows * dense * both
     if (total := 8 * sum(parts.values())) <= most:

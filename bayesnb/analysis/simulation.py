@@ -33,6 +33,12 @@ def site_sizes(fit: Fit) -> dict[str, int]:
     return {name: math.prod(shape) for name, shape in public_sites(fit).items()}
 
 
+def describe_sizes(sizes: dict[str, int]) -> str:
+    total, largest = sum(sizes.values()), max(sizes, key=sizes.__getitem__)
+    where = f"mostly in {quote(largest)}" if 2 * sizes[largest] > total else f"in {len(sizes):,} sites"
+    return f"a draw has {total:,} numbers, {where}"
+
+
 def draw_in_batches(fit: Fit, rng: np.random.Generator, draws: int, prior: bool) -> Sites:
     """Drawing takes several times the room of its result. Stored draws are spread over all the batches."""
     draw = draw_prior if prior else draw_posterior
@@ -63,10 +69,9 @@ def draw_sites(fit: Fit, rng: np.random.Generator, draws: int, prior: bool) -> S
     dense = replace(fit, terms=tuple(replicated_terms(fit)))
     sizes = site_sizes(dense)
     if (total := 8 * draws * sum(sizes.values())) > MAX_CHECK_BYTES:
-        largest = max(sizes, key=sizes.__getitem__)
         raise ValueError(
             f"{draws:,} draws of the parameters would take {total / 1e9:.2g} GB, over the limit of "
-            f"{MAX_CHECK_BYTES / 1e9:.2g} GB; the largest site is {quote(largest)}. Give "
+            f"{MAX_CHECK_BYTES / 1e9:.2g} GB: {describe_sizes(sizes)}. Give "
             f"draws={max(draws * MAX_CHECK_BYTES // total // 2, 1):,}, or check a model of fewer columns."
         )
     return _proper(draw_in_batches(dense, rng, draws, prior))
@@ -80,20 +85,23 @@ def _proper(sites: Sites) -> Sites:
     return sites
 
 
-@quick_jit
 def _sample(of: LogLikelihood, parameters: Parameters, seed: Array) -> Array:
     return of.family.likelihood(parameters).sample(jax.random.key(seed))
+
+
+_sample_few, _sample_many = quick_jit(_sample), jax.jit(_sample)
 
 
 def draw_cells(
     term: Term, parameters: Parameters, draw: np.ndarray, y: np.ndarray, rng: np.random.Generator
 ) -> Float[np.ndarray, "rows columns"]:
     """A row for each pair of a draw and a class, as the likelihood gives it: codes for levels and bins."""
-    parts = []
+    parts, size = [], max(a[0, 0].size for a in parameters.values())
+    run = _sample_many if len(y) * size > 2**21 else _sample_few
     with jax.enable_x64(True):
-        for rows in row_chunks(len(y), max(a[0, 0].size for a in parameters.values()), 2**22):
+        for rows in row_chunks(len(y), size, 2**22):
             own = {name: a[draw[rows] % len(a), y[rows]] for name, a in parameters.items()}
-            parts.append(np.asarray(_sample(LogLikelihood(term.fitted), own, rng.integers(2**63)), float))
+            parts.append(np.asarray(run(LogLikelihood(term.fitted), own, rng.integers(2**63)), float))
     return np.concatenate(parts)
 
 

@@ -117,7 +117,9 @@ def test_arviz_finds_the_parameter_whose_prior_is_strong(table):
 
 def test_too_large_a_result_is_refused_with_its_size_and_the_way_out():
     table = pd.DataFrame({"code": pd.Categorical(np.arange(20_000)), "y": np.arange(20_000) % 5})
-    with pytest.raises(ValueError, match=r"take 4 GB.*'code.probs', of 100,000 .*draws=134 takes 0.54 GB"):
+    with pytest.raises(
+        ValueError, match=r"take 4 GB.*100,005 numbers, mostly in 'code.probs'.*draws=134 takes 0.54 GB"
+    ):
         bnb.fit(table, "y", method="posterior").to_arviz()
 
 
