@@ -52,13 +52,13 @@ class LevelRules:
             return replace(reading, dtype=pd.Int64Dtype())
         return reading
 
-    def declared(self, levels: pa.Array) -> Reading:
+    def declared(self, levels: pa.Array, ordered: bool = False) -> Reading:
         """Read a column whose levels the file lists. Those that are numbers stay numbers."""
         cells = ColumnChunk(levels, self.marks)
         spelled = cells.text.to_pylist()
         kept = dict(zip(spelled, levels.to_pylist() if cells.is_numeric else spelled, strict=True))
         kept = {text: level for text, level in kept.items() if text not in {None, *self.marks.given}}
-        dtype = pd.CategoricalDtype(list(kept.values()))
+        dtype = pd.CategoricalDtype(list(kept.values()), ordered)
         return Reading(Kind.LEVEL, missing=self.marks.given, replace=kept, dtype=dtype)
 
     def match(self, name: str, profile: Profile, levels: Sequence[Hashable]) -> Reading:

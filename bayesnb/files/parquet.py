@@ -76,6 +76,7 @@ def open_table(path: Path, options: ReadOptions, expected: Collection[str]) -> R
     categorical = _categorical(first)
     levels = _levels(parts, {name: kind for name, kind in types.items() if name in categorical})
     declared = {name: levels[column] for name, column in zip(names, stored, strict=True) if column in levels}
+    ordered = {own.name for own in first.schema if getattr(own.type, "ordered", False)}
     zones = {own.name: getattr(own.type, "tz", None) for own in first.schema}
     return RawTable(
         names=names,
@@ -84,6 +85,7 @@ def open_table(path: Path, options: ReadOptions, expected: Collection[str]) -> R
         unnamed=unnamed,
         typed=True,
         declared_levels=declared,
+        ordered=frozenset(name for name, column in zip(names, stored, strict=True) if column in ordered),
         zones={name: zone for name, column in zip(names, stored, strict=True) if (zone := zones.get(column))},
     )
 

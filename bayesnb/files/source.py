@@ -32,6 +32,7 @@ class RawTable:
     # Whether the format tells strings from numbers, so that a string of digits is not a number.
     typed: bool = False
     declared_levels: dict[str, pa.Array] = field(default_factory=dict)
+    ordered: frozenset[str] = frozenset()  # the columns whose declared levels rise
     # The time zone of each column for which the format names one.
     zones: dict[str, str] = field(default_factory=dict)
     # The column that holds the rows' weights, if the format has a place for them.

@@ -168,7 +168,9 @@ class TableReader:
             elif name in self._levels:
                 readings[name] = rules.match(name, profile, self._levels[name])
             elif name in self.source.declared_levels:
-                readings[name] = rules.declared(self.source.declared_levels[name])
+                readings[name] = rules.declared(
+                    self.source.declared_levels[name], name in self.source.ordered
+                )
             elif kind is Kind.LEVEL:
                 readings[name] = rules.learn(name, profile)
         readings |= read_numbers(numeric, self._options.decimal, self.source.semicolons, self._marks, notes)

@@ -127,3 +127,11 @@ def test_a_formats_reader_is_imported_only_for_a_file_of_that_format():
     script = "import sys, bayesnb.files.formats, bayesnb.files.delimited; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert not {"python_calamine", "bayesnb.files.arff", "pyarrow.parquet"} & set(loaded.stdout.split())
+
+
+def test_parquet_keeps_the_order_of_levels(read, tmp_path):
+    grades = pd.Categorical(["low", "high", "mid"], ["low", "mid", "high"], ordered=True)
+    pd.DataFrame({"grade": grades, "kind": list("aba")}).to_parquet(tmp_path / "t.parquet")
+    found = read(tmp_path / "t.parquet")[0].grade
+    assert found.cat.ordered
+    assert found.cat.categories.tolist() == ["low", "mid", "high"]
