@@ -27,7 +27,7 @@ def are_iso_dates(texts: Iterable[Any]) -> bool:
 def zone_of(column: pd.Series) -> str | None:
     """The name of the column's time zone. Of offsets in text, only UTC's tells one: others vary by season."""
     if column.dtype.kind == "M":
-        return None if column.dt.tz is None else str(column.dt.tz)
+        return None if (zone := pd.DatetimeIndex(column[:1]).tz) is None else str(zone)
     parts = (ISO.fullmatch(str(value)) for value in column.dropna().unique())
     return "UTC" if column.notna().any() and all(own and own["offset"] in _UTC for own in parts) else None
 

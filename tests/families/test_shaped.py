@@ -136,11 +136,14 @@ def test_the_same_moment_in_another_zone_or_type_is_the_same_cell():
         bnb.merge([model, bnb.fit(paris.dt.tz_convert("UTC").to_frame("x"), list("abab"))])
 
 
+DAYS = [datetime.date(2024, 1, 5), datetime.date(2024, 1, 6)]
+
+
 @pytest.mark.parametrize(
-    "cells", [map(datetime.time, [8, 20]), (datetime.date(2024, 1, day) for day in (5, 6))]
+    "cells", [[datetime.time(8), datetime.time(20)], DAYS, pd.array(DAYS, "date32[pyarrow]")]
 )
-def test_pythons_dates_and_times_are_timestamps(cells):
-    table = pd.DataFrame({"x": list(cells)})
+def test_pythons_and_arrows_dates_and_times_are_timestamps(cells):
+    table = pd.DataFrame({"x": cells})
     assert bnb.fit(table, ["a", "b"], sample_weight=[9, 9]).predict(table).tolist() == ["a", "b"]
 
 
