@@ -30,6 +30,7 @@ nav:
   - Trusting:
       - uncertainty.md
       - calibration.md
+      - stacking.md
       - comparing.md
       - when-a-posterior-helps.md
   - Elsewhere:

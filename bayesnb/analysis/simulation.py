@@ -5,12 +5,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from bayesnb.families.likelihood import LogLikelihood, Parameters
+from bayesnb.families.cells import draw_from
 from bayesnb.inference.draws import Sites, draw_posterior, draw_prior
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.sites import parameters_at
@@ -19,8 +18,6 @@ from bayesnb.messages import quote
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import plain
 from bayesnb.numerics.chunks import row_chunks
-from bayesnb.numerics.compiling import quick_jit
-from bayesnb.numerics.functions import Array
 from bayesnb.terms import Term
 
 Replicas = Float[np.ndarray, "draws rows columns"]
@@ -85,26 +82,6 @@ def _proper(sites: Sites) -> Sites:
     return sites
 
 
-def _sample(of: LogLikelihood, parameters: Parameters, seed: Array) -> Array:
-    return of.family.likelihood(parameters).sample(jax.random.key(seed))
-
-
-_sample_few, _sample_many = quick_jit(_sample), jax.jit(_sample)
-
-
-def draw_cells(
-    term: Term, parameters: Parameters, draw: np.ndarray, y: np.ndarray, rng: np.random.Generator
-) -> Float[np.ndarray, "rows columns"]:
-    """A row for each pair of a draw and a class, as the likelihood gives it: codes for levels and bins."""
-    parts, size = [], max(a[0, 0].size for a in parameters.values())
-    run = _sample_many if len(y) * size > 2**21 else _sample_few
-    with jax.enable_x64(True):
-        for rows in row_chunks(len(y), size, 2**22):
-            own = {name: a[draw[rows] % len(a), y[rows]] for name, a in parameters.items()}
-            parts.append(np.asarray(run(LogLikelihood(term.fitted), own, rng.integers(2**63)), float))
-    return np.concatenate(parts)
-
-
 def sample(fit: Fit, num_rows: int, seed: int, prior: bool) -> tuple[dict[int, Any], np.ndarray]:
     """Each column by position, and the classes. Rows share a pool of parameter draws that fits in memory."""
     if fit.num_columns > MAX_COLUMNS:
@@ -122,7 +99,9 @@ def sample(fit: Fit, num_rows: int, seed: int, prior: bool) -> tuple[dict[int, A
         parameters, parts = parameters_at(term, sites, fit.num_classes), []
         # A text takes far less room than its counts of every word.
         for some in row_chunks(num_rows, term.width * (term.family.reads == "text"), 2**22):
-            parts.append(_values(fit, term, draw_cells(term, parameters, draw[some], y[some], rng), rng))
+            parts.append(
+                _values(fit, term, draw_from(term.fitted, parameters, draw[some], y[some], rng), rng)
+            )
         for column, own in zip(term.columns, zip(*parts, strict=True), strict=True):
             columns[column] = pd.concat(own, ignore_index=True) if own[1:] else own[0]
     return columns, y
@@ -154,7 +133,9 @@ def replicate(
         parameters = {term: parameters_at(term, sites, fit.num_classes) for term in terms}
         for some in row_chunks(len(draws), observed.size, 2**22) if terms else ():
             draw, y = np.repeat(draws[some], len(batch.y)), np.tile(batch.y, len(draws[some]))
-            replicas = np.hstack([draw_cells(term, own, draw, y, rng) for term, own in parameters.items()])
+            replicas = np.hstack(
+                [draw_from(term.fitted, own, draw, y, rng) for term, own in parameters.items()]
+            )
             yield np.where(np.isnan(observed), np.nan, replicas.reshape(-1, *observed.shape))
 
     return [column for term in terms for column in term.columns], observed, batches()

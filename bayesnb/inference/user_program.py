@@ -21,8 +21,8 @@ from bayesnb.inference.sites import site_shapes
 from bayesnb.messages import listing, quote
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import as_floats, plain
-from bayesnb.numerics.compiling import quick_jit
 from bayesnb.numerics.functions import Array
+from bayesnb.numerics.reusing import run_once
 
 PRIOR_DRAWS = 1000
 
@@ -92,7 +92,7 @@ def _check_weights_count(program: Callable[..., Any], weight: np.ndarray) -> Non
         ]
 
     with jax.enable_x64(True), numpyro.validation_enabled(False):
-        given, other = jax.device_get(quick_jit(densities)())
+        given, other = jax.device_get(run_once(densities))
     if np.isfinite(given) and given == other:
         raise ValueError(
             "The rows have weights, and the program ignores its sample_weight. Put its observed sites under "
@@ -143,7 +143,7 @@ def with_prior_draws(samples: Samples, program: Callable[[], Any]) -> Samples:
 
     with jax.enable_x64(True), numpyro.validation_enabled(False):
         try:
-            prior = quick_jit(partial(jax.lax.map, one))(np.arange(PRIOR_DRAWS))
+            prior = run_once(partial(jax.lax.map, one), np.arange(PRIOR_DRAWS))
         except NotImplementedError:  # an improper prior has no draws
             return samples
     return replace(samples, prior=jax.device_get(prior))
