@@ -5,9 +5,9 @@ tempered, together they weigh a few times the labelled rows, and held-out labels
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from jaxtyping import Float
@@ -18,12 +18,12 @@ from bayesnb.families.binned import quantile_edges
 from bayesnb.inference import balance
 from bayesnb.inference.calibration import Subsample, calibration_of
 from bayesnb.inference.calibration.crossfit import Procedure, Refits, doubted, evidence_of_new
-from bayesnb.inference.calibration.folds import SomeRows
+from bayesnb.inference.calibration.folds import Remembered, SomeRows
 from bayesnb.inference.calibration.labels import labels_of
 from bayesnb.inference.calibration.pool import NormalPrior, Pooled, held_out_pool, posterior_mode
 from bayesnb.inference.calibration.views import takes_views
 from bayesnb.inference.fit import Calibration, Fit
-from bayesnb.inference.source import Reader, Source, count
+from bayesnb.inference.source import Source, count
 from bayesnb.methods import Posterior
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import log
@@ -44,30 +44,17 @@ WEIGHT_SCALE = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Unlabelled:
-    """A bounded sample of the rows, as a `Source` that reads each term's cells once."""
+    """A bounded sample of the rows with no label."""
 
-    whole: Source
+    x: Source
     weight: Float[np.ndarray, " rows"]
-    _cells: dict[Any, Any] = field(default_factory=dict)
 
     @classmethod
     def of(cls, fit: Fit, batch: Batch) -> Self:
         size = min(len(batch.y), MAX_ROWS, max(MAX_SCORES // fit.num_classes, 1))
         rng = np.random.default_rng(getattr(fit.method, "seed", 0))
         rows = np.sort(rng.choice(len(batch.y), size, replace=False))
-        return cls(SomeRows(batch.x, rows), batch.weights[rows])
-
-    @property
-    def num_rows(self) -> int:
-        return len(self.weight)
-
-    def reader(self, term: Term) -> Reader:
-        if (key := (term.family.reads, *map(_how_read, term.blocks))) not in self._cells:
-            self._cells[key] = self.whole.reader(term)(slice(None))
-        return self._cells[key].__getitem__
-
-    def row_lengths(self, term: Term) -> np.ndarray:
-        return self.whole.row_lengths(term)
+        return cls(Remembered(SomeRows(batch.x, rows)), batch.weights[rows])
 
     def worth(self, fit: Fit, multiple: float) -> float:
         """How many rows they count for: a multiple of the labelled ones, but no more than they are."""
@@ -80,10 +67,6 @@ class Unlabelled:
         return float(np.average((centred**2).mean(0), weights=self.weight) ** 0.5)
 
 
-def _how_read(block: Any) -> Any:
-    return block if block.family.reads in ("levels", "text", "parts") else block.columns
-
-
 def maximised(fit: Fit, rows: Unlabelled, multiple: float, pooled_rows: float = 0.0) -> Fit:
     """The fit of the labelled rows, plus the others in the shares in which each class explains them.
 
@@ -92,13 +75,15 @@ def maximised(fit: Fit, rows: Unlabelled, multiple: float, pooled_rows: float = 
     worth, log_prior = rows.worth(fit, multiple), log(fit.class_counts + 1)[:, None]
 
     def with_shares(shares: Pooled) -> Fit:
-        batch = Batch(rows, worth * shares.T + pooled_rows, rows.weight / rows.weight.sum(), fit.num_classes)
+        batch = Batch(
+            rows.x, worth * shares.T + pooled_rows, rows.weight / rows.weight.sum(), fit.num_classes
+        )
         terms = tuple(a + b for a, b in zip(fit.terms, count(batch, fit.terms), strict=True))
         return replace(fit, terms=terms, class_counts=fit.class_counts + batch.class_counts)
 
-    current = with_shares(np.zeros((fit.num_classes, rows.num_rows))) if pooled_rows else fit
+    current = with_shares(np.zeros((fit.num_classes, len(rows.weight)))) if pooled_rows else fit
     for _ in range(NUM_STEPS if worth else 0):
-        scores = evidence_of_new(replace(current, method=Posterior()), rows)
+        scores = evidence_of_new(replace(current, method=Posterior()), rows.x)
         tempered = scores * MAX_SPREAD / max(rows.spread(scores), MAX_SPREAD)
         current = with_shares(special.softmax(tempered + log_prior, axis=0) * (fit.class_counts[:, None] > 0))
     return current
@@ -122,7 +107,7 @@ def as_views(
 ) -> Fit:
     """The procedure's fit of the labelled rows, pooled with views of `terms` that know the other rows too."""
     recount, refits = partial(count, sample.batch), Refits.of(fit, sample)
-    learned, held_out = doubted(procedure(fit, sample, recount), procedure, refits)
+    learned, held_out = doubted(procedure, refits)
     viewing = replace(fit, terms=recount(gather(_views(terms, sample, rows, learned))))
     views = _scaled(rows, viewing)
     scores = np.stack([held_out, replace(refits, fit=viewing).scores(lambda own, *_: _scaled(rows, own))])
@@ -146,7 +131,7 @@ def _views(terms: Sequence[Term], sample: Subsample, rows: Unlabelled, learned: 
     for term in terms:
         cells = None
         if any(map(takes_views, term.blocks)):
-            cells = np.vstack([sample.cells(term), rows.reader(term)(slice(None))]).T
+            cells = np.vstack([sample.cells(term), rows.x.reader(term)(slice(None))]).T
         for j, single in enumerate(term.split()):
             view = replace(
                 single, statistics=None, generative=False, damping=damping.get(single.columns[0], 0.0)
@@ -163,7 +148,7 @@ def _scaled(rows: Unlabelled, fit: Fit) -> Fit:
     fit = maximised(fit, rows, VIEW_MULTIPLE, POOLED_ROWS)
     fit = replace(fit, stack=None, calibration=Calibration(offsets=np.zeros(fit.num_classes)))
     for _ in range(3):  # the scores are clipped, so wide ones show their whole spread only by degrees
-        fit = fit.tempered(1 / max(rows.spread(evidence_of_new(fit, rows)), 1))
+        fit = fit.tempered(1 / max(rows.spread(evidence_of_new(fit, rows.x)), 1))
     return fit
 
 
@@ -171,7 +156,7 @@ def _with_class_shares(fit: Fit, rows: Unlabelled) -> Fit:
     """Labels are often sought class by class, so the other rows tell of the balance too."""
     if fit.prior_on_classes.fixed:
         return fit
-    likelihood = special.softmax(evidence_of_new(fit, rows), axis=0) * (fit.class_counts[:, None] > 0)
+    likelihood = special.softmax(evidence_of_new(fit, rows.x), axis=0) * (fit.class_counts[:, None] > 0)
     counts, weight = fit.class_counts, rows.worth(fit, SHARES_MULTIPLE) * rows.weight / rows.weight.sum()
     for _ in range(3 * NUM_STEPS):
         shares = fit.prior_on_classes.update(counts).mean

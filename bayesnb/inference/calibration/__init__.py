@@ -1,9 +1,10 @@
 """The calibrated method: a pool of conjugate views, weighted by their exact leave-one-out scores."""
 
-from bayesnb.inference.calibration.crossfit import Count, cross_fitted
+from bayesnb.inference.calibration.crossfit import cross_fitted
 from bayesnb.inference.calibration.labels import calibration_of
 from bayesnb.inference.calibration.recipe import Learned, calibrate_on, learn
 from bayesnb.inference.calibration.subsample import SamplePlan, Subsample
+from bayesnb.inference.calibration.views import Count
 
 __all__ = [
     "Count",

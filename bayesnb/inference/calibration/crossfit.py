@@ -4,7 +4,7 @@ So the whole procedure runs again without each fold. Those scores cut the confor
 likely it is that there was anything to learn.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial, wraps
 from typing import Any, Self
@@ -14,10 +14,11 @@ from jaxtyping import Float, Int
 from scipy import special
 
 from bayesnb.families.class_prior import ClassPrior
-from bayesnb.inference.calibration.folds import SomeRows, rows_of
+from bayesnb.inference.calibration.folds import Remembered, SomeRows, rows_of
 from bayesnb.inference.calibration.labels import calibration_of
 from bayesnb.inference.calibration.pool import Labels, Pooled
 from bayesnb.inference.calibration.subsample import Subsample
+from bayesnb.inference.calibration.views import Count
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.held_out import IMPOSSIBLE
 from bayesnb.inference.scoring import score
@@ -28,10 +29,9 @@ from bayesnb.terms import Term
 NUM_FOLDS = 5
 FEW = 60, 5, 600  # rows are few below this many, plus so many for each block and class, up to this many
 MAX_GROUPED_ROWS = 2000
-DECISIVE = 10.0  # log odds of a signal, which noise reaches with a probability below e^-10
+DECISIVE = 10.0  # log odds of a signal that leave no doubt worth more folds
 TEMPERATURES = np.linspace(0.2, 1, 17)  # equally likely, if the score says anything
 
-Count = Callable[[Sequence[Term]], tuple[Term, ...]]  # gives terms the statistics of the whole table
 Procedure = Callable[[Fit, Subsample, Count], Fit]  # from a counted fit to a calibrated one
 
 
@@ -40,8 +40,10 @@ def cross_fitted(procedure: Procedure) -> Procedure:
 
     @wraps(procedure)
     def run(fit: Fit, sample: Subsample, recount: Count) -> Fit:
-        learned = procedure(fit, sample, recount)
-        return doubted(learned, procedure, Refits.of(fit, sample))[0] if are_few(fit, sample) else learned
+        if not are_few(fit, sample):
+            return procedure(fit, sample, recount)
+        batch = replace(sample.batch, x=Remembered(sample.batch.x))
+        return doubted(procedure, Refits.of(fit, replace(sample, batch=batch)))[0]
 
     return run
 
@@ -56,11 +58,12 @@ def are_few(fit: Fit, sample: Subsample) -> bool:
     return bool(3 <= units < min(FEW[0] + FEW[1] * size, FEW[2]) and whole and fit.samples is None)
 
 
-def doubted(learned: Fit, procedure: Procedure, refits: "Refits") -> tuple[Fit, Any]:
+def doubted(procedure: Procedure, refits: "Refits") -> tuple[Fit, Any]:
     """The procedure's fit and its held-out scores, both times the probability of a signal.
 
     Once that is beyond doubt, the other folds serve only to cut sets. Without those there are no scores.
     """
+    learned = procedure(refits.fit, refits.sample, partial(count, refits.sample.batch))
     judges, folds, log_odds = refits.judges, [], 0.0
     for scores in refits.fold_by_fold(procedure):
         folds.append(scores)

@@ -1,7 +1,7 @@
 """Folds of a table's rows, and the fit that the other rows would have given."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from jaxtyping import Float, Int
@@ -10,6 +10,7 @@ from bayesnb.inference import sampling
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.source import Reader, Source, count
 from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.functions import Array
 from bayesnb.terms import Term
 
 NUM_FOLDS = 10
@@ -32,6 +33,29 @@ class SomeRows:
 
     def row_lengths(self, term: Term) -> np.ndarray:
         return self.whole.row_lengths(term)[self.positions]
+
+
+@dataclass(frozen=True, eq=False)
+class Remembered:
+    """A `Source` of few rows that are read again and again, as refitting does."""
+
+    whole: Source
+    _cells: dict[Hashable, Array] = field(default_factory=dict)
+
+    @property
+    def num_rows(self) -> int:
+        return self.whole.num_rows
+
+    def reader(self, term: Term) -> Reader:
+        by_labels = term.family.reads in ("levels", "text", "parts")
+        if (
+            key := (term.family.reads, term.sparse, term.blocks if by_labels else term.columns)
+        ) not in self._cells:
+            self._cells[key] = self.whole.reader(term)(slice(None))
+        return self._cells[key].__getitem__
+
+    def row_lengths(self, term: Term) -> np.ndarray:
+        return self.whole.row_lengths(term)
 
 
 def rows_of(batch: Batch, positions: Int[np.ndarray, " rows"]) -> Batch:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from bayesnb.blocks import selector
-from bayesnb.inference.calibration.crossfit import Count, cross_fitted
+from bayesnb.inference.calibration.crossfit import cross_fitted
 from bayesnb.inference.calibration.labels import calibration_of, labels_of
 from bayesnb.inference.calibration.pool import Labels, Pooled, held_out_modes, held_out_pool, posterior_mode
 from bayesnb.inference.calibration.priors import with_learned_prior
@@ -15,7 +15,7 @@ from bayesnb.inference.calibration.rivals import draw_rivals, num_rivals
 from bayesnb.inference.calibration.scores import pooled_scores, summed_over_rows, view_scores
 from bayesnb.inference.calibration.shrinkage import Merit, solo_gains, weight_prior
 from bayesnb.inference.calibration.subsample import Subsample
-from bayesnb.inference.calibration.views import further_views, takes_views
+from bayesnb.inference.calibration.views import Count, some_of, with_further_views
 from bayesnb.inference.fit import Fit
 from bayesnb.methods import Calibrated
 from bayesnb.terms import Term, gather
@@ -42,7 +42,7 @@ def calibrate_on(fit: Fit, sample: Subsample, recount: Count) -> Fit:
 
 def learn(fit: Fit, sample: Subsample, recount: Count) -> Learned:
     labels = labels_of(fit, sample)
-    fit = replace(fit, terms=_with_further_views(fit, sample, recount))
+    fit = with_further_views(fit, sample, recount)
     fit = replace(fit, terms=tuple(with_learned_prior(fit, term, sample, labels) for term in fit.terms))
     columns = np.array([block.columns[0] for term in fit.terms for block in term.blocks])
     used, merit = np.arange(len(columns)), None
@@ -81,14 +81,6 @@ def _classes_to_score(
     return draw_rivals(rough, labels, size, cast(Calibrated, fit.method).seed)
 
 
-def _with_further_views(fit: Fit, sample: Subsample, recount: Count) -> tuple[Term, ...]:
-    numeric = [term for term in fit.terms if any(map(takes_views, term.blocks))]
-    weight = sample.independent_weight
-    views = [view for term in numeric for view in further_views(term, sample.cells(term), weight)]
-    counted, uncounted = (gather(v for v in views if (v.statistics is None) == new) for new in (False, True))
-    return fit.terms + counted + (recount(uncounted) if uncounted else ())
-
-
 def _by_column(fit: Fit, merit: Merit) -> Float[np.ndarray, "2 columns"]:
     """The greatest gain and relevance among each column's views."""
     best, blocks = np.full((2, fit.num_columns), -np.inf), (b for term in fit.terms for b in term.blocks)
@@ -100,5 +92,10 @@ def _by_column(fit: Fit, merit: Merit) -> Float[np.ndarray, "2 columns"]:
 
 def _weighted(fit: Fit, weights: Float[np.ndarray, " views"]) -> tuple[Term, ...]:
     """The terms with their weights, less the further views that got none."""
-    singles = zip((single for term in fit.terms for single in term.split()), weights[:, None], strict=True)
-    return gather(replace(term, weight=weight) for term, weight in singles if term.generative or weight > 0)
+    ends, terms = np.cumsum([len(term.blocks) for term in fit.terms]), []
+    for term, weight in zip(fit.terms, np.split(weights, ends[:-1]), strict=True):
+        if kept := np.flatnonzero(term.generative | (weight > 0)).tolist():
+            terms.append(some_of(replace(term, weight=weight), kept))
+    if len({(term.first.likeness, term.generative) for term in terms}) == len(terms):
+        return tuple(terms)
+    return gather(single for term in terms for single in term.split())  # learned priors have made some alike

@@ -4,8 +4,9 @@ Numbers get a normal with one variance for all classes, and three histograms. An
 that it calls for, if there is one.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 from jaxtyping import Float
@@ -14,7 +15,13 @@ from bayesnb.blocks import Block
 from bayesnb.families import Binned, Family, Gaussian
 from bayesnb.families.choosing import called_for
 from bayesnb.families.statistics import Moments
-from bayesnb.terms import Term
+from bayesnb.inference.fit import Fit
+from bayesnb.terms import Term, terms_of
+
+if TYPE_CHECKING:
+    from bayesnb.inference.calibration.subsample import Subsample
+
+Count = Callable[[Sequence[Term]], tuple[Term, ...]]  # gives terms the statistics of the whole table
 
 VIEWS_PER_COLUMN = 5  # of most numeric columns, with the column's own Gaussian
 
@@ -23,18 +30,28 @@ def takes_views(block: Block) -> bool:
     return block.given is None and (block.family.reads == "numbers" or block.suggested is not None)
 
 
-def further_views(
-    term: Term, cells: Float[np.ndarray, "rows columns"], weight: Float[np.ndarray, " rows"]
-) -> Iterator[Term]:
-    """The term's further views. Those with no statistics need the rows to be counted again."""
-    for single, x, varies in zip(term.split(), cells.T, term.informative, strict=True):
-        block, view = single.first, replace(single, generative=False)
-        if not (takes_views(block) and varies):
-            continue
-        if block.suggested is None:
-            yield view.with_families([_common_variance(Moments(**single.statistics))])
-        for family in _other_families(block, x, weight):
-            yield replace(view, statistics=None).with_families([family])
+def with_further_views(fit: Fit, sample: "Subsample", recount: Count) -> Fit:
+    linear, others, weight = list[Term](), list[Block](), sample.independent_weight
+    for term in fit.terms:
+        chosen = [j for j, block in enumerate(term.blocks) if takes_views(block) and term.informative[j]]
+        for j, x in zip(chosen, sample.cells(term).T[chosen] if chosen else (), strict=True):
+            families = _other_families(term.blocks[j], x, weight)
+            others += [replace(term.blocks[j], family=family) for family in families]
+        if numbers := [j for j in chosen if term.blocks[j].suggested is None]:
+            view = replace(some_of(term, numbers), generative=False)
+            linear.append(view.with_families(_common_variance(Moments(**view.statistics))))
+    counted = recount(terms_of(others, generative=False)) if others else ()
+    return replace(fit, terms=(*fit.terms, *linear, *counted))
+
+
+def some_of(term: Term, blocks: Sequence[int]) -> Term:
+    """A term of single columns, with only these of them."""
+    if len(blocks) == len(term.blocks):
+        return term
+    statistics = {name: array[:, blocks] for name, array in term.statistics.items()}
+    return term.with_blocks(
+        [term.blocks[j] for j in blocks], statistics=statistics, weight=term.weight[blocks]
+    )
 
 
 def _other_families(block: Block, x: np.ndarray, weight: np.ndarray) -> Iterator[Family]:
@@ -46,11 +63,12 @@ def _other_families(block: Block, x: np.ndarray, weight: np.ndarray) -> Iterator
         yield family
 
 
-def _common_variance(moments: Moments) -> Gaussian:
-    """A prior so sure of the variance within classes that the log odds are linear in the cell."""
-    pooled, count = moments.pooled(), moments.count.sum()
-    variance = (moments.squares.sum() + pooled.squares.item() / count) / (count + 1)
-    return Gaussian(scale=float(variance**0.5), scale_strength=float(100 * (count + 1)))
+def _common_variance(moments: Moments) -> Iterator[Gaussian]:
+    """For each column, a prior so sure of the variance within classes that the log odds are linear."""
+    pooled = moments.pooled()
+    variance = (moments.squares.sum(0) + pooled.squares / pooled.count) / (pooled.count + 1)
+    for scale, count in zip((variance**0.5).tolist(), pooled.count.tolist(), strict=True):
+        yield Gaussian(scale=scale, scale_strength=100 * (count + 1))
 
 
 def histogram_edges(
