@@ -1,5 +1,6 @@
 """The report's section on what a fit has learned of each column."""
 
+import calendar
 from functools import partial
 from typing import Any
 
@@ -31,6 +32,9 @@ def columns_section(model: Model, method: Any, rows: Training) -> Markup:
             " A weight says how far the column's evidence counts: 1 is plain naive Bayes, and 0 ignores it. "
             "A number may also count through bins, which are not drawn. The heaviest columns come first."
         )
+    if (stack := model._fit.stack) and stack.views:
+        joint = ", ".join(f"{name} {weight:.2f}" for name, weight, _ in stack.listed()[1:] if weight)
+        text += f" Columns also count together, through joint views with these weights: {joint}."
     articles = [_article(model, blocks, rows) for blocks in heaviest[:MOST_PLOTS]]
     rest = [
         [own[0].first.name, type(own[0].family).__name__, f"{_weight(own):.2f}"]
@@ -47,7 +51,7 @@ def columns_section(model: Model, method: Any, rows: Training) -> Markup:
 
 
 def _weight(views: list[Term]) -> float:
-    return sum(view.weight[0] for view in views)
+    return sum(view.weight[0] for view in views if view.family.reads != "gaps")
 
 
 def _article(model: Model, views: list[Term], rows: Training) -> Markup:
@@ -59,6 +63,8 @@ def _article(model: Model, views: list[Term], rows: Training) -> Markup:
         note += f", of which {binned:.2f} through bins"
     if views[0].reads_counts:
         body = _telling_words(model, name)
+    elif block.family.reads == "dates":
+        body = _usual_times(model, name)
     elif column.is_masked or rows.table.column(rows.table.names.get_loc(name)).isna().all():
         note, body = family, tag("p", "This column is constant or empty, so it carries no evidence.")
     else:
@@ -68,6 +74,17 @@ def _article(model: Model, views: list[Term], rows: Training) -> Markup:
         height = np.clip(0.8 + 0.1 * levels * (min(len(model.classes), MOST_CLASSES) + 1), 2.8, 7)
         body = plot(draw, f"Each class's density of {name}", float(height))
     return tag("article", tag("h3", title), tag("p", note, class_="note"), body)
+
+
+def _usual_times(model: Model, name: Any) -> Markup:
+    summary = model.summary()
+    own = summary[(summary.column == name) & summary.level.notna()]
+    usual = own.level[own.groupby(["class", "parameter"], sort=False).estimate.idxmax()].to_numpy(int)
+    rows = [
+        [label, f"{hour:02}:00", calendar.day_name[weekday], calendar.month_name[month + 1]]
+        for label, hour, weekday, month in zip(model.classes, *usual.reshape(3, -1), strict=True)
+    ]
+    return table(["class", "likeliest hour", "weekday", "month"], rows, class_="words")
 
 
 def _telling_words(model: Model, name: Any) -> Markup:

@@ -62,13 +62,13 @@ class Panels:
         columns, cells = [own.column for own in used], np.stack([own.cells for own in used], 1)
         features = Features.of(cells, weight, [own.is_level for own in used])
         x, present = features((cells - features.high) - features.low)
-        rows, *others = self._distinct(x, np.exp(sum(own.log_share(weight) for own in used)))
+        rows, row_of, groups = self._distinct(x, np.exp(sum(own.log_share(weight) for own in used)))
         salience = salience_of(rows, features.column, learned.gain[columns], learned.relevance[columns])
         note = f"reads the {len(used)} most telling of {len(used) + passed_over:,} columns" * bool(
             passed_over
         )
-        places = places_of(learned.fit.terms, columns)
-        return [Panel(rows, *others, None, features, places, salience, trust(present, salience.shares), note)]
+        places, trusted = places_of(learned.fit.terms, columns), trust(present, salience.shares)
+        return [Panel(rows, row_of, groups, None, features, places, salience, trusted, note)]
 
     @cached_property
     def _difficulty(self) -> Float[np.ndarray, " sample"]:

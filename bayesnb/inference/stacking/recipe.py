@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any, cast
 
 import numpy as np
@@ -19,10 +18,8 @@ from bayesnb.inference.calibration import (
 )
 from bayesnb.inference.calibration.pool import Labels, NormalPrior, held_out_pool, posterior_mode, temperature
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.source import count
 from bayesnb.inference.stacking.panels import Panel, Panels
 from bayesnb.methods import Calibrated, Stacked
-from bayesnb.numerics.batch import Batch
 from bayesnb.views import VIEWS, View
 from bayesnb.views.base import LeftOut
 from bayesnb.views.stack import Stack, in_tiles
@@ -44,14 +41,9 @@ class _Candidate:
     loss: float
 
 
-def stack(fit: Fit, batch: Batch, groups: Int[np.ndarray, " rows"] | None = None) -> Fit:
-    """Turn the posterior given these rows into a calibrated score and joint views, pooled."""
-    return stack_on(fit, Subsample.of(fit, batch, groups), partial(count, batch))
-
-
 @cross_fitted
 def stack_on(fit: Fit, sample: Subsample, recount: Count) -> Fit:
-    """`stack` for a table that is not at hand. Views learn from the whole sample, and weights from some."""
+    """A calibrated score and joint views, pooled. Views learn from all the sample, weights from some."""
     method, (judges, picked) = cast(Stacked, fit.method), _thinned(fit, sample)
     learned = learn(fit, judges, recount)
     panels, chosen = Panels(learned, sample, method.seed), []
