@@ -193,9 +193,9 @@ class ForestFamily(Broadcasting):
     def entries(self, parameter: str, parts: Sequence[Family], names: Sequence[Any]) -> Entries:
         levels = self._levels
         labels = np.fromiter((label for part in parts for label in part.level_labels or [None]), object)
-        if (tree := self.tree) is None:
+        if len(self.parents) > 1:
             return Entries(levels.columns[None], labels)
-        parents, codes = tree[levels.columns], np.arange(max(levels.sizes))[:, None]
+        parents, codes = self.parents[0].astype(int)[levels.columns], np.arange(max(levels.sizes))[:, None]
         exist, has_parent = Forest(parents=self.parents, levels=levels).entries[0], parents != levels.columns
         return Entries(
             column=np.where(exist, levels.columns, -1),

@@ -96,7 +96,7 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
     # The cells
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
-        return dist.MultivariateNormal(parameters["loc"], scale_tril=parameters["scale_tril"])
+        return dist.MultivariateNormal(parameters["loc"], scale_tril=jnp.asarray(parameters["scale_tril"]))
 
     def marginalises(self, num_columns: int) -> bool:
         return True
@@ -285,7 +285,7 @@ def _downdated(belief: Any, x: Array, y: Array, taken: Array) -> Float[np.ndarra
     Ψ loses a matrix of rank one, whose effect on an inverse and a determinant is known.
     """
     density, own = belief.predictive(), (y[:, None] == np.arange(len(belief.df)))
-    (deviations, present), kappa = density.deviations(x), belief.kappa - taken * own
+    (deviations, present), kappa = density.deviations(x), (belief.kappa - taken * own).clip(1e-100)
     white, cells = product(deviations, density.whitening.mT), present.sum(1, keepdims=True)
     overlap = np.einsum("crk,rk->rc", white, white[y, np.arange(len(y))])
     reach = belief.kappa / kappa  # how much farther the row is from the location without it

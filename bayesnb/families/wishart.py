@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+import jax.numpy as jnp
 import numpy as np
 import numpyro
 import numpyro.distributions as dist
@@ -122,14 +123,14 @@ class NormalInverseWishart(BroadcastingBelief):
         return shape
 
     def sites(self, shape: tuple[int, ...]) -> Parameters:
-        width = self.root.shape[-1]
-        roots = dist.InverseWishartCholesky(self._of_matrix(self.df, 0) + width - 1, scale_tril=self.root)
+        width, scale_tril = self.root.shape[-1], jnp.asarray(self.root)
+        roots = dist.InverseWishartCholesky(self._of_matrix(self.df, 0) + width - 1, scale_tril=scale_tril)
         root = numpyro.sample("scale_tril", roots.expand(self._matrices(shape)).to_event())
         means = dist.MultivariateNormal(
             self.columns.loc, scale_tril=root / self.kappa[..., None, None] ** 0.5
         )
         loc = numpyro.sample("loc", means.expand(shape).to_event())
-        return {"loc": loc, "scale_tril": namespace(root).broadcast_to(root, (*shape, width, width))}
+        return {"loc": loc, "scale_tril": jnp.broadcast_to(root, (*shape, width, width))}
 
     def draw(self, rng: Random, size: tuple[int, ...]) -> Parameters:
         """By Bartlett's decomposition, of a precision matrix that is lower.mT @ lower."""
@@ -150,8 +151,8 @@ class NormalInverseWishart(BroadcastingBelief):
         rho, df = correlation_of(self.root), self.scale_strength
 
         def quantile(share: float, rho: np.ndarray, df: np.ndarray) -> np.ndarray:
-            step = np.tanh(rho / (2 * df + 2) + special.logit(special.betaincinv(df / 2, df / 2, share)) / 2)
-            return (rho + step) / (1 + rho * step)
+            centre = np.arctanh(rho.clip(-1 + 1e-15, 1 - 1e-15)) + rho / (2 * df + 2)
+            return np.tanh(centre + special.logit(special.betaincinv(df / 2, df / 2, share)) / 2)
 
         mean = rho * (1 - (1 - rho**2) / (2 * df + 2))
         return self.columns.spreads() | {"correlation": Spread(mean, quantile, (rho + 0 * df, df))}
