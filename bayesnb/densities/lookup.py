@@ -84,7 +84,7 @@ class Lookup(Density):
             codes, second, table = codes[:, ::2] * size, codes[:, 1::2], self._of_pairs
             codes[:, : second.shape[1]] += second
         codes += np.arange(len(table), dtype=np.int32) * table.shape[1]
-        entries = np.ones(codes.size), codes.ravel(), np.arange(0, codes.size + 1, len(table), np.int32)
+        entries = np.ones(codes.size), codes.ravel(), np.arange(0, codes.size + 1, len(table), dtype=np.int32)
         table = table.reshape(-1, table.shape[2])
         return scipy.sparse.csr_array(entries, (len(codes), len(table))) @ table
 

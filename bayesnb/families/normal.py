@@ -277,7 +277,7 @@ class NormalFamily(Broadcasting):
 
         def at(polynomials: Array, present: Array, u: Array) -> Array:
             square = u * u
-            return sum(map(xp.matmul, polynomials, (present, u, square, square * u))).swapaxes(0, 1)
+            return xp.swapaxes(sum(map(xp.matmul, polynomials, (present, u, square, square * u))), 0, 1)
 
         def of_cells(x: Array) -> Cumulants:
             x = self._transform(plain(x)).T.copy()

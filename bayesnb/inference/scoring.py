@@ -90,7 +90,7 @@ def score_on_host(fit: Fit, source: Source, what: str, reduce: Reduce | None = N
         if what == "log_proba":
             joint, impossible = normalise(joint, log_prior)
         keep(rows, log_sum_exp(joint, 0)[0] if what == "log_density" else joint.T)
-        return np.count_nonzero(impossible)
+        return int(np.count_nonzero(impossible))
 
     # A density with no kernel of its own for the host holds a term for each cell and class.
     plain = [
