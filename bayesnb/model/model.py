@@ -286,7 +286,7 @@ class Model:
         """Each class's statistics in each column, against their spread over tables drawn from the model.
 
         A `p_value`, the share of replicas above the `observed` value, near 0 or 1 shows a misfit. With
-        `prior` the replicas come from the prior. Count, text and sparse blocks are left out.
+        `prior` the replicas come from the prior. Dates, counts, texts and sparse blocks are left out.
         `statistics` adds your own, by name: each is a function of one class's values in a numeric column.
         """
         check_share("level", level)

@@ -20,6 +20,7 @@ import bayesnb as bnb
 FOLDS = StratifiedKFold(5, shuffle=True, random_state=0)
 
 
+@pytest.mark.filterwarnings("ignore:Some columns have a better family")
 def test_the_glass_figures(shared):
     glass = pd.read_csv(shared / "raw/glass-200.csv", header=None).drop(columns=0)
     for folds, point in [(1, [0.9]), (5, [0.925, 0.875, 0.95, 0.85, 0.9])]:
@@ -114,7 +115,8 @@ def test_each_kind_of_warning_comes_once_and_points_at_the_caller(birds):
     odd = birds.assign(tag=[f"t{k}" for k in range(60)], kind=[None, "emu", *birds.kind[2:]])
     with pytest.warns(bnb.BayesNBWarning) as caught:
         bnb.compare(odd, "kind", methods=["point", "posterior"])
-    assert sorted(str(note.message).split()[0] for note in caught) == ["1", "Column", "Levels", "Some"]
+    first_words = sorted(str(note.message).split()[0] for note in caught)
+    assert first_words == ["1", "Column", "Levels", "Some", "There"]
     assert {note.filename for note in caught} == {__file__}
 
 
@@ -179,6 +181,7 @@ def test_refusals(birds, options, message):
         bnb.compare(birds, "kind", **options)
 
 
+@pytest.mark.filterwarnings("ignore:Some columns have a better family")
 def test_the_example_gives_the_glass_figures(shared, monkeypatch, capsys):
     script = Path(__file__).parents[2] / "examples" / "compare_glass.py"
     monkeypatch.setattr("sys.argv", [str(script), str(shared / "raw" / "glass-200.csv")])

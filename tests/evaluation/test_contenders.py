@@ -72,7 +72,7 @@ def test_a_program_trains_on_the_rows_with_no_label_too(birds, monkeypatch, grou
     seen = []
 
     @functools.wraps(bnb.fit)
-    def fit(data, target, program, **options):  # a sampler would take too long here
+    def fit(data, target, program, groups, **options):  # a sampler would take too long here
         seen.append(data.index[target.isna()].tolist())
         return bnb.fit(data[target.notna()], target.dropna(), **options)
 
