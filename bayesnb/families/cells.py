@@ -18,20 +18,23 @@ if TYPE_CHECKING:
 DRAWS = 1001  # of which the median stands in for a mean that a likelihood lacks
 
 
-@quick_jit
 def _sample(of: LogLikelihood, parameters: Parameters, seed: Array) -> Array:
     return of.family.likelihood(parameters).sample(jax.random.key(seed))
+
+
+_sample_few, _sample_many = quick_jit(_sample), jax.jit(_sample)
 
 
 def draw_from(
     family: "Family", parameters: Parameters, draw: np.ndarray, y: np.ndarray, rng: np.random.Generator
 ) -> Float[np.ndarray, "rows columns"]:
     """A row for each pair of a draw and a class, as the likelihood gives it: codes for levels and bins."""
-    parts = []
+    parts, size = [], max(a[0, 0].size for a in parameters.values())
+    run = _sample_many if len(y) * size > 2**21 else _sample_few
     with jax.enable_x64(True):
-        for rows in row_chunks(len(y), max(a[0, 0].size for a in parameters.values()), 2**22):
+        for rows in row_chunks(len(y), size, 2**22):
             own = {name: a[draw[rows] % len(a), y[rows] % a.shape[1]] for name, a in parameters.items()}
-            parts.append(np.asarray(_sample(LogLikelihood(family), own, rng.integers(2**63)), float))
+            parts.append(np.asarray(run(LogLikelihood(family), own, rng.integers(2**63)), float))
     return np.concatenate(parts)
 
 
