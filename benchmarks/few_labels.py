@@ -78,11 +78,11 @@ def noise(_: Path, method: str) -> Iterator[Target]:
 
 
 def balance(folder: Path, method: str) -> Iterator[Target]:
-    """Census incomes, of which 24% are high: 60 times, fit 4,000 rows and meet 4,000 others with 3%."""
+    """Census incomes, of which 24% are high: 300 times, fit 4,000 rows and meet 4,000 others with 3%."""
     table = pd.read_csv(folder / "tables" / "adult.csv", keep_default_na=False, na_values=[""])
     low, high = table["class"].value_counts().index
     rng, trials = np.random.default_rng(0), []
-    for _ in range(60):
+    for _ in range(300):
         table = table.sample(frac=1, random_state=rng)
         model, rest = bnb.fit(table[:4000], "class", method=method), table[4000:]
         num_high = rng.binomial(4000, 0.03)
@@ -95,7 +95,7 @@ def balance(folder: Path, method: str) -> Iterator[Target]:
         trials.append(shares.loc[high].to_dict() | losses)
     found = pd.DataFrame(trials)
     mean = found.mean()
-    print(f"\nThe share of high incomes, and log losses\n{mean.round(4).to_string()}")
+    print(f"\nThe share of high incomes, and log losses\n{found.agg(['mean', 'std']).round(4)}")
     yield "mean error of the share", (found.estimate - 0.03).abs().mean(), "at most", 0.015
     yield (
         "coverage of its intervals",

@@ -130,7 +130,7 @@ def _views(terms: Sequence[Term], sample: Subsample, rows: Unlabelled, learned: 
     views, damping = [], {term.columns[0]: term.damping for term in learned.generative_terms}
     for term in terms:
         cells = None
-        if any(map(takes_views, term.blocks)):
+        if term.family.reads == "numbers" and any(map(takes_views, term.blocks)):
             cells = np.vstack([sample.cells(term), rows.x.reader(term)(slice(None))]).T
         for j, single in enumerate(term.split()):
             view = replace(

@@ -106,3 +106,10 @@ def test_with_every_label_there_is_nothing_to_add():
 def test_what_cannot_learn_from_them_says_why(options, message):
     with pytest.raises(ValueError, match=message):
         bnb.fit(few_labels(clusters(30, 0)), "y", **{"unlabelled": "learn"} | options)
+
+
+def test_ordered_levels_are_learned_as_levels():
+    table = clusters(100, 0)[["x0", "y"]]
+    grade = pd.Categorical.from_codes(2 * table.y, ["low", "mid", "high"], ordered=True)
+    model = bnb.fit(few_labels(table.assign(grade=grade)), "y", method="calibrated", unlabelled="learn")
+    assert model.predict(pd.DataFrame({"x0": 0.5, "grade": ["low", "high"]})).tolist() == [0, 1]
