@@ -4,6 +4,7 @@ from typing import Any
 
 import jax
 import numpy as np
+import scipy.sparse
 from jaxtyping import Bool, Float, Int
 
 from bayesnb.densities.base import Density
@@ -21,6 +22,7 @@ Codes = Int[Array, "rows columns"]  # -1 for a missing cell
 ByTree = Float[Array, "rows trees classes"]
 # An entry for each level, given each code of its column's parent. A root's are under code 0.
 Tables = Float[Array, "*classes trees codes levels"]
+Flat = Float[Array, "entries+1 classes"]  # their logs, and a last entry of 0
 
 
 @pytree
@@ -79,21 +81,22 @@ class Forest:
         places = (tree + given) * size + (self.levels.starts + codes)[:, None]
         return xp.where((given >= 0) & (codes >= 0)[:, None], places, -1)
 
-    def by_tree(self, probs: Tables, codes: Codes, places: Array) -> ByTree:
+    def by_tree(self, logs: Flat, codes: Codes, places: Array) -> ByTree:
         """Each tree's log probability of the cells present."""
-        terms, gaps = summed(log(probs), places), (codes < 0).any(1)
+        terms, gaps = _summed(logs, places), (codes < 0).any(1)
         if len(self.parents) > 1:
             return terms
         if in_jax(terms):
-            return jax.lax.cond(gaps.any(), lambda: self._passed_up(probs, codes), lambda: terms)
+            return jax.lax.cond(gaps.any(), lambda: self._passed_up(logs, codes), lambda: terms)
         if gaps.any():
-            terms[gaps] = self._passed_up(probs, codes[gaps])
+            terms[gaps] = self._passed_up(logs, codes[gaps])
         return terms
 
-    def _passed_up(self, probs: Tables, codes: Codes) -> ByTree:
+    def _passed_up(self, logs: Flat, codes: Codes) -> ByTree:
         """From the leaves up, each column tells its parent how likely each code makes the cells below."""
-        xp = namespace(probs, codes, self.parents)
-        parents, tables = xp.asarray(self._parents[0]), xp.asarray(self.levels.padded(probs[:, 0]))
+        xp = namespace(logs, codes, self.parents)
+        probs = xp.exp(logs[:-1].T).reshape(logs.shape[1], -1, sum(self.levels.sizes))
+        parents, tables = xp.asarray(self._parents[0]), self.levels.padded(probs)
         cells, tables = codes.T[:, None, :, None], tables.transpose(2, 0, 3, 1)
         possible = self.levels.exist[:, None, None] & ((cells < 0) | (cells == np.arange(tables.shape[-1])))
         below = xp.where(possible, xp.zeros((len(probs), 1, 1), probs.dtype), -xp.inf)
@@ -117,34 +120,46 @@ class Forest:
             by_tree = log_sum_exp(by_tree + self.log_shares(codes, by_tree.dtype), 1)
         return namespace(by_tree).where((codes >= 0).any(1, keepdims=True), by_tree[:, 0], 0)
 
-    def log_prob(self, probs: Tables, codes: Codes) -> Float[Array, "rows classes"]:
-        return self.mean(self.by_tree(probs, codes, self.places(codes)), codes)
+    def log_prob(self, logs: Flat, codes: Codes) -> Float[Array, "rows classes"]:
+        return self.mean(self.by_tree(logs, codes, self.places(codes)), codes)
 
     def chunks(self, num_rows: int, num_classes: int) -> list[slice]:
-        """For the host, where a row holds a term for each tree, or code, in each column."""
-        terms = num_classes * self.parents.shape[-1] * max(self.parents.shape[-2], *self.levels.sizes)
+        """For the host, where a row holds for each column a place in each tree, or one tree's messages."""
+        trees, columns = self.parents.shape
+        terms = columns * (trees if trees > 1 else num_classes * max(self.levels.sizes))
         return row_chunks(num_rows, terms, 2**21)
 
 
-def summed(tables: Tables, places: Int[Array, "rows trees columns"]) -> ByTree:
-    """The sum of the entries at these places, of which -1 adds nothing."""
-    xp = namespace(tables, places)
-    return xp.pad(tables.reshape(len(tables), -1).T, ((0, 1), (0, 0)))[places].sum(2)
+def flat_logs(probs: Tables) -> Flat:
+    return namespace(probs).pad(log(probs).reshape(len(probs), -1).T, ((0, 1), (0, 0))).copy()
+
+
+def _summed(logs: Flat, places: Int[Array, "rows trees columns"]) -> ByTree:
+    """A tree at a time, so that its tables stay in cache."""
+    by_tree = places.swapaxes(0, 1)
+    if in_jax(logs, places):
+        return jax.lax.map(lambda own: jax.numpy.asarray(logs)[own].sum(1), by_tree).swapaxes(0, 1)
+    entries = np.where(by_tree < 0, len(logs) - 1, by_tree).ravel()
+    starts = np.arange(0, len(entries) + 1, places.shape[2])
+    sums = (
+        scipy.sparse.csr_array((np.ones(len(entries)), entries, starts), (len(starts) - 1, len(logs))) @ logs
+    )
+    return sums.reshape(*by_tree.shape[:2], logs.shape[1]).swapaxes(0, 1)
 
 
 @pytree
 class ForestDensity(Density):
-    probs: Tables
+    logs: Flat
     forest: Forest
     coder: Coder
 
     def by_block(self, x: Array) -> Array:
         codes = self.coder(x)
-        if in_jax(codes, self.probs):
-            terms = self.forest.log_prob(self.probs, codes)
+        if in_jax(codes, self.logs):
+            terms = self.forest.log_prob(self.logs, codes)
         else:
-            chunks = self.forest.chunks(len(codes), len(self.probs))
-            terms = np.concatenate([self.forest.log_prob(self.probs, codes[rows]) for rows in chunks])
+            chunks = self.forest.chunks(len(codes), self.logs.shape[1])
+            terms = np.concatenate([self.forest.log_prob(self.logs, codes[rows]) for rows in chunks])
         return weigh(self.weight, terms[:, None])
 
     def total(self, x: Array) -> Array:

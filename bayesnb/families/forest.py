@@ -9,7 +9,7 @@ import numpy as np
 import numpyro.distributions as dist
 from jaxtyping import Float, Int
 
-from bayesnb.densities.forest import Coder, Forest, ForestDensity, Tables
+from bayesnb.densities.forest import Coder, Forest, ForestDensity, Tables, flat_logs
 from bayesnb.families.base import Family
 from bayesnb.families.binned import Binned, quantile_edges
 from bayesnb.families.categorical import Categorical
@@ -163,7 +163,7 @@ class ForestFamily(Broadcasting):
         return self.prior_of(statistics, method.alpha).update(statistics).point()
 
     def _density(self, probs: Tables, forest: Forest) -> ForestDensity:
-        return ForestDensity(probs=probs, forest=forest, coder=self._coder, weight=np.ones((1, 1)))
+        return ForestDensity(logs=flat_logs(probs), forest=forest, coder=self._coder, weight=np.ones((1, 1)))
 
     def point_density(self, parameters: Parameters, width: int) -> ForestDensity:
         return self._density(from_sites(parameters), Forest(parents=self.parents, levels=self._levels))
@@ -172,7 +172,7 @@ class ForestFamily(Broadcasting):
         return self._density(posterior.mean, posterior.forest)
 
     def log_predictive(self, belief: Any, x: Array) -> Array:
-        return belief.forest.log_prob(belief.mean[None], self._coder(x[None]))[0, 0]
+        return belief.forest.log_prob(flat_logs(belief.mean[None]), self._coder(x[None]))[0, 0]
 
     def log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
         counts = self.prior_of(statistics).forest.tabulate(statistics["counts"])

@@ -10,7 +10,7 @@ import numpy as np
 import numpyro.distributions as dist
 from jaxtyping import Float, Int
 
-from bayesnb.densities.forest import Codes, Forest, Tables
+from bayesnb.densities.forest import Codes, Flat, Forest, Tables, flat_logs
 from bayesnb.families.base import site
 from bayesnb.families.belief import BroadcastingBelief, Spread
 from bayesnb.families.dirichlet import Dirichlet
@@ -60,6 +60,11 @@ class ForestBelief(BroadcastingBelief):
     def mean(self) -> Tables:
         even = 1 / np.array(self.levels.sizes, self.concentration.dtype)[self.levels.columns]
         return divide(self.concentration, self.totals, otherwise=even)
+
+    @cached_property
+    def logs(self) -> Flat:
+        """Of the mean, where it has classes on its first axis."""
+        return flat_logs(self.mean)
 
     def update(self, statistics: Statistics) -> Self:
         concentration = self.concentration + self.forest.tabulate(statistics["counts"])
@@ -114,7 +119,7 @@ class ForestBelief(BroadcastingBelief):
         )
         taken = taken[..., None] * (places >= 0)
         change = log(1 - taken / own) - log(1 - taken / totals)
-        by_tree = forest.by_tree(self.mean, codes, places)[rows, :, y] + change.sum(2)
+        by_tree = forest.by_tree(self.logs, codes, places)[rows, :, y] + change.sum(2)
         return forest.mean(by_tree[..., None], codes)
 
     def conditioned(
@@ -122,7 +127,7 @@ class ForestBelief(BroadcastingBelief):
     ) -> Float[Array, "classes rows draws"]:
         """A row joins one tree of its class, chosen by its predictive: Gamma(a + 1) is Gamma(a) + Exp(1)."""
         forest, places, xp = self.forest, self.forest.places(codes), namespace(codes, self.concentration)
-        predictive = forest.by_tree(self.mean, codes, places) + forest.log_shares(codes, self.mean.dtype)
+        predictive = forest.by_tree(self.logs, codes, places) + forest.log_shares(codes, self.mean.dtype)
         ladder, rows = (
             xp.exp(predictive - log_sum_exp(predictive, 1)).cumsum(1)[:, :-1],
             np.arange(len(codes)),
@@ -137,7 +142,10 @@ class ForestBelief(BroadcastingBelief):
             joined = (tree[:, None] == np.arange(places.shape[1]))[..., None] & (
                 y[:, None, None] == np.arange(len(gammas))
             )
-            by_tree = forest.by_tree(gammas / totals, codes, places) + joined * (own - total)[:, None, None]
+            by_tree = (
+                forest.by_tree(flat_logs(gammas / totals), codes, places)
+                + joined * (own - total)[:, None, None]
+            )
             return forest.mean(by_tree, codes).T
 
         if not in_jax(ladder):
@@ -163,7 +171,7 @@ class ForestDistribution(Marginalising):
 
     def log_prob_of(self, value: Array, present: Array) -> Array:
         def of_row(probs: Tables, codes: Array) -> Array:
-            return self.forest.log_prob(probs[None], codes[None])[0, 0]
+            return self.forest.log_prob(flat_logs(probs[None]), codes[None])[0, 0]
 
         codes = jnp.where(present, value, -1).astype(jnp.int32)
         return jnp.vectorize(of_row, signature="(t,c,l),(j)->()")(self.probs, codes)

@@ -16,7 +16,7 @@ from bayesnb.families import derived, elliptical_draws
 from bayesnb.families.comoments import Comoments
 from bayesnb.families.conjugate import Broadcasting, Entries, Scorer
 from bayesnb.families.likelihood import Parameters
-from bayesnb.families.marginals import elliptical
+from bayesnb.families.marginals import whitened
 from bayesnb.families.normal import LOG_TWO_PI
 from bayesnb.families.statistics import Moments, Statistics
 from bayesnb.families.wishart import NormalInverseWishart, SharedInverseWishart, correlation_of, root_of
@@ -165,8 +165,7 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
         return gain.sum() - cells * LOG_TWO_PI / 2
 
     def log_predictive(self, belief: Any, x: Array) -> Array:
-        scale = product(belief.root, belief.root.T) * (1 + 1 / belief.kappa) / belief.df
-        return elliptical(x - belief.columns.loc, scale, ~jnp.isnan(x) & (belief.used > 0), belief.df)
+        return _log_predictive(belief, belief.root, x)
 
     def predictive(self, posterior: NormalInverseWishart, width: int) -> Elliptical:
         return posterior.predictive()
@@ -205,9 +204,12 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
     def left_out_elsewhere(self, posterior: Any, x: Array, taken: Array) -> Array:
         if not self.shares_parameters:
             return super().left_out_elsewhere(posterior, x, taken)
-        if in_jax(x, taken) or _has_gaps(posterior) or (np.count_nonzero(taken, 1) > 1).any():
-            return _left_out_elsewhere(self, posterior, x, taken)
-        without = _downdated(posterior, x, taken.argmax(1), taken.sum(1, keepdims=True))
+        if in_jax(x, taken) or (np.count_nonzero(taken, 1) > 1).any():
+            return _refitted(self, posterior, x, taken) - _refitted_apart(self, posterior, x, taken)
+        if _has_gaps(posterior):
+            without = _refitted(self, posterior, x, taken)
+        else:
+            without = _downdated(posterior, x, taken.argmax(1), taken.sum(1, keepdims=True))
         return np.where(taken > 0, 0, without - posterior.predictive().on_host(x))
 
     # The point fit
@@ -297,12 +299,32 @@ def _downdated(belief: Any, x: Array, y: Array, taken: Array) -> Float[np.ndarra
     return np.where(cells > 0, terms, 0)
 
 
+def _less(family: MultivariateGaussian, belief: Any, row: Array, taken: Array) -> Any:
+    """Each class's belief, had it alone lost its share of the row."""
+    return jax.vmap(derived.with_row, (None, 0, None, 0))(family, belief, row, -taken)
+
+
 @on_host_too()
-def _left_out_elsewhere(family: MultivariateGaussian, belief: Any, x: Array, taken: Array) -> Array:
+def _refitted(family: MultivariateGaussian, belief: Any, x: Array, taken: Array) -> Array:
+    """The log predictive in each class, once the row has left them all."""
+
     def of_row(row: tuple[Array, Array]) -> Float[Array, " classes"]:
-        apart = jax.vmap(derived.with_row, (None, 0, None, 0))(family, belief, row[0], -row[1])
-        whole = SharedInverseWishart.of(jax.tree.map(itemgetter(0), belief), apart)
-        score = jax.vmap(family.log_predictive, (0, None))
-        return score(whole, row[0]) - score(apart, row[0])
+        without = SharedInverseWishart.of(jax.tree.map(itemgetter(0), belief), _less(family, belief, *row))
+        return _log_predictive(without, without.root[0], row[0])
 
     return jax.lax.map(of_row, (x, taken))
+
+
+@on_host_too()
+def _refitted_apart(family: MultivariateGaussian, belief: Any, x: Array, taken: Array) -> Array:
+    score = jax.vmap(family.log_predictive, (0, None))
+    return jax.lax.map(lambda row: score(_less(family, belief, *row), row[0]), (x, taken))
+
+
+def _log_predictive(belief: NormalInverseWishart, root: Array, x: Array) -> Array:
+    """Of one row, in one class or in several that have this one root of Ψ."""
+    present = ~jnp.isnan(x) & (belief.used.reshape(-1, len(x))[0] > 0)
+    white, log_root = whitened(x - belief.columns.loc, product(root, root.T), present)
+    return student(
+        (white**2).sum(-1), log_root, present.sum(dtype=white.dtype), belief.df, 1 + 1 / belief.kappa
+    )

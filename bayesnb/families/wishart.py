@@ -123,7 +123,7 @@ class NormalInverseWishart(BroadcastingBelief):
         return shape
 
     def sites(self, shape: tuple[int, ...]) -> Parameters:
-        width, scale_tril = self.root.shape[-1], jnp.asarray(self.root)
+        width, scale_tril = self.root.shape[-1], jnp.asarray(self.root, jnp.result_type(float))
         roots = dist.InverseWishartCholesky(self._of_matrix(self.df, 0) + width - 1, scale_tril=scale_tril)
         root = numpyro.sample("scale_tril", roots.expand(self._matrices(shape)).to_event())
         means = dist.MultivariateNormal(
