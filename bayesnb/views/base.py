@@ -14,7 +14,6 @@ from bayesnb.numerics.pytrees import pytree
 
 LeftOut = Float[np.ndarray, "rows classes"]
 NEAR = 1e-3  # added to every squared distance, so that rounding never decides between close rows
-NEGLIGIBLE = 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,14 +109,6 @@ class View(ABC):
 def product(a: Array, b: Array) -> Array:
     """`a @ b`, which a GPU would otherwise round to ten bits."""
     return jnp.matmul(a, b, precision="highest") if in_jax(a, b) else a @ b
-
-
-def projection(scale: Float[np.ndarray, " features"], rows: Rows) -> Float[np.ndarray, "features used"]:
-    """The scales as a matrix, without the features that together make a negligible share of a distance."""
-    shares = scale**2 * (rows.weight @ rows.x**2)
-    # Features that tie, as levels do, stay or go together.
-    at_most = (shares <= shares[:, None] * (1 + 1e-6)) @ shares
-    return np.diag(scale)[:, at_most >= NEGLIGIBLE * shares.sum()]
 
 
 def as_anchors(points: Float[np.ndarray, "points used"]) -> Float[np.ndarray, "used+2 points"]:

@@ -20,7 +20,6 @@ from bayesnb.views.base import (
     View,
     as_anchors,
     product,
-    projection,
     squared_distances,
 )
 
@@ -28,6 +27,7 @@ SMOOTHING = 0.02  # every class's vote before any row's, where the nearest row's
 PROBES = 256  # rows that measure how far neighbours are
 FEW_VOTERS, VOTING = 3000, 0.6  # beyond so many rows only this share votes, since prediction visits them all
 FAR = 1e9
+NEGLIGIBLE = 0.04
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +52,7 @@ class Neighbours(View):
 
     @classmethod
     def priors(cls, rows: Rows, salience: Salience) -> list[Nearness]:
-        scales = projection(salience.scale, rows)
+        scales = _projection(salience.scale)
         points, probes = rows.x @ scales, rows.lot.argsort()[:PROBES]
         distances = squared_distances(points[probes], as_anchors(points))
         distances[np.arange(len(probes)), probes] = FAR
@@ -102,6 +102,13 @@ class Neighbours(View):
         """Under the Bayesian bootstrap."""
         kernel = self._kernel(x)
         return (kernel**2 @ self.votes**2) / (kernel @ self.votes + SMOOTHING) ** 2
+
+
+def _projection(scale: Float[np.ndarray, " features"]) -> Float[np.ndarray, "features used"]:
+    """The scales as a matrix, without the features that together hold a negligible share of their squares."""
+    squares = scale**2
+    at_most = (squares <= squares[:, None] * (1 + 1e-6)) @ squares  # features that tie stay or go together
+    return np.diag(scale)[:, at_most >= NEGLIGIBLE * squares.sum()]
 
 
 def _nearness(distances: Array) -> Array:

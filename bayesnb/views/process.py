@@ -20,7 +20,6 @@ from bayesnb.views.base import (
     View,
     as_anchors,
     product,
-    projection,
     squared_distances,
 )
 from bayesnb.views.regression import amplitude, inverse_root, regress
@@ -31,7 +30,7 @@ METRIC_ROWS, METRIC_STEPS = 400, 8
 
 @dataclass(frozen=True, eq=False)
 class Metric:
-    projection: Float[np.ndarray, "features used"]
+    scale: Float[np.ndarray, " features"]
     noise: float
     mean: Float[np.ndarray, " classes"]
     bar: float
@@ -41,8 +40,8 @@ class Metric:
 class Process(View):
     name = "process"
 
-    projection: Float[Array, "features used"]
-    anchors: Float[Array, "used+2 points"]
+    scale: Float[Array, " features"]
+    anchors: Float[Array, "features+2 points"]
     coefficients: Float[Array, "points classes"]
     noise: Float[Array, " points"]
     amplitude: Float[Array, " classes"]  # the prior variance of a score
@@ -50,17 +49,17 @@ class Process(View):
     @classmethod
     def priors(cls, rows: Rows, salience: Salience) -> list[Metric]:
         scale, noise = _learned_metric(rows.some(METRIC_ROWS), salience)
-        return [Metric(projection(scale, rows), noise, rows.class_shares, rows.bar(MAX_POINTS))]
+        return [Metric(scale, noise, rows.class_shares, rows.bar(MAX_POINTS))]
 
     @classmethod
     def fit(cls, rows: Rows, priors: Sequence[Metric]) -> list[tuple[Self, LeftOut]]:
         (prior,), left_out = priors, np.empty((len(rows), rows.num_classes))
         inside = rows.clearing(prior.bar)
         kept, others = rows[inside], rows.x[~inside]
-        anchors = as_anchors(points := kept.x @ prior.projection)
+        anchors = as_anchors(points := kept.x * prior.scale)
         coefficients, left_out[inside] = regress(_kernel(points, anchors), kept, prior.noise, prior.mean)
         view = cls(
-            projection=prior.projection,
+            scale=prior.scale,
             anchors=anchors,
             coefficients=coefficients,
             noise=prior.noise / kept.weight,
@@ -75,14 +74,14 @@ class Process(View):
         return len(self.noise)
 
     def score(self, x: Array) -> Array:
-        return product(_kernel(product(x, self.projection), self.anchors), self.coefficients)
+        return product(_kernel(x * self.scale, self.anchors), self.coefficients)
 
     @cached_property
     def _inverse_root(self) -> np.ndarray:
         return inverse_root(_kernel(self.anchors[:-2].T / -2, self.anchors), self.noise)
 
     def variance(self, x: np.ndarray) -> np.ndarray:
-        explained = ((_kernel(x @ self.projection, self.anchors) @ self._inverse_root.T) ** 2).sum(
+        explained = ((_kernel(x * self.scale, self.anchors) @ self._inverse_root.T) ** 2).sum(
             1, keepdims=True
         )
         return (np.exp(-(NEAR**0.5)) - explained).clip(0) * self.amplitude

@@ -283,3 +283,11 @@ def test_the_smallest_tables_give_probabilities(columns):
     fitted = stacked(table, classes=[0, 1, 2])
     np.testing.assert_allclose(fitted.predict_proba(table).sum(axis=1), 1)
     assert fitted.uncertainty(table, draws=20).epistemic.notna().all()
+
+
+@pytest.mark.filterwarnings("ignore::bayesnb.BayesNBWarning")
+def test_rare_flags_that_decide_together_are_heard(read_shared):
+    """A chess ending, on which a default random forest's log loss is 0.056."""
+    rows = read_shared("tables/kr-vs-kp.csv").sample(frac=1, random_state=0)
+    rows["y"] = pd.factorize(rows.pop("class"))[0]
+    assert log_loss(stacked(rows[:2500]), rows[2500:]) < 0.045

@@ -105,11 +105,9 @@ def test_the_process_is_scikit_learns_with_the_exponential_kernel(monkeypatch):
     monkeypatch.setattr("bayesnb.views.base.NEAR", 1e-12)
     monkeypatch.setattr(process, "NEAR", 1e-12)
     rows, _ = training("linear")
-    prior = process.Metric(np.diag([0.3, 0.1, 0.5]), 0.2, rows.class_shares, 0.0)
+    prior = process.Metric(np.array([0.3, 0.1, 0.5]), 0.2, rows.class_shares, 0.0)
     ((view, _),) = VIEWS["process"].fit(rows, [prior])
-    peer = GaussianProcessRegressor(
-        Matern(1 / prior.projection.diagonal(), "fixed", nu=0.5), alpha=0.2 / rows.weight
-    )
+    peer = GaussianProcessRegressor(Matern(1 / prior.scale, "fixed", nu=0.5), alpha=0.2 / rows.weight)
     mean, spread = peer.fit(rows.x, rows.labels - prior.mean).predict(NEW, return_std=True)
     np.testing.assert_allclose(view.score(NEW), GAIN * mean, atol=1e-5)
     np.testing.assert_allclose(view.variance(NEW) / view.amplitude, spread**2, atol=1e-5)
@@ -120,8 +118,7 @@ def test_the_process_stretches_the_column_that_matters():
     x, ones = rng.normal(size=(200, 3)), np.ones(200)
     rows = Rows(x, 1 * (np.sin(3 * x[:, 1]) > 0), ones, 0 * ones, ones, rng.random(200), num_classes=2)
     (prior,) = VIEWS["process"].priors(rows, salience_of(rows, np.arange(3), np.ones(3), np.ones(3)))
-    scale = prior.projection.sum(1)
-    assert scale[1] > 5 * scale[[0, 2]].max()
+    assert prior.scale[1] > 5 * prior.scale[[0, 2]].max()
 
 
 def test_words_are_ridge_regression_on_the_roots_of_their_shares():
