@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -28,7 +29,11 @@ def zone_of(column: pd.Series) -> str | None:
     """The name of the column's time zone. Of offsets in text, only UTC's tells one: others vary by season."""
     if column.dtype.kind == "M":
         return None if (zone := pd.DatetimeIndex(column[:1]).tz) is None else str(zone)
-    parts = (ISO.fullmatch(str(value)) for value in column.dropna().unique())
+    values = column.dropna().unique()
+    zones = {getattr(value, "tzinfo", None) for value in values}
+    if len(zones) == 1 and isinstance(zone := zones.pop(), ZoneInfo):
+        return zone.key
+    parts = (ISO.fullmatch(str(value)) for value in values)
     return "UTC" if column.notna().any() and all(own and own["offset"] in _UTC for own in parts) else None
 
 

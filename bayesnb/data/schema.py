@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesnb.blocks import Block, assign_families, compact, is_sparse_block, with_parts
 from bayesnb.data.cells import Cells
-from bayesnb.data.dates import are_iso_dates, zone_of
+from bayesnb.data.dates import are_iso_dates, calendar_cells, zone_of
 from bayesnb.data.labels import Training, union
 from bayesnb.data.levels import relabelled
 from bayesnb.data.spellings import as_known, match_levels
@@ -19,7 +19,7 @@ from bayesnb.data.tokens import warn_of_unspaced
 from bayesnb.families import Categorical, Family, Gaussian, Ordinal, Timestamp
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import listing, quote, warn
-from bayesnb.terms import singles_of
+from bayesnb.terms import Term, singles_of
 
 NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 MAX_CODE = 255
@@ -46,6 +46,16 @@ class Schema:
                 f"The array has {len(table.names)} columns, but the model was fitted on {len(names)}."
             )
         return Cells(table.choose(found))
+
+    def dates_of_levels(self, view: Term, terms: Sequence[Term]) -> tuple[np.ndarray | None, ...]:
+        """For each column of a view of dates, the cell of each of its levels. None if it has no levels."""
+        levels = {b.columns[0]: b.labels for t in terms if t.family.reads == "levels" for b in t.blocks}
+        return tuple(
+            calendar_cells(pd.Series(levels[j], dtype=object), self.names[j], view.family.zone, strict=False)
+            if j in levels
+            else None
+            for j in view.columns
+        )
 
 
 def describe(training: Training, families: Any, guess_codes: bool) -> tuple[Schema, list[Block], Cells]:

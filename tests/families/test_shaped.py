@@ -1,6 +1,7 @@
 """Hurdle, NegativeBinomial, Ordinal, Cyclic and Timestamp, against SciPy and quadrature."""
 
 import datetime
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -134,6 +135,15 @@ def test_the_same_moment_in_another_zone_or_type_is_the_same_cell():
         pd.testing.assert_frame_equal(model.predict_proba(pd.DataFrame({"x": cells})), expected)
     with pytest.raises(ValueError, match=r"'x' is Timestamp\(zone='Europe/Paris'\) for some rows"):
         bnb.merge([model, bnb.fit(paris.dt.tz_convert("UTC").to_frame("x"), list("abab"))])
+
+
+def test_a_column_of_objects_keeps_its_zone():
+    paris = [datetime.datetime(2024, 7, 8, hour, tzinfo=ZoneInfo("Europe/Paris")) for hour in (8, 10)]
+    model = bnb.fit(pd.DataFrame({"x": paris}, dtype=object), list("ab"), sample_weight=[50] * 2)
+    assert model.predict(pd.DataFrame({"x": ["2024-07-08T06:00Z", "2024-07-08T08:00Z"]})).tolist() == [
+        "a",
+        "b",
+    ]
 
 
 DAYS = [datetime.date(2024, 1, 5), datetime.date(2024, 1, 6)]
