@@ -155,7 +155,7 @@ def _paired(left: Fit, right: Fit) -> list[tuple[Term, Term]]:
 def _identity(term: Term) -> Hashable:
     """What tells a block from the others of its fit. A calibrated fit has several views of one column."""
     columns = term.columns if isinstance(term.columns, range) else compact(sorted(term.columns))
-    view = term.first.family if term.first.labels is None else type(term.family)  # levels may grow
+    view: Any = term.first.family if term.first.labels is None else type(term.family)  # levels may grow
     return columns, None if term.generative else view
 
 

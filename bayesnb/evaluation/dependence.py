@@ -39,9 +39,9 @@ def dependence(data: Any, target: Any, *, sample_weight: Any = None) -> pd.DataF
     names, columns = _read(Cells(training.table))
     weight = np.ones(len(training.y)) if training.weight is None else training.weight
     members = (np.flatnonzero(training.y == c) for c in np.unique(training.y))
-    gain, df, rows = sum(_in_class([x[own] for x in columns], weight[own]) for own in members)
+    totals: Any = sum(_in_class([x[own] for x in columns], weight[own]) for own in members)
     first, second = np.triu_indices(len(names), 1)
-    gain, df, rows = (a[first, second] for a in (gain, df, rows))
+    gain, df, rows = totals[:, first, second]
     beyond_chance = divide(gain - df / 2, rows).clip(0)  # Miller and Madow's correction
     table = {
         "column": names[first].to_flat_index(),
@@ -83,7 +83,7 @@ def _in_class(columns: list[np.ndarray], weight: np.ndarray) -> Float[np.ndarray
         np.zeros((3, len(columns), len(columns))),
     )
     for j in range(len(columns) - 1):
-        parts = (batch.part(codes[rows], rows) for rows in row_chunks(*codes.shape, 2**20))
+        parts = (batch.part(codes[rows], rows) for rows in row_chunks(len(codes), len(columns), 2**20))
         counts: Any = sum(counts_with_later(part, levels, j) for part in parts)
         own, later = Levels(levels.sizes[j : j + 1]), Levels(levels.sizes[j:])
         ours, theirs = (later.sums(counts[0]) > 0).sum(0), later.sums(1 * (counts[0].sum(0) > 0))

@@ -46,10 +46,8 @@ def conditioned(belief: NormalInverseWishart, rng: Random, draws: int, weight: A
             distance = distance.T[..., None].clip(max=float(np.finfo(distance.dtype).max) ** 0.66)
             kept = xp.where(joined, kappa / (kappa + 1), 1)
             growth = 1 + joined * kept * distance
-            lengths = (
-                kept
-                * (distance / growth * xp.exp(xp.where(joined, with_row[:, last], without[:, last]))) ** 0.5
-            )
+            chi_square = xp.exp(xp.where(joined, with_row[:, last], without[:, last]))
+            lengths = kept * (distance / growth * chi_square) ** 0.5
             sums = xp.where(joined, with_row.cumsum(1)[:, last], without.cumsum(1)[:, last])
             log_determinant = sums - xp.log(growth) - 2 * log_root.T[..., None]
         # The drawn mean adds noise along the deviation, and across it.

@@ -128,10 +128,8 @@ class ForestBelief(BroadcastingBelief):
         """A row joins one tree of its class, chosen by its predictive: Gamma(a + 1) is Gamma(a) + Exp(1)."""
         forest, places, xp = self.forest, self.forest.places(codes), namespace(codes, self.concentration)
         predictive = forest.by_tree(self.logs, codes, places) + forest.log_shares(codes, self.mean.dtype)
-        ladder, rows = (
-            xp.exp(predictive - log_sum_exp(predictive, 1)).cumsum(1)[:, :-1],
-            np.arange(len(codes)),
-        )
+        ladder = xp.exp(predictive - log_sum_exp(predictive, 1)).cumsum(1)[:, :-1]
+        rows, trees, classes = map(np.arange, predictive.shape)
 
         def of_draw(rng: Random, y: Array) -> Float[Array, "classes rows"]:
             gammas = self._gammas(rng, ())
@@ -139,13 +137,9 @@ class ForestBelief(BroadcastingBelief):
             at = y[:, None], places[rows, tree]
             extra = rng.standard_exponential((codes.shape[1],)) * (at[1] >= 0)
             own, total = (xp.log1p(extra / a.reshape(len(a), -1)[at]).sum(1) for a in (gammas, totals))
-            joined = (tree[:, None] == np.arange(places.shape[1]))[..., None] & (
-                y[:, None, None] == np.arange(len(gammas))
-            )
-            by_tree = (
-                forest.by_tree(flat_logs(gammas / totals), codes, places)
-                + joined * (own - total)[:, None, None]
-            )
+            joined = (tree[:, None] == trees)[..., None] & (y[:, None, None] == classes)
+            gain = joined * (own - total)[:, None, None]
+            by_tree = forest.by_tree(flat_logs(gammas / totals), codes, places) + gain
             return forest.mean(by_tree, codes).T
 
         if not in_jax(ladder):

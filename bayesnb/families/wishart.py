@@ -101,15 +101,10 @@ class NormalInverseWishart(BroadcastingBelief):
         """The columns' own, and what joins them."""
         xp, squares, df = namespace(self.root), self.columns.squares, self.df[..., None]
         others = self.used.sum(-1, keepdims=True) - 1
-        log_shares = xp.log(
-            diagonal(self.root) ** 2 / (self.root**2).sum(-1)
-        )  # of the correlations' determinant
-        joining = log_rising(df / 2, (self.used.cumsum(-1) - self.used) / 2) - others / 2 * xp.log(
-            squares / 2
-        )
-        return (self.used * (self.columns.log_normalizer() + joining - (df + others) / 2 * log_shares)).sum(
-            -1
-        )
+        unexplained = diagonal(self.root) ** 2 / (self.root**2).sum(-1)  # by the columns before each
+        gammas = log_rising(df / 2, (self.used.cumsum(-1) - self.used) / 2)
+        joining = gammas - others / 2 * xp.log(squares / 2) - (df + others) / 2 * xp.log(unexplained)
+        return (self.used * (self.columns.log_normalizer() + joining)).sum(-1)
 
     def point(self) -> Parameters:
         return {"loc": self.columns.loc, "scale_tril": self.root / self._of_matrix(self.df, 2) ** 0.5}
@@ -136,9 +131,8 @@ class NormalInverseWishart(BroadcastingBelief):
         """By Bartlett's decomposition, of a precision matrix that is lower.mT @ lower."""
         width = self.root.shape[-1]
         shape = (*self._matrices(size or self.df.shape), width)
-        log_chi = (
-            log_gamma_draws(rng, (self._of_matrix(self.df, 1) + np.arange(width)) / 2, shape) + math.log(2)
-        ) / 2
+        df = self._of_matrix(self.df, 1) + np.arange(width)
+        log_chi = (log_gamma_draws(rng, df / 2, shape) + math.log(2)) / 2
         xp = namespace(log_chi)
         chi = xp.exp(log_chi.clip(0.4 * math.log(np.finfo(log_chi.dtype).tiny)))
         lower = xp.tril(rng.standard_normal((*shape, width)), -1)
@@ -172,8 +166,8 @@ class SharedInverseWishart(NormalInverseWishart):
             before, after = getattr(prior, name), getattr(apart, name)
             return before + (after - before).sum(0) + namespace(after).zeros_like(after)
 
-        names = "squares", "products", "scale_strength"
-        return cls(apart.loc, apart.loc_strength, *map(pooled, names), apart.used)
+        shared = {name: pooled(name) for name in ("squares", "products", "scale_strength")}
+        return cls(loc=apart.loc, loc_strength=apart.loc_strength, used=apart.used, **shared)
 
     @cached_property
     def root(self) -> Pairs:
