@@ -162,6 +162,7 @@ def predict(
     explain: Annotated[
         int | None, Option(min=1, metavar="N", help="Add each row's N strongest reasons, as log odds.")
     ] = None,
+    impute: Annotated[bool, Option("--impute", help="Add the model's columns, with gaps filled.")] = False,
     class_prior: Annotated[
         str | None,
         Option(metavar="SHARES", help="These rows' class balance: no=0.99,yes=0.01, uniform or estimate."),
@@ -198,6 +199,7 @@ def predict(
 
     request = Request(
         keep=keep or [],
+        impute=impute,
         class_prior=class_prior,
         uncertainty=uncertainty,
         level=level,

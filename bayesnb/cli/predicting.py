@@ -46,6 +46,7 @@ class Request:
     by_class: bool
     calibration: Path | None
     explain: int | None
+    impute: bool
     ties: str
     raw: bool
 
@@ -111,6 +112,8 @@ def _answer(
         parts.append(sets.rename(columns="in_set_{}".format))
     if request.explain is not None:
         parts.append(reasons(model, rows, predicted, request.explain))
+    if request.impute:
+        parts.append(model.impute(rows, seed=request.seed)[list(model.schema)].add_prefix("filled_"))
     return pd.concat(parts, axis=1)
 
 

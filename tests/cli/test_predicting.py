@@ -38,6 +38,14 @@ def test_uncertainty_costs_and_sets(bayesnb, plants, model):
     assert table.in_set_rose.tolist() == sets["rose"].tolist()
 
 
+def test_gaps_are_filled_from_the_rest_of_the_row(bayesnb):
+    bayesnb("fit - --target y -o m.bnb", stdin="size,colour,y\n1,red,a\n3,red,a\n21,=blue,b\n23,=blue,b\n")
+    table = bayesnb("predict m.bnb - --impute", stdin="size,colour\n,red\n22.5,\n4,green\n").table()
+    # Red is 3 to 1 for the class whose mean is 2, against the one whose mean is 22.
+    assert table.filled_size.tolist() == pytest.approx([7, 22.5, 4])
+    assert table.filled_colour.tolist() == ["red", "'=blue", "green"]
+
+
 @pytest.mark.parametrize(("level", "probability"), [("01", 3 / 4), ("1", 1 / 4)])
 def test_a_level_means_the_same_in_a_file_of_one_row(bayesnb, level, probability):
     bayesnb("fit - --target y -o m.bnb", stdin="code,y\n01,+\n01,+\n1,-\n1,-\n")
