@@ -97,7 +97,7 @@ class VonMisesOverConcentrations(Mixed):
         return {"loc": _wrapped(self._direction + error), "concentration": k}
 
     def strength(self, parameter: str) -> Array:
-        return self.count
+        return np.where(self.count > 0, self.count, np.nan)  # an empty column gives the prior no rows
 
 
 @dataclass(frozen=True, repr=False)

@@ -137,6 +137,12 @@ def test_the_same_moment_in_another_zone_or_type_is_the_same_cell():
         bnb.merge([model, bnb.fit(paris.dt.tz_convert("UTC").to_frame("x"), list("abab"))])
 
 
+def test_an_empty_cyclic_column_has_a_summary():
+    table = pd.DataFrame({"x": [np.nan] * 4})
+    summary = bnb.fit(table, list("abab"), method="posterior", families=bnb.Cyclic(24)).summary()
+    assert summary[summary.column == "x"].prior_share.isna().all()
+
+
 def test_a_column_of_objects_keeps_its_zone():
     paris = [datetime.datetime(2024, 7, 8, hour, tzinfo=ZoneInfo("Europe/Paris")) for hour in (8, 10)]
     model = bnb.fit(pd.DataFrame({"x": paris}, dtype=object), list("ab"), sample_weight=[50] * 2)
