@@ -1,10 +1,12 @@
 """Whether a cell is missing, as evidence."""
 
+from collections.abc import Callable
 from typing import Any
 
 from bayesnb.densities.lookup import Lookup
 from bayesnb.families import dirichlet
 from bayesnb.families.bernoulli import Bernoulli
+from bayesnb.families.cumulants import Cumulants
 from bayesnb.families.dirichlet import Dirichlet
 from bayesnb.families.likelihood import Parameters
 from bayesnb.families.statistics import Statistics
@@ -41,6 +43,10 @@ class Gaps(Bernoulli, name="Gaps"):
 
     def predictive(self, posterior: Dirichlet, width: int) -> Lookup:
         return ByGap.of(dirichlet.mean(posterior.concentration))
+
+    def cumulants(self, posterior: Dirichlet, weight: Array) -> Callable[[Array], Cumulants]:
+        of_flags = Bernoulli().cumulants(posterior, weight)
+        return lambda x: of_flags(_is_missing(x))
 
 
 def _is_missing(x: Array) -> Array:

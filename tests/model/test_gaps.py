@@ -27,6 +27,15 @@ def test_a_class_with_no_value_in_a_column_is_named(method):
     assert 'missing="evidence"' in said
 
 
+def test_gaps_count_in_the_intervals_of_a_wide_table():
+    rng, y = np.random.default_rng(0), np.arange(400) % 2
+    x = np.where(rng.random((400, 20)) < 0.1 + 0.2 * y[:, None], np.nan, rng.normal(size=(400, 20)))
+    model = bnb.fit(x, y, method="posterior", missing="evidence")
+    sure = model.uncertainty(x[:10], draws=2000)
+    exact = model.sample_proba(x[:10], draws=2000).to_numpy()[:, range(10), sure.prediction]
+    np.testing.assert_allclose(sure[["lower", "upper"]].T, np.quantile(exact, [0.05, 0.95], 0), atol=0.04)
+
+
 @pytest.mark.filterwarnings("ignore:Some classes have too few values")
 @pytest.mark.parametrize("method", ["point", "posterior"])
 def test_a_gap_counts_by_its_beta_predictive(method, tmp_path):
