@@ -114,8 +114,9 @@ class _Case:
         return labelled_rows(self.model._fit, self.cells, self.y)[0]
 
     @cached_property
-    def x(self) -> np.ndarray:
-        return as_floats(plain(self.batch.x.reader(self.term)(slice(None))))
+    def x(self) -> Any:
+        """The cells as the term reads them."""
+        return self.batch.x.reader(self.term)(slice(None))
 
     @cached_property
     def predictive(self) -> np.ndarray:
@@ -208,7 +209,7 @@ def _leaving_out_is_a_refit(case: _Case) -> None:
     for i, others in enumerate(1 - np.eye(6, len(case.y))):
         refit = term.family.predictive(term.family.updated(term.prior, case.statistics(others)), term.width)
         expected.append(np.asarray(refit.by_block(case.x))[i].sum(0))
-    x, y, own = case.batch.x.reader(term)(slice(6)), case.y[:6], np.eye(3)[case.y[:6]]
+    x, y, own = case.x[:6], case.y[:6], np.eye(3)[case.y[:6]]
     found = case.predictive[:6].sum(1) + term.family.left_out_elsewhere(term.posterior, x, own)
     found[own > 0] = term.family.leave_out(term.posterior, x, y, np.ones((6, 1))).sum(1)
     _agree(found, expected)
@@ -218,7 +219,7 @@ def _predictive_averages_the_likelihood(case: _Case) -> None:
     """The predictive is the likelihood averaged over the posterior's draws."""
     with jax.enable_x64(True):
         each, draws = jax.vmap(LogLikelihood(case.term.fitted), (0, None)), case.draws(case.term.posterior)
-        terms = np.asarray(run_once(each, draws, case.x))  # (draws, rows, classes, blocks)
+        terms = np.asarray(run_once(each, draws, as_floats(plain(case.x))))  # (draws, rows, classes, blocks)
     rows = np.arange(len(case.y))
     ratios = np.exp(terms[:, rows, case.y] - case.predictive[rows, :, case.y])
     errors = (ratios.mean(0) - 1) / (ratios.std(0) / DRAWS**0.5 + 1e-9)
