@@ -10,6 +10,7 @@ from scipy import optimize, sparse, special
 from bayesnb.families.class_prior import ClassPrior
 from bayesnb.inference.fit import Fit, Samples
 from bayesnb.inference.held_out import HeldOut
+from bayesnb.messages import warn
 from bayesnb.numerics.functions import log
 
 MAX_CLASSES = 200  # every draw solves a system with an equation for each
@@ -23,7 +24,13 @@ def with_class_prior(fit: Fit, prior: ClassPrior | None) -> Fit:
     moved = replace(fit, class_prior=prior)
     if fit.is_sampled and fit.samples is not None:
         moved = replace(moved, samples=_with_class_draws(fit.samples, moved.posterior_on_classes))
-    if fit.calibration is None or (rows := fit.calibration.held_out) is None:
+    if fit.calibration is None:
+        return moved
+    if (rows := fit.calibration.held_out) is None:
+        warn(
+            "This model was saved without its scores for each class, so its sets stay cut for the old "
+            "balance. Fit it again, or give predict_set calibration=(rows, labels) of the new balance."
+        )
         return moved
     scores, weights = rows.under(moved.class_probs).scores, rows.weights_at(moved.class_probs)
     return replace(moved, calibration=replace(fit.calibration, scores=scores, score_weights=weights))

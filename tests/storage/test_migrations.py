@@ -43,3 +43,8 @@ def test_a_format_1_model_goes_on_cutting_words_as_it_was_fitted_to():
     assert answers(model, rows.assign(body="ant")) != answers(model, rows.assign(body=""))
     more = model.update(rows.assign(body="yak\u0301s"), ["a"] * len(rows))
     assert "yak" in more.schema["body"].vocabulary
+
+
+def test_a_format_1_model_says_that_its_sets_cannot_follow_a_new_balance():
+    with pytest.warns(bnb.BayesNBWarning, match="sets stay cut for the old balance"):
+        bnb.load(FORMAT_1 / "calibrated.bnb").with_class_prior("uniform")
