@@ -33,6 +33,7 @@ def sampled(table):
     return fit(table, "nuts")
 
 
+@pytest.mark.filterwarnings("ignore:Some columns have a better family")  # two of glass's are mostly zeros
 @pytest.mark.parametrize("name", ["heart-c", "glass-200"])
 @pytest.mark.parametrize(("method", "gap"), [("nuts", 0.02), ("svi", 0.05)])
 def test_default_settings_come_near_the_exact_probabilities(shared, name, method, gap):
