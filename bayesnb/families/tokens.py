@@ -70,7 +70,8 @@ class TokenFamily(DirichletFamily):
 
     def fitted_to(self, statistics: Statistics) -> Self:
         length = divide(statistics["counts"].sum(), statistics["rows"].sum())
-        return self.with_options(_length=max(round(float(length)), 1))
+        # Only rows drawn on the host need a length.
+        return self if in_jax(length) else self.with_options(_length=max(round(float(length)), 1))
 
     def point_density(self, parameters: Parameters, width: int) -> Tokens:
         return Tokens(log_probs=log(parameters["probs"]).T.copy(), weight=np.ones((1, 1)))
