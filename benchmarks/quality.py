@@ -200,14 +200,14 @@ def bundled(bench: Bench) -> Iterator[Target]:
 
 
 def draw(bench: Bench, path: Path) -> None:
-    """Means over the tables that every one of these has scored."""
+    """A peer that has not scored every table is left out."""
     figure = Figure((7.6, 2.3), layout="constrained")
     for ax, size in zip(figure.subplots(1, 2, sharey=True), (None, 50), strict=True):
-        loss = bench.beside_peers(size).log_loss[list(DRAWN)].dropna().rename(columns=DRAWN)
-        colours = ["#1f5fa8", "#7fa9d6"] + ["#b5b5b5"] * (len(DRAWN) - 2)
+        loss = bench.beside_peers(size).log_loss[list(DRAWN)].dropna(axis=1).rename(columns=DRAWN)
+        colours = ["#1f5fa8", "#7fa9d6"] + ["#b5b5b5"] * (loss.shape[1] - 2)
         ax.bar_label(ax.barh(loss.columns, loss.mean(), 0.7, color=colours), fmt="%.3f", padding=3)
         ax.set_title(f"Mean log loss on {len(loss)} tables, {size or 'all'} rows", loc="left", size=10)
-        ax.set(xticks=[], xmargin=0.18, ylim=(len(DRAWN) - 0.5, -0.5))
+        ax.set(xticks=[], xmargin=0.18, ylim=(loss.shape[1] - 0.5, -0.5))
         ax.spines[["top", "right", "bottom"]].set_visible(False)
         ax.tick_params(left=False)
     figure.savefig(path, dpi=130)
