@@ -46,6 +46,8 @@ class Layout:
 
     columns: tuple[Sequence[int] | None, ...] = static()
     num_columns: int = static()
+    # For the terms, by position, that read levels as something else: each column's cell for each level.
+    cells_of_levels: dict[int, tuple[Float[Array, " levels"] | None, ...]]
 
     def split(self, x: Any) -> Encoded:
         if isinstance(x, Encoded):
@@ -61,7 +63,17 @@ class Layout:
                 f"model's schema, but it has shape {x.shape}."
             )
         x = x if jnp.issubdtype(x.dtype, jnp.floating) else x.astype(float)
-        return Encoded(parts=tuple(x[..., selector(columns or ())] for columns in self.columns))
+        parts = [x[..., selector(columns or ())] for columns in self.columns]
+        for term, tables in self.cells_of_levels.items():
+            parts[term] = jnp.stack([_cells_of(parts[term][..., j], own) for j, own in enumerate(tables)], -1)
+        return Encoded(parts=tuple(parts))
+
+
+def _cells_of(codes: Array, cells: Float[Array, " levels"] | None) -> Array:
+    if cells is None:  # the column holds dates already
+        return codes
+    known = (codes >= 0) & (codes < len(cells)) & (codes % 1 == 0)
+    return jnp.where(known, jnp.asarray(cells, float)[jnp.where(known, codes, 0).astype(int)], jnp.nan)
 
 
 @pytree

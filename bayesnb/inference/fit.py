@@ -199,10 +199,17 @@ class Fit:
             _layout=self.layout,
         )
 
-    @property
+    @cached_property
     def layout(self) -> Layout:
-        columns = tuple(None if term.family.reads == "text" else term.columns for term in self.terms)
-        return Layout(columns=columns, num_columns=self.num_columns)
+        """A plain array holds codes of levels, which a view of them as dates can read only by the schema."""
+        coded = {j for term in self.terms if term.family.reads == "levels" for j in term.columns}
+        dated = [k for k, t in enumerate(self.terms) if t.family.reads == "dates" and coded & set(t.columns)]
+        tables = {k: self.schema.dates_of_levels(self.terms[k], self.terms) for k in dated if self.schema}
+        columns = tuple(
+            None if term.family.reads == "text" or (k in dated and k not in tables) else term.columns
+            for k, term in enumerate(self.terms)
+        )
+        return Layout(columns=columns, num_columns=self.num_columns, cells_of_levels=tables)
 
     @cached_property
     def device_predictor(self) -> Predictor:

@@ -104,7 +104,7 @@ def _learned_metric(rows: Rows, salience: Salience) -> tuple[Float[np.ndarray, "
     spread, unit = 0.6 * (len(rows) / 500) ** 0.25, rows.weight.mean()
     targets = rows.labels - rows.labels.mean(0)
     # The classes' indicators are far from independent, so they count for fewer outputs than they are.
-    outputs = max(np.count_nonzero(rows.class_counts) - 1, 1) ** 0.5
+    outputs = max(int(np.count_nonzero(rows.class_counts)) - 1, 1) ** 0.5
 
     def metric(at: np.ndarray) -> tuple[np.ndarray, float]:
         return salience.scale * np.exp(spread * at[column] + at[-2]), unit * (

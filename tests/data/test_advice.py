@@ -2,6 +2,7 @@
 
 import re
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -66,6 +67,18 @@ def test_dates_in_text_are_learned_from():
     with pytest.warns(bnb.BayesNBWarning, match="unseen"):
         scores = bnb.compare(table_for("Timestamp()"), Y, methods=["zero_r", "calibrated"]).log_loss
     assert scores.calibrated < 0.7 * scores.zero_r
+
+
+def test_a_plain_array_holds_dates_in_text_as_codes_of_levels():
+    table = table_for("Timestamp()")
+    model = bnb.fit(table, Y, method="calibrated")
+    levels = model.schema["day"].levels
+    rows, codes = pd.DataFrame({"day": [*levels, None, None]}), np.append(range(len(levels) + 1), np.nan)
+    for predictor, x in ((model.predictor, codes[:, None]), (model.state.predictor(), model.encode(rows))):
+        log_proba = jax.jit(bnb.Predictor.log_proba)(predictor, x)
+        np.testing.assert_allclose(log_proba, model.predict_log_proba(rows), atol=1e-4)
+    with pytest.raises(TypeError, match="need encoding"):  # a state has no labels to read
+        model.state.predictor().log_proba(codes[:, None])
 
 
 def test_ordinary_columns_get_no_warning():
