@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import cycle
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -153,12 +154,14 @@ def assign_families(
         if family is not None and positions:
             whole = (sparse and family.takes_sparse) or family.spans_columns(len(positions), together)
             blocks += [(positions, family)] if whole else [([position], family) for position in positions]
-    used = sorted(position for positions, _ in blocks for position in positions)
+    used = sorted(chain.from_iterable(positions for positions, _ in blocks))
     if not used:
         raise ValueError("There are no columns to learn from. Give at least one besides the target.")
-    place = {position: j for j, position in enumerate(used)}
     blocks.sort(key=lambda block: block[0][0])
-    return used, [(compact([place[p] for p in positions]), family) for positions, family in blocks]
+    if len(used) < len(names):
+        place = {position: j for j, position in enumerate(used)}
+        blocks = [([place[p] for p in positions], family) for positions, family in blocks]
+    return used, [(compact(positions), family) for positions, family in blocks]
 
 
 def is_sparse_block(family: Family, sparse_input: bool) -> bool:

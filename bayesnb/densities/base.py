@@ -30,8 +30,8 @@ class Density(ABC):
 
     weight: Float[Array, "blocks 1"]
 
-    # From so many cells on, compiled code repays its compile. Infinity says that it never does, and that
-    # `on_host` holds no term for each cell and class.
+    # From so many cells on, compiled code repays its compile. A greater number says that `on_host` is a
+    # kernel of its own, which holds no term for each cell and class.
     compiles_from: ClassVar[float] = 10**6
 
     @abstractmethod

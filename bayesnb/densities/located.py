@@ -16,14 +16,14 @@ from jaxtyping import Float
 from bayesnb.densities.base import Density, Elementwise, are_few, fold_columns
 from bayesnb.numerics.cells import TwoFloats, plain, subtract
 from bayesnb.numerics.chunks import row_chunks
-from bayesnb.numerics.functions import Array, in_jax, namespace
+from bayesnb.numerics.functions import Array, at_greatest, in_jax, namespace
 from bayesnb.numerics.pytrees import pytree
 
 # Multiplying (x - loc)² out cancels digits: an error of about 1e-15 times the square of `loc` in units of
 # the class's scale. A column in which some class lies farther out than this keeps the difference.
 SAFE_DISTANCE = 30
 TILE_COLUMNS = 256
-TILE = 2**17  # terms that fit in a core's own cache
+TILE = 2**18  # terms that stay in cache
 
 
 @pytree
@@ -41,7 +41,7 @@ class Located(Elementwise):
     def around(cls, loc: Array, inverse_scale: Array, **leaves: Array) -> Self:
         """From (classes, columns) arrays, centred on the tightest class, which needs the digits most."""
         xp = namespace(loc, inverse_scale)
-        centre = xp.take_along_axis(loc, inverse_scale.argmax(0)[None], 0)[0]
+        centre = at_greatest(inverse_scale + 0 * loc, loc)
         leaves |= {"loc": loc - centre, "inverse_scale": inverse_scale}
         transposed: dict[str, Any] = {
             name: xp.broadcast_to(a, loc.shape).T.copy() for name, a in leaves.items()
@@ -152,6 +152,9 @@ class Student(Located):
 
     power: Float[Array, "columns classes"]
 
+    # From JAX 0.12, the compiled loop over columns is half as fast again as the host's products.
+    compiles_from: ClassVar[float] = 10**7 if jax.__version_info__ >= (0, 12) else math.inf
+
     def log_prob(self, x: Array) -> Array:
         return self.constant_at(x) - self.power * namespace(x).log1p(self.squared_distance(x))
 
@@ -185,7 +188,7 @@ class Student(Located):
         total = np.empty((self.loc.shape[1], len(centred)))
         if present is None and self._of_factors is not None:  # as in `_multiply_up`
             for rows, factors in self._tiles(self._of_factors, centred, present):
-                np.multiply.reduce(factors, out=total[:, rows])
+                total[:, rows] = factors.prod(0)
             if np.isfinite(total).all():
                 return self._powers.max(2) * np.log(total, out=total)
         for rows, squares in self._tiles(self._polynomial, centred, present):
@@ -196,13 +199,14 @@ class Student(Located):
         self, polynomial: np.ndarray, centred: np.ndarray, present: np.ndarray | None
     ) -> Iterator[tuple[slice, Float[np.ndarray, "columns classes rows"]]]:
         """The polynomial at each cell, a few rows at a time, in one array that the next rows overwrite."""
-        powers = np.empty((3, *centred.T.shape))
-        powers[0], powers[1] = 1 if present is None else present.T, centred.T
-        np.square(powers[1], out=powers[2])
-        powers, tiles = powers.swapaxes(0, 1), row_chunks(len(centred), self.loc.size, TILE)
-        values = np.empty((*self.loc.shape, tiles[0].stop))
+        tiles = row_chunks(len(centred), self.loc.size, TILE)
+        powers, values = (np.empty((len(self.loc), size, tiles[0].stop)) for size in (3, self.loc.shape[1]))
         for rows in tiles:
-            yield rows, np.matmul(polynomial, powers[..., rows], out=values[..., : rows.stop - rows.start])
+            own = powers[..., : rows.stop - rows.start]
+            own[:, 1] = centred[rows].T
+            np.square(own[:, 1], out=own[:, 2])
+            own[:, 0] = 1 if present is None else present[rows].T
+            yield rows, np.matmul(polynomial, own, out=values[..., : own.shape[2]])
 
     @cached_property
     def _powers(self) -> Float[np.ndarray, "classes 1 columns"]:

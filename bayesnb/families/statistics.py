@@ -8,7 +8,7 @@ import scipy.sparse
 from jaxtyping import Float
 
 from bayesnb.numerics.batch import Batch
-from bayesnb.numerics.functions import Array, divide, in_jax, namespace
+from bayesnb.numerics.functions import Array, at_greatest, divide, in_jax, namespace
 
 Statistics = dict[str, Array]
 
@@ -106,8 +106,8 @@ class Moments:
 
     def pooled(self) -> Self:
         """The moments of all the rows along the first axis, whatever their class."""
-        xp, largest = namespace(self.count), self.count.argmax(0)[None]
-        origin, offset = (xp.take_along_axis(a, largest, 0)[0] for a in (self.origin, self.offset))
+        xp, origin = namespace(self.count), at_greatest(self.count, self.origin)
+        offset = at_greatest(xp.where(self.origin == origin, self.count, -xp.inf), self.offset)
         with np.errstate(over="ignore", invalid="ignore"):
             gap = xp.where(self.count != 0, (self.origin - origin) + (self.offset - offset), 0)
             count = self.count.sum(0)

@@ -1,6 +1,5 @@
 """Run a fit's predictor over a table: in padded chunks through compiled code, or on the host."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -94,7 +93,7 @@ def score_on_host(fit: Fit, source: Source, what: str, reduce: Reduce | None = N
 
     # A density with no kernel of its own for the host holds a term for each cell and class.
     plain = [
-        t for t, density in zip(fit.terms, fit.densities, strict=True) if density.compiles_from < math.inf
+        t for t, density in zip(fit.terms, fit.densities, strict=True) if density.compiles_from <= MANY_CELLS
     ]
     per_row = fit.num_classes * (1 + cells_in_a_row(source, plain) / 4)
     room = int(np.clip(64 * cells_in_a_row(source, fit.terms), CELLS, 16 * CELLS))  # a product needs rows

@@ -74,6 +74,11 @@ def log_rising(a: Array, x: Array) -> Array:
     return stirling - four_steps(a) - four_steps(a + 4)
 
 
+def at_greatest(key: Array, values: Array) -> Array:
+    """Along the first axis, a value where the key is greatest. Compiled, it is cheaper than a gather."""
+    return namespace(key, values).where(key == key.max(0), values, -np.inf).max(0)
+
+
 def joins(chosen: Array, num_classes: int) -> Array:
     """For each class, on a new first axis: where it is the chosen one."""
     return chosen == np.arange(num_classes, dtype=np.int32).reshape(-1, *[1] * chosen.ndim)
