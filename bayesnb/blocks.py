@@ -2,8 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import cycle
-from itertools import chain
+from itertools import chain, cycle
 from typing import Any
 
 import numpy as np
