@@ -3,6 +3,7 @@
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
+from dataclasses import MISSING
 from typing import Any, ClassVar, Self
 
 import jax
@@ -255,7 +256,8 @@ class Options(Family):
 
         defaults = {field.name: field.default for field in dataclasses.fields(self)}
         changed = {k: spell(v) for k, v in options_of(self).items() if spell(v) != spell(defaults[k])}
-        unnamed = {name for name, value in options_of(self).items() if isinstance(value, Family)}
+        unnamed = {own.name for own in dataclasses.fields(self) if not own.kw_only and own.default is MISSING}
+        unnamed -= {name for name in unnamed if isinstance(getattr(self, name), type)}
         options = (text if name in unnamed else f"{name}={text}" for name, text in changed.items())
         return f"{type(self).__name__}({', '.join(options)})"
 

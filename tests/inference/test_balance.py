@@ -27,7 +27,11 @@ def calibrated():
 
 
 @pytest.mark.parametrize("method", ["point", "posterior"])
-@pytest.mark.parametrize("prior", [RARE, "uniform", None, dist.Dirichlet(np.array([500.0, 2]))], ids=str)
+@pytest.mark.parametrize(
+    "prior",
+    [RARE, "uniform", None, dist.Dirichlet(np.array([500.0, 2]))],
+    ids=["rare", "uniform", "learned", "Dirichlet"],
+)
 def test_a_new_prior_is_as_if_it_had_been_given_to_the_fit(method, prior):
     moved = bnb.fit(TRAIN, "y", method=method, class_prior={"ill": 0, "well": 1}).with_class_prior(prior)
     expected = bnb.fit(TRAIN, "y", method=method, class_prior=prior)
