@@ -6,6 +6,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+from bayesnb.families.base import NAMED
+
 import bayesnb as bnb
 
 ROOT = Path(__file__).parent.parent
@@ -20,6 +22,8 @@ PAGES = [
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    for name in [name for name, family in NAMED.items() if family.__module__.startswith("tests.")]:
+        monkeypatch.delitem(NAMED, name)  # a reader has not defined the tests' families
     text, names = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     for block in BLOCK.finditer(text):
         padding = "\n" * text.count("\n", 0, block.start(1))  # so that a traceback gives the page's line
