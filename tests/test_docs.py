@@ -6,9 +6,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
-from bayesnb.families.base import NAMED
-
 import bayesnb as bnb
+from bayesnb.families.base import NAMED
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
