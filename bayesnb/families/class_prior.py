@@ -1,6 +1,6 @@
 """The prior on class probabilities."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +12,7 @@ from jaxtyping import Float
 
 from bayesnb.families import dirichlet
 from bayesnb.messages import listing, quote
-from bayesnb.numerics.functions import Array, in_jax, is_traced, joins, log, namespace, weigh
+from bayesnb.numerics.functions import Array, in_jax, is_traced, log, namespace, weigh
 from bayesnb.numerics.pytrees import pytree, static
 from bayesnb.numerics.random import Random
 from bayesnb.options import check_number
@@ -59,15 +59,13 @@ class ClassPrior:
             return np.broadcast_to(self.values, (draws, len(self.values)))
         return dirichlet.Dirichlet(self.values).draw(rng, (draws,))["probs"]
 
-    def conditioned(self, rng: Random, draws: int) -> Callable[[Array], Float[Array, "classes rows draws"]]:
-        """Log class probabilities, up to a constant, under draws that know which class each row joins."""
+    def conditioned(self, rng: Random, draws: int) -> Float[Array, "2 classes draws"]:
+        """Draws of the log class probabilities, up to a constant: without a new row, and with it."""
         xp = namespace(self.values)
         if self.fixed:
-            without = with_row = log(self.values)[:, None]
-        else:
-            without, extra = dirichlet.Dirichlet(self.values).gamma_draws(rng, draws)
-            with_row = xp.logaddexp(without, extra)
-        return lambda chosen: xp.where(joins(chosen, len(self.values)), with_row[:, None], without[:, None])
+            return xp.broadcast_to(log(self.values)[:, None], (2, len(self.values), draws))
+        without, extra = dirichlet.Dirichlet(self.values).gamma_draws(rng, draws)
+        return namespace(without).stack([without, namespace(without).logaddexp(without, extra)])
 
 
 def read_class_prior(given: Any, classes: Sequence[Any]) -> ClassPrior | None:

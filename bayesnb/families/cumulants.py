@@ -18,6 +18,7 @@ from bayesnb.numerics.random import Random
 # Mean, variance and third central moment: first without the row, and then with it added to the class.
 Cumulants = Float[Array, "2 3 classes rows"]
 MOST_SKEW = 8**0.5  # that of one squared normal, which no sum of these log likelihoods exceeds
+FARTHEST = 1e30  # a score that float32 can still add to others
 
 
 def of_log_gamma(shape: Array) -> Float[Array, "3 ..."]:
@@ -33,30 +34,37 @@ def powers_of(weight: Float[Array, " columns"]) -> Float[Array, "3 columns"]:
     return namespace(weight).stack([weight, weight**2, weight**3])
 
 
+def rough(x: Array) -> Array:
+    """On the host, in float32: that halves the time of a pass, and errs far less than the draws do."""
+    return x if in_jax(x) else x.astype(np.float32)
+
+
 def drawing(
-    rng: Random, num_classes: int, draws: int
+    rng: Random, log_prior: Float[Array, "2 classes draws"]
 ) -> Callable[[Cumulants, Int[Array, "rows draws"]], Any]:
     """From cumulants, and the class that each row joins in each draw, to (classes, rows, draws) of scores.
 
-    They are those of a shifted gamma distribution, by Wilson and Hilferty's cube of a normal draw. All rows
-    share the normal draws, so each row's draws are right, but they say nothing of how rows move together.
+    They are the log prior plus a shifted gamma variable, by Wilson and Hilferty's cube of a normal draw,
+    and less the row's best mean. All rows share the normal draws, so each row's draws are right, but they
+    say nothing of how rows move together.
     """
-    normal = rng.standard_normal((num_classes, draws))
-    xp = namespace(normal)
-    powers = xp.stack([normal**0, normal, normal**2, normal**3], 1)
+    normal = rng.standard_normal(log_prior.shape[1:]) + np.zeros((2, 1, 1), np.float32)
+    xp = namespace(normal, log_prior)
+    basis = rough(xp.stack([normal**0, normal, normal**2, normal**3, log_prior.clip(-FARTHEST)], 2))
 
     def draw(cumulants: Cumulants, chosen: Array) -> Array:
-        without, with_row = _cubic(*cumulants.swapaxes(0, 1)) @ powers
+        mean, variance, third = cumulants.swapaxes(0, 1)
+        without, with_row = rough(_coefficients(mean - mean[1].max(0), variance, third)) @ basis
         if in_jax(without):
-            return xp.where(joins(chosen, num_classes), with_row, without)
-        places = chosen * chosen.size + np.arange(chosen.size).reshape(chosen.shape)
+            return xp.where(joins(chosen, len(without)), with_row, without)
+        places = chosen.ravel() * np.intp(chosen.size) + np.arange(chosen.size)
         without.reshape(-1)[places] = with_row.take(places)
         return without
 
     return draw
 
 
-def _cubic(mean: Array, variance: Array, third: Array) -> Float[Array, "... 4"]:
+def _coefficients(mean: Array, variance: Array, third: Array) -> Float[Array, "... 5"]:
     """mean + sd · (w + s w² + s² w³ / 3) as a polynomial in z, where w = z - s and s = skewness / 6."""
     xp = namespace(mean)
     variance = variance.clip(float(np.finfo(variance.dtype).tiny) ** 0.5)
@@ -64,4 +72,5 @@ def _cubic(mean: Array, variance: Array, third: Array) -> Float[Array, "... 4"]:
     s = (third / variance / sd).clip(-MOST_SKEW, MOST_SKEW) / 6
     linear, square, cube = (1 - s**2) ** 2, s * (1 - s**2), s**2 / 3
     sd = sd / ((linear + 3 * cube) ** 2 + 2 * square**2 + 6 * cube**2) ** 0.5  # so that the variance is exact
-    return xp.stack([mean - sd * square, sd * linear, sd * square, sd * cube], -1)
+    mean, sd = mean.clip(-FARTHEST, FARTHEST), sd.clip(max=FARTHEST / 1000)
+    return xp.stack([mean - sd * square, sd * linear, sd * square, sd * cube, xp.ones_like(mean)], -1)

@@ -17,7 +17,7 @@ from bayesnb.densities.located import Located, Normal, Student
 from bayesnb.families.base import site
 from bayesnb.families.belief import BroadcastingBelief, Spread
 from bayesnb.families.conjugate import Broadcasting, Scorer
-from bayesnb.families.cumulants import Cumulants, of_log_gamma, powers_of
+from bayesnb.families.cumulants import Cumulants, of_log_gamma, powers_of, rough
 from bayesnb.families.likelihood import Parameters
 from bayesnb.families.statistics import Moments, Statistics
 from bayesnb.messages import listing, quote, warn
@@ -260,39 +260,40 @@ class NormalFamily(Broadcasting):
         #   log Γ((df + t) / 2) - t log(squares / 2) / 2 - log(1 + a t) / 2 - (df + t) / 2 · g(t),
         # where g(t) = log(1 + (a + u) t) - log(1 + a t). Each derivative at 0 is a polynomial in u.
         xp, (loc, squares, strength, df) = namespace(posterior.loc), vars(posterior).values()
-        farthest, weights = float(np.finfo(loc.dtype).max) ** 0.11, powers_of(weight)
+        weights = powers_of(weight)
 
-        def polynomials(a: Array, df: Array) -> Float[Array, "4 classes 3 columns"]:
-            (first, second, third), zero = of_log_gamma(df / 2), 0 * df
-            by_power = (
-                ((first - xp.log(squares / 2) - a) / 2, second / 4 + a**2 / 2, third / 8 - a**3),
-                (-df / 2, df * a - 1, 3 * a * (1 - df * a)),
-                (zero, df / 2, 1.5 - 3 * df * a),
-                (zero, zero, -df),
-            )
-            return xp.stack([xp.stack(own, 1) * weights for own in by_power])
+        def polynomials(a: Array, df: Array) -> Callable[..., Float[Array, "3 classes rows"]]:
+            first, second, third = of_log_gamma(df / 2)
+            of_one = (first - xp.log(squares / 2) - a) / 2, second / 4 + a**2 / 2, third / 8 - a**3
+            of_powers = (-df / 2,), (df * a - 1, df / 2), (3 * a * (1 - df * a), 1.5 - 3 * df * a, -df)
+            constants = (xp.stack(of_one) * weights[:, None]).reshape(-1, loc.shape[1])
+            slopes = [[rough(w * c)[:, None] for c in own] for w, own in zip(weights, of_powers, strict=True)]
+
+            def at(present: Array, u: Array) -> Array:
+                powers = u, (square := u * u), square * u
+                sums = xp.stack([sum(map(xp.matmul, own, powers))[:, 0] for own in slopes])
+                return (constants @ present).reshape(sums.shape) + sums
+
+            return at
 
         without, with_row = polynomials(1 / strength, df), polynomials(1 / (strength + 1), df + 1)
-        kept, inverse = (strength / (strength + 1))[..., None], squares[..., None] ** -0.5
-
-        def at(polynomials: Array, present: Array, u: Array) -> Array:
-            square = u * u
-            return xp.swapaxes(sum(map(xp.matmul, polynomials, (present, u, square, square * u))), 0, 1)
+        kept, inverse = rough((strength / (strength + 1))[..., None]), squares[..., None] ** -0.5
+        farthest = float(np.finfo(kept.dtype).max) ** 0.1
 
         def of_cells(x: Array) -> Cumulants:
             x = self._transform(plain(x)).T.copy()
             present = (~xp.isnan(x)).astype(x.dtype)
             u = xp.where(present > 0, x, 0) - loc[..., None]  # in place from here on, where that is possible
             u *= inverse
-            u *= present
-            u = u.clip(-farthest, farthest)
+            u = rough(u.clip(-farthest, farthest))
+            u *= rough(present)
             u *= u
             growth = kept * u
             after = kept * growth
             growth += 1
             after /= growth
-            shift = (weight @ xp.log(growth)) * np.array([-0.5, 0, 0], np.float32)[:, None, None]
-            return xp.stack([at(without, present, u), at(with_row, present, after) + shift])
+            shift = (rough(weight) @ xp.log(growth)) * np.array([-0.5, 0, 0], np.float32)[:, None, None]
+            return xp.stack([without(present, u), with_row(present, after) + shift])
 
         return of_cells
 

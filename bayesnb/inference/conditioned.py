@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import jax
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from scipy import special
 
 from bayesnb.families import cumulants
@@ -20,7 +20,7 @@ from bayesnb.inference.scoring import FEW_DRAWS, warn_of_few_draws
 from bayesnb.inference.source import Source, cells_in_a_row, chunks_of
 from bayesnb.numerics.cells import padded_width, plain
 from bayesnb.numerics.chunks import map_chunks
-from bayesnb.numerics.functions import Array, below_best, log, weigh
+from bayesnb.numerics.functions import Array, below_best, joins, log, namespace, weigh
 from bayesnb.numerics.random import Random
 
 Result = TypeVar("Result")
@@ -38,7 +38,7 @@ def closed_form_scorer(
     The terms that have cumulants go by those if their parameters' draws would not fit, or if they have
     many columns and the draws need only be right `row_by_row`.
     """
-    strata = (rng.permutation(draws) + rng.random(draws)) / draws
+    choose = _choosing(rng, draws)
     weights = {t: t.weight * (t.family.joint or t.informative) for t in fit.terms if not fit.is_drawn(t)}
     summed = {t: own for t, weight in weights.items() if (own := t.family.cumulants(t.posterior, weight))}
     parameters = sum(max(map(np.size, jax.tree.leaves(term.posterior))) for term in summed)
@@ -47,29 +47,40 @@ def closed_form_scorer(
     scorers = {
         t: t.family.conditioned(t.posterior, rng, draws, weights[t]) for t in weights if t not in summed
     }
-    of_sum = cumulants.drawing(rng, fit.num_classes, draws) if summed else None
     # Sampled class probabilities are among the stored draws.
     classes = fit.posterior_on_classes if fit.class_draws is None else ClassPrior.equal(fit.num_classes)
-    of_classes = classes.conditioned(rng, draws)
+    log_prior = classes.conditioned(rng, draws) + fit.offsets[:, None]
+    with_sum = cumulants.drawing(rng, log_prior) if summed else None
+
+    def prior(chosen: Array) -> Scores:
+        without, with_row = log_prior[:, :, None]
+        return namespace(chosen).where(joins(chosen, fit.num_classes), with_row, without)
 
     def score(cells: list[Array], proba: Array, rng: Random) -> tuple[Array, Scores]:
-        passed = proba.cumsum(1).T[:-1, :, None] <= strata
-        chosen = passed.sum(0, dtype=np.min_scalar_type(fit.num_classes)).astype(np.int32)
-        scores = of_classes(chosen)
-        if fit.calibration is not None:
-            scores += fit.offsets[:, None, None]
-        pairs = list(zip(fit.terms, cells, strict=True))
-        if of_sum is not None:
-            scores += of_sum(sum(summed[term](x) for term, x in pairs if term in summed), chosen)
-        for term, x in pairs:
-            if term in scorers:
-                scores += term.damped(scorers[term](x, chosen, rng), x)
+        chosen, pairs = choose(proba), list(zip(fit.terms, cells, strict=True))
+        if with_sum is None:
+            scores = prior(chosen)
+        else:
+            scores = with_sum(sum(summed[term](x) for term, x in pairs if term in summed), chosen)
+        scores = sum((t.damped(scorers[t](x, chosen, rng), x) for t, x in pairs if t in scorers), scores)
         if fit.stack is not None:
-            prior = of_classes(chosen) + fit.offsets[:, None, None]
-            scores = fit.stack.boosted(scores, prior, cells) + fit.stack.draw(cells, rng, draws)
+            scores = fit.stack.boosted(scores, prior(chosen), cells) + fit.stack.draw(cells, rng, draws)
         return chosen, scores
 
     return score
+
+
+def _choosing(rng: Random, draws: int) -> Callable[[Float[Array, "rows classes"]], Int[Array, "rows draws"]]:
+    """From probabilities to a class for each draw. Each draw has its own stratum of the unit interval."""
+    rank, jitter, small = rng.permutation(draws), rng.random(draws), np.min_scalar_type(draws)
+    points = (np.arange(draws, dtype=np.int32) + jitter[rank.argsort()]) / draws
+
+    def choose(proba: Array) -> Array:
+        below = points.searchsorted(proba.cumsum(1).T[:-1])  # in bytes, the next comparison is cheap
+        passed = below.astype(small)[..., None] <= rank.astype(small)
+        return passed.sum(0, dtype=np.min_scalar_type(proba.shape[1])).astype(np.int32)
+
+    return choose
 
 
 def map_conditioned(
@@ -95,7 +106,7 @@ def map_conditioned(
         (chosen, score), effective = exact(cells, proba[rows], rng), np.full(len(proba[rows]), np.inf)
         for weight, table in _stored(fit, cells, size):
             picked, counting = _resample(table, chosen, rng)
-            score += weigh(weight * (fit.stack.boost(cells) if fit.stack else 1), picked)
+            score = score + weigh(weight * (fit.stack.boost(cells) if fit.stack else 1), picked)
             effective = np.minimum(effective, counting[np.arange(len(chosen)), proba[rows].argmax(1)])
         score, _ = below_best(score, log(proba[rows].T)[..., None])
         return reduce(rows, score), int((effective < FEW_DRAWS).sum())

@@ -16,7 +16,7 @@ def sample_proba(
     result = np.empty((draws, *proba.shape))
 
     def keep(rows: slice, scores: Scores) -> None:
-        result[:, rows] = special.softmax(scores, axis=0).T
+        result[:, rows] = special.softmax(scores.astype(float, copy=False), axis=0).T
 
     map_conditioned(keep, fit, source, proba, draws, seed, row_by_row=False)
     return result
@@ -34,22 +34,24 @@ def of_table(
 
 def of_draws(scores: Scores, proba: Array, predicted: Int[Array, " rows"], level: float) -> dict[str, Array]:
     """The predicted class's probability and interval, and the entropy split in two."""
-    xp, draws, rows = namespace(scores), scores.shape[2], np.arange(len(proba))
-    scores = scores.clip(
-        0.85 * float(np.log(np.finfo(scores.dtype).tiny))
-    )  # so that 0 log 0 is no special case
+    xp, (num_classes, num_rows, draws) = namespace(scores), scores.shape
+    rows, is_rival = np.arange(num_rows), predicted[:, None] != np.arange(num_classes)
+    least = 0.85 * float(np.log(np.finfo(scores.dtype).tiny))  # so that 0 log 0 is no special case
+    scores = scores.clip(least, 0)
     odds = xp.exp(scores)
-    total = odds.sum(0)
-    own = xp.sort(odds[predicted, rows] / total, axis=1)
-    mean_entropy = (xp.log(total) - xp.einsum("crd,crd->rd", odds, scores) / total).mean(1)
+    # The odds against the prediction keep the digits that a probability near 1 loses.
+    own, rivals = odds[predicted, rows], (is_rival[:, None].astype(odds.dtype) @ odds.swapaxes(0, 1))[:, 0]
+    against, total = xp.sort(rivals / own, axis=1), rivals + own
+    odds *= 1 / total
+    mean_entropy = xp.log(total).mean(1) - xp.vecdot(odds, scores).sum(0) / draws
     # Measured against the draws' own mean, this mutual information is never negative.
-    information = _entropy(xp.einsum("crd,rd->rc", odds, 1 / total) / draws) - mean_entropy
+    information = _entropy((odds @ xp.ones(draws, odds.dtype)).T / draws) - mean_entropy
     entropy = _entropy(proba)
     epistemic = information.clip(0, entropy)
     return {
         "probability": proba[rows, predicted],
-        "lower": _quantile(own, (1 - level) / 2),
-        "upper": _quantile(own, (1 + level) / 2),
+        "lower": _quantile(against, (1 + level) / 2, proba.dtype),
+        "upper": _quantile(against, (1 - level) / 2, proba.dtype),
         "entropy": entropy,
         "aleatoric": entropy - epistemic,
         "epistemic": epistemic,
@@ -60,9 +62,12 @@ def _entropy(proba: Float[Array, "rows classes"]) -> Float[Array, " rows"]:
     return 0 - weigh(proba, log(proba)).sum(1)
 
 
-def _quantile(ordered: Float[Array, "rows draws"], share: float) -> Float[Array, " rows"]:
-    """With Weibull's plotting positions, an interval from however few draws holds its share of more."""
-    last = ordered.shape[1] - 1
+def _quantile(against: Float[Array, "rows draws"], share: float, dtype: np.dtype) -> Float[Array, " rows"]:
+    """The probability that so large a share of the draws exceed, from their ordered odds against.
+
+    With Weibull's plotting positions, an interval from however few draws holds its share of more.
+    """
+    last = against.shape[1] - 1
     below, part = divmod(min(max(share * (last + 2) - 1, 0), last), 1)
-    low, high = ordered[:, int(below)], ordered[:, min(int(below) + 1, last)]
-    return low + part * (high - low)
+    first, second = (1 / (1 + against[:, min(int(below) + k, last)].astype(dtype)) for k in (0, 1))
+    return first + part * (second - first)

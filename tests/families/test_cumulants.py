@@ -44,10 +44,12 @@ def test_cumulants_are_those_of_the_exact_draws(name):
 @pytest.mark.parametrize("shape", [1, 5, 100])
 def test_the_draws_have_a_gamma_distributions_quantiles(shape):
     own = np.array([-shape, shape, -2 * shape], float)[None, :, None, None].repeat(2, 0)
-    drawn = cumulants.drawing(np.random.default_rng(0), 1, 200_000)(own, np.zeros((1, 200_000), int))
+    drawn = cumulants.drawing(np.random.default_rng(0), np.zeros((2, 1, 200_000)))(
+        own, np.zeros((1, 200_000), int)
+    )
     shares = [0.05, 0.5, 0.95]
     np.testing.assert_allclose(
-        np.quantile(-drawn, shares), stats.gamma.ppf(shares, shape), atol=0.04 * shape**0.5
+        np.quantile(shape - drawn, shares), stats.gamma.ppf(shares, shape), atol=0.04 * shape**0.5
     )
 
 
@@ -73,7 +75,8 @@ def test_jax_gives_the_hosts_cumulants():
 
         def draw(term, x):
             own = term.family.cumulants(term.posterior, term.weight)(x)
-            return own, cumulants.drawing(Keys(jax.random.key(0)), 3, 2000)(own, np.zeros((30, 2000), int))
+            draw = cumulants.drawing(Keys(jax.random.key(0)), np.zeros((2, 3, 2000), np.float32))
+            return own, draw(own, np.zeros((30, 2000), int))
 
         found, drawn = jax.jit(draw)(term, np.where(x < 0, np.nan, x) if x.dtype.kind == "i" else x)
         expected = term.family.cumulants(term.posterior, term.weight)(x)
@@ -90,3 +93,21 @@ def test_a_column_of_very_many_levels_needs_no_draw_for_each():
     bounds = np.quantile(in_a / (in_a + in_b), [0.05, 0.95], weights=in_a + in_b, method="inverted_cdf")
     found = model.uncertainty(x[:1], draws=20_000).iloc[0]
     assert [found.lower, found.upper] == pytest.approx(bounds, abs=0.015)
+
+
+def test_an_interval_near_one_keeps_its_digits(monkeypatch):
+    rng, y = np.random.default_rng(0), np.arange(4000) % 2
+    model = bnb.fit(rng.normal(1.6 * y[:, None], 1, (4000, 20)), y, method="posterior")
+    found = model.uncertainty(np.zeros((1, 20)), draws=5000).iloc[0]
+    monkeypatch.setattr(conditioned, "MANY_COLUMNS", 1000)
+    exact = model.uncertainty(np.zeros((1, 20)), draws=5000).iloc[0]
+    assert 0 < 1 - exact.upper < 1 - exact.lower < 1e-9
+    assert [1 - found.lower, 1 - found.upper] == pytest.approx([1 - exact.lower, 1 - exact.upper], 0.1, 0)
+
+
+@pytest.mark.parametrize("far", [1e3, 1e12, 1e200])
+def test_a_row_far_from_every_class_gets_finite_figures(far):
+    model = bnb.fit(wide(60, 0), "y", method="posterior", class_prior={0: 0.5, 1: 0.5, 2: 0.0})
+    found = model.uncertainty(wide(3, 1).assign(number0=far)).drop(columns="prediction")
+    assert np.isfinite(found).all(axis=None)
+    assert (found.upper >= found.probability - 1e-6).all()
