@@ -126,16 +126,16 @@ def with_parts(block: Block, default: Callable[[int], Family]) -> Block:
 def compact(columns: Sequence[int]) -> Sequence[int]:
     """Positions as a range if they are one, so that they can be sliced and are cheap to hash."""
     run = range(columns[0], columns[0] + len(columns))
-    return run if list(columns) == list(run) else tuple(columns)
+    return run if columns == run or list(columns) == list(run) else tuple(columns)
 
 
 def selector(columns: Sequence[int]) -> slice | np.ndarray:
-    return slice(columns.start, columns.stop) if isinstance(columns, range) else np.array(columns)
+    return slice(columns.start, columns.stop) if isinstance(columns, range) else np.array(columns, np.intp)
 
 
 def assign_families(
     names: Sequence[Any], families: Any, sparse: bool = False
-) -> tuple[list[int], list[tuple[Sequence[int], Family | None]]]:
+) -> tuple[Sequence[int], list[tuple[Sequence[int], Family | None]]]:
     """Read the `families` argument.
 
     Gives the positions of the columns that are used, and for each block its positions among those and
@@ -144,10 +144,12 @@ def assign_families(
     if isinstance(families, Mapping):
         wishes = _read_mapping(names, families)
     else:
-        wishes = [] if families is None else [(list(range(len(names))), _checked(families), False)]
-    named = {position for positions, _, _ in wishes for position in positions}
-    rest = [position for position in range(len(names)) if position not in named]
-    blocks: list[tuple[list[int], Family | None]] = [(rest, Gaussian())] if sparse and rest else []
+        wishes = [] if families is None else [(range(len(names)), _checked(families), False)]
+    is_left = np.ones(len(names), bool)
+    for positions, _, _ in wishes:
+        is_left[selector(positions)] = False
+    rest = np.flatnonzero(is_left).tolist()
+    blocks: list[tuple[Sequence[int], Family | None]] = [(rest, Gaussian())] if sparse and rest else []
     blocks += [] if sparse else [([position], None) for position in rest]
     for positions, family, together in wishes:
         if family is not None and positions:
@@ -160,17 +162,17 @@ def assign_families(
     if len(used) < len(names):
         place = {position: j for j, position in enumerate(used)}
         blocks = [([place[p] for p in positions], family) for positions, family in blocks]
-    return used, [(compact(positions), family) for positions, family in blocks]
+    return compact(used), [(compact(positions), family) for positions, family in blocks]
 
 
 def is_sparse_block(family: Family, sparse_input: bool) -> bool:
     return family.reads in ("counts", "text") or (sparse_input and family.takes_sparse)
 
 
-def _read_mapping(names: Sequence[Any], families: Mapping[Any, Any]) -> list[tuple[list[int], Any, bool]]:
+def _read_mapping(names: Sequence[Any], families: Mapping[Any, Any]) -> list[tuple[Sequence[int], Any, bool]]:
     place = {name: position for position, name in enumerate(names)}
     taken: set[int] = set()
-    wishes = []
+    wishes: list[tuple[Sequence[int], Any, bool]] = []
     for key, family in families.items():
         together = isinstance(key, tuple | range) and key not in place
         columns = key if together else [key]

@@ -113,7 +113,9 @@ class Cells:
             x = numbers(rows)
             if not term.sparse:
                 x = x.toarray() if scipy.sparse.issparse(x) else x
-            elif not (x := scipy.sparse.csr_array(x)).has_canonical_format:
+            elif not scipy.sparse.issparse(x):
+                x = scipy.sparse.csr_array(x)
+            elif not x.has_canonical_format:
                 x = x.copy()  # the user's matrix is never changed
                 x.sum_duplicates()
             return self._checked(x, rows, term, support)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -34,25 +35,31 @@ class Training:
 
     def labelled(self) -> "Training":
         """Without the rows that have no label, and with a warning that counts them."""
-        warn_of_unlabelled(int((self.y < 0).sum()), len(self.y))
+        warn_of_unlabelled(len(self.y) - self.num_labelled, len(self.y))
         return self.keep(self.y >= 0)
+
+    @property
+    def num_labelled(self) -> int:
+        return int(np.count_nonzero(self.y >= 0))
 
     def batch(self, cells: Any) -> Batch:
         return Batch(cells, self.y, self.weight, len(self.classes))
 
     def seen(self) -> list[Any]:
         """The classes that some row has."""
-        return [self.classes[c] for c in np.flatnonzero(np.bincount(self.y + 1)[1:])]
+        head = np.bincount(self.y[:4096] + 1, minlength=len(self.classes) + 1)[1:]  # mostly, it has them all
+        return [self.classes[c] for c in np.flatnonzero(head if head.all() else np.bincount(self.y + 1)[1:])]
 
     def among(self, classes: Sequence[Any], remedy: str) -> "Training":
         """With `y` as positions in these classes, which must include all labels that occur."""
         place = match_levels(self.classes, classes)
-        seen = np.bincount(self.y + 1, minlength=len(place) + 1)[1:] > 0
-        if strangers := [self.classes[c] for c in np.flatnonzero(seen & (place < 0))]:
+        unknown = set(compress(self.classes, place < 0))
+        if unknown and (strangers := [label for label in self.seen() if label in unknown]):
             raise ValueError(
                 f"The labels {listing(strangers)} are not among the classes {listing(classes)}. {remedy}"
             )
-        return replace(self, y=np.append(place, -1)[self.y], classes=tuple(classes))
+        y = self.y if np.array_equal(place, np.arange(len(place))) else np.append(place, -1)[self.y]
+        return replace(self, y=y.astype(np.intp, copy=False), classes=tuple(classes))
 
 
 def in_order(labels: Iterable[Any]) -> tuple[Any, ...]:
@@ -92,6 +99,10 @@ def factorize(values: pd.Series, name: Any) -> tuple[np.ndarray, tuple[Any, ...]
     """Codes, with -1 for missing, and the values that they stand for: a categorical's own, or those seen."""
     if isinstance(values.dtype, pd.CategoricalDtype):
         return values.cat.codes.to_numpy(), tuple(values.cat.categories.tolist())
+    if values.dtype == np.int64 and len(values) > 2**15:  # which may be their own codes: 0, 1, 2, ...
+        array, count = values.to_numpy(), values.iloc[:4096].nunique()
+        if array.view(np.uint64).max() == count - 1:  # unsigned, a negative one is huge
+            return array, tuple(range(count))
     try:
         codes, uniques = pd.factorize(values)
     except (TypeError, NotImplementedError) as error:
@@ -140,7 +151,7 @@ def read_training(data: Any, target: Any, sample_weight: Any = None, classes: An
 
 def check_is_classification(training: Training, declared: bool) -> None:
     seen = training.seen()
-    check_classes(seen, int((training.y >= 0).sum()), declared)
+    check_classes(seen, training.num_labelled, declared)
     if not declared:
         warn_of_unused_classes(training.classes, seen)
 
@@ -196,7 +207,7 @@ def _column_or_values(table: Table, given: Any, role: str) -> tuple[pd.Series, l
         values = given.to_pandas()
     elif np.ndim(given) == 1:
         values = pd.Series(
-            given if isinstance(given, pd.api.extensions.ExtensionArray) else np.asarray(given)
+            given if isinstance(given, pd.api.extensions.ExtensionArray) else np.asarray(given), copy=False
         )
     else:
         values = None

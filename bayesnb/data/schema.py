@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.blocks import Block, assign_families, compact, is_sparse_block, with_parts
+from bayesnb.blocks import Block, assign_families, compact, is_sparse_block, selector, with_parts
 from bayesnb.data.cells import Cells
 from bayesnb.data.dates import are_iso_dates, calendar_cells, zone_of
 from bayesnb.data.labels import Training, union
@@ -67,7 +67,7 @@ def describe(training: Training, families: Any, guess_codes: bool) -> tuple[Sche
     names = training.table.names.tolist()
     used, assigned = assign_families(names, families, training.table.sparse)
     cells = Cells(training.table.choose(used))
-    unused = training.set_aside + tuple(training.table.names.delete(used).tolist())
+    unused = training.set_aside + tuple(training.table.names.delete(selector(used)).tolist())
     default, blocks = partial(family_by_dtype, cells.table), []
     for columns, given in assigned:
         family = given or default(columns[0])

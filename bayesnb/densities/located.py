@@ -200,13 +200,15 @@ class Student(Located):
     ) -> Iterator[tuple[slice, Float[np.ndarray, "columns classes rows"]]]:
         """The polynomial at each cell, a few rows at a time, in one array that the next rows overwrite."""
         tiles = row_chunks(len(centred), self.loc.size, TILE)
-        powers, values = (np.empty((len(self.loc), size, tiles[0].stop)) for size in (3, self.loc.shape[1]))
+        powers = np.ones((3, len(self.loc), tiles[0].stop))
+        values = np.empty((*self.loc.shape, tiles[0].stop))
         for rows in tiles:
             own = powers[..., : rows.stop - rows.start]
-            own[:, 1] = centred[rows].T
-            np.square(own[:, 1], out=own[:, 2])
-            own[:, 0] = 1 if present is None else present[rows].T
-            yield rows, np.matmul(polynomial, own, out=values[..., : own.shape[2]])
+            if present is not None:
+                own[0] = present[rows].T
+            own[1] = centred[rows].T
+            np.square(own[1], out=own[2])
+            yield rows, np.matmul(polynomial, own.swapaxes(0, 1), out=values[..., : own.shape[2]])
 
     @cached_property
     def _powers(self) -> Float[np.ndarray, "classes 1 columns"]:

@@ -1,5 +1,6 @@
 """What `Categorical`, `Bernoulli` and `Binned` share: counts of levels under a Dirichlet prior."""
 
+import math
 from collections.abc import Callable
 from functools import cache
 from typing import Any, ClassVar
@@ -19,7 +20,7 @@ from bayesnb.families.cumulants import Cumulants, of_log_gamma, powers_of
 from bayesnb.families.dirichlet import Dirichlet, DirichletFamily
 from bayesnb.families.likelihood import Parameters
 from bayesnb.families.statistics import Statistics
-from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.batch import Batch, index_type, sums_at
 from bayesnb.numerics.functions import Array, divide, in_jax, joins, log, log_sum_exp, namespace
 from bayesnb.numerics.random import Random
 
@@ -65,12 +66,11 @@ class Discrete(DirichletFamily):
             counts = jax.lax.map(lambda level: batch.by_class(codes == level), jnp.arange(num_levels))
             return {"counts": jnp.moveaxis(counts, 0, -1)}
         shape = (batch.num_classes, codes.shape[1], num_levels + 2)
-        cells = np.arange(2, np.prod(shape), shape[2]).reshape(shape[:2]).take(batch.y, axis=0)
-        np.add(cells, codes, out=cells, casting="unsafe")
-        weight = None if batch.weight is None else np.repeat(batch.weight, shape[1])
-        return {
-            "counts": np.bincount(cells.ravel(), weight, np.prod(shape)).reshape(shape)[..., 2:].astype(float)
-        }
+        size = math.prod(shape)
+        cells = np.arange(2, size, shape[2], index_type(size)).reshape(shape[:2]).take(batch.y, axis=0)
+        cells += codes.astype(cells.dtype, copy=False)
+        weight = 1 if batch.weight is None else np.repeat(batch.weight, shape[1])
+        return {"counts": sums_at(cells.ravel(), weight, shape)[..., 2:].copy()}
 
     def point_density(self, parameters: Parameters, width: int) -> Lookup:
         return Lookup.of(self._belief.from_site(parameters["probs"]), self._edges)

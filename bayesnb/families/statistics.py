@@ -29,8 +29,8 @@ def could_be_same_rows(ours: Statistics, theirs: Statistics) -> bool:
 class Moments:
     """Count, mean and summed squared deviation.
 
-    The mean is `origin + offset`, where `origin` is a value of the column. So timestamps keep their
-    digits through any number of merges, and a constant column has a variance of exactly 0.
+    The mean is `origin + offset`, where `origin` lies among the column's values or near them. So timestamps
+    keep their digits through any number of merges, and a constant column has a variance of exactly 0.
     """
 
     count: Float[Array, "classes columns"]
@@ -77,9 +77,13 @@ class Moments:
     def _of_complete(cls, batch: Batch) -> Self:
         """`_of_any` in place and without masks: the hot path of a large fit."""
         origin, count = _nearest_zero(batch.x[:32]), batch.class_counts[:, None]
-        deviation = np.subtract(batch.x, origin, order="C")
-        offset = divide(batch.by_class(deviation), count)
-        about_origin = batch.by_class(np.square(deviation, out=deviation))
+        deviation = np.empty(batch.x.shape)
+        if batch.x.flags.c_contiguous and (np.abs(origin) <= np.ptp(batch.x[:32], 0)).all():
+            origin, shifted = 0 * origin, batch.x  # so near to zero, centring would save no digit
+        else:
+            shifted = np.subtract(batch.x, origin, out=deviation)
+        offset = divide(batch.by_class(shifted), count)
+        about_origin = batch.by_class(np.square(shifted, out=deviation))
         squares = about_origin - count * offset**2
         if (squares < 1e-3 * about_origin).any():  # that difference lost more than three digits
             np.subtract(batch.x, origin, out=deviation)

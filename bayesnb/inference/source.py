@@ -57,7 +57,7 @@ def _statistics(term: Term, batch: Batch) -> Statistics:
     # A chunk's cells must outnumber its statistics, or adding those up would take the time.
     size = batch.num_classes * term.width * len(term.first.family.level_labels or "?")
     parts: list[Statistics] = []
-    for part in map_chunks(of_chunk, chunks_of(batch.x, [term], room=max(COUNTED_CELLS, size))):
+    for part in map_chunks(of_chunk, chunks_of(batch.x, [term], room=max(COUNTED_CELLS, 2 * size))):
         parts.append(part)
         if len(parts) * size > 2**15:  # small ones are added up many at a time
             parts = [term.total(parts)]

@@ -90,7 +90,7 @@ def first_fit(
 ) -> tuple[Fit, Batch]:
     """The statistics of a table that is at hand, and its rows as inference takes them."""
     counted, batch = first_count(training, method, families, program, missing)
-    return complete(counted, class_prior, int((training.y >= 0).sum())), batch
+    return complete(counted, class_prior, training.num_labelled), batch
 
 
 def complete(counted: Fit, class_prior: Any, num_rows: int) -> Fit:

@@ -93,8 +93,10 @@ def take_rows(x: Array, rows: slice | np.ndarray, dtype: type | None = None) -> 
     start, stop, _ = rows.indices(x.shape[0])
     pointers, shape = x.indptr[start : stop + 1], (stop - start, x.shape[1])
     entries = slice(pointers[0], pointers[-1])
-    values = x.data[entries] if dtype is None else x.data[entries].astype(dtype)
-    return scipy.sparse.csr_array((values, x.indices[entries], pointers - pointers[0]), shape)
+    part = scipy.sparse.csr_array(shape)  # given the arrays, the constructor would copy them
+    part.data = x.data[entries].astype(dtype or x.dtype, copy=False)
+    part.indices, part.indptr = x.indices[entries], pointers - pointers[0]
+    return part
 
 
 def entry_rows(x: scipy.sparse.csr_array) -> np.ndarray:
