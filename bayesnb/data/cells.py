@@ -18,7 +18,7 @@ from bayesnb.families.base import Support
 from bayesnb.inference.source import Reader
 from bayesnb.messages import listing, quote, warn
 from bayesnb.numerics.cells import as_floats, entry_rows, take_rows
-from bayesnb.numerics.chunks import map_chunks, row_chunks
+from bayesnb.numerics.chunks import each_chunk, map_chunks, row_chunks
 from bayesnb.terms import Term, terms_of
 
 MISSING, UNSEEN = -1, -2
@@ -167,6 +167,8 @@ class Cells:
         if self.largest_code(term.columns) < size and all(own == tuple(range(size)) for own in levels):
             columns = selector(self.table.places(term.columns))
             return lambda rows: self.table.data[rows][:, columns]  # the cells are their own codes
+        if self.num_rows > 2**15:
+            each_chunk(self.factors, term.columns)  # hashing is most of the work, and threads can share it
         codes = np.empty((term.width, self.num_rows), np.min_scalar_type(-size - 1))
         for out, j, own in zip(codes, term.columns, levels, strict=True):
             if self.table.is_short and (found := _known_codes(self.table, j, own)) is not None:

@@ -72,17 +72,15 @@ class Located(Elementwise):
         return sum(others, first)
 
     def _by_products(self, x: np.ndarray) -> np.ndarray:
-        centred = x - self._centre
-        gaps = np.isnan(centred)
-        constant = self._constants.sum(1, keepdims=True)
-        if gaps.any():
-            np.copyto(centred, 0, where=gaps)
-            present = np.subtract(1, gaps, dtype=float)
-            constant = self._constants @ present.T
-        else:
-            present = None
+        centred = x if self._centre is None else x - self._centre
         with np.errstate(over="ignore", invalid="ignore"):
-            scores = constant - self._expanded(centred, present)
+            if not np.isnan(x[:64]).any():  # nor, most likely, has any other row a gap
+                scores = self._constants.sum(1, keepdims=True) - self._expanded(centred, None)
+                if np.isfinite(scores).all():
+                    return scores.T
+            gaps = np.isnan(x)
+            present = np.subtract(1, gaps, dtype=float)
+            scores = self._constants @ present.T - self._expanded(np.where(gaps, 0, centred), present)
         return scores.T if np.isfinite(scores).all() else self._term_by_term(x)  # some cell is very far out
 
     @abstractmethod
@@ -98,7 +96,7 @@ class Located(Elementwise):
         """Sets of columns, each with what scores it."""
         is_safe = self._distances_of_classes().max(1) <= SAFE_DISTANCE
         if is_safe.all() and len(is_safe) <= TILE_COLUMNS:
-            return [(slice(None), self._by_products)]
+            return [(slice(None), self._from_zero()._by_products)]
         return [
             (columns, partial(kernel, jax.tree.map(itemgetter(columns), self)))
             for kernel, chosen in ((Located._by_products, is_safe), (Located._term_by_term, ~is_safe))
@@ -106,12 +104,18 @@ class Located(Elementwise):
             if len(columns)
         ]
 
+    def _from_zero(self) -> Self:
+        """With its centre at 0, which saves a pass over the cells, if that too is safe."""
+        centre = plain(self.centre)
+        moved = replace(self, centre=TwoFloats.of(0 * centre), loc=self.loc + centre[:, None])
+        return moved if (moved._distances_of_classes() <= SAFE_DISTANCE).all() else self
+
     def _distances_of_classes(self) -> Float[np.ndarray, "columns classes"]:
         return np.abs(self.loc * self.inverse_scale)
 
     @cached_property
-    def _centre(self) -> Float[np.ndarray, " columns"]:
-        return plain(self.centre)
+    def _centre(self) -> Float[np.ndarray, " columns"] | None:
+        return plain(self.centre) if plain(self.centre).any() else None
 
     @cached_property
     def _constants(self) -> Float[np.ndarray, "classes columns"]:
@@ -137,7 +141,7 @@ class Normal(Located):
     def _expanded(self, centred: np.ndarray, present: np.ndarray | None) -> np.ndarray:
         of_one, of_x, of_square = self._weighted_polynomial
         total = of_x @ centred.T
-        total += of_square @ np.square(centred, out=centred).T
+        total += of_square @ np.square(centred).T
         total += of_one.sum(1, keepdims=True) if present is None else of_one @ present.T
         return total
 

@@ -67,7 +67,7 @@ class Discrete(DirichletFamily):
             return {"counts": jnp.moveaxis(counts, 0, -1)}
         shape = (batch.num_classes, codes.shape[1], num_levels + 2)
         size = math.prod(shape)
-        cells = np.arange(2, size, shape[2], index_type(size)).reshape(shape[:2]).take(batch.y, axis=0)
+        cells = np.arange(2, size, shape[2], dtype=index_type(size)).reshape(shape[:2]).take(batch.y, axis=0)
         cells += codes.astype(cells.dtype, copy=False)
         weight = 1 if batch.weight is None else np.repeat(batch.weight, shape[1])
         return {"counts": sums_at(cells.ravel(), weight, shape)[..., 2:].copy()}

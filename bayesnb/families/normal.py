@@ -271,7 +271,7 @@ class NormalFamily(Broadcasting):
 
             def at(present: Array, u: Array) -> Array:
                 powers = u, (square := u * u), square * u
-                sums = xp.stack([sum(map(xp.matmul, own, powers))[:, 0] for own in slopes])
+                sums = xp.stack([sum(map(xp.matmul, own, powers)) for own in slopes])[:, :, 0]
                 return (constants @ present).reshape(sums.shape) + sums
 
             return at

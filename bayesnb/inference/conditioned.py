@@ -76,7 +76,9 @@ def _choosing(rng: Random, draws: int) -> Callable[[Float[Array, "rows classes"]
     points = (np.arange(draws, dtype=np.int32) + jitter[rank.argsort()]) / draws
 
     def choose(proba: Array) -> Array:
-        below = points.searchsorted(proba.cumsum(1).T[:-1])  # in bytes, the next comparison is cheap
+        ends = proba.cumsum(1).T[:-1]
+        stratum = (ends * draws).astype(np.int32).clip(0, draws - 1)
+        below = stratum + (points[stratum] < ends)  # how many points; in bytes, comparing them is cheap
         passed = below.astype(small)[..., None] <= rank.astype(small)
         return passed.sum(0, dtype=np.min_scalar_type(proba.shape[1])).astype(np.int32)
 
@@ -150,9 +152,9 @@ def _resample(
 
 
 def _chunks(fit: Fit, source: Source, draws: int) -> list[slice]:
-    """Chunks whose temporaries hold about 2^19 numbers, or 16 times that for tokens and stored draws."""
+    """Chunks whose temporaries hold about 2^20 numbers, or 8 times that for tokens and stored draws."""
     pairs: list[tuple[Any, Any]] = list(zip(fit.terms, fit.densities, strict=True))
     stored = sum(term.width * density.num_draws for term, density in pairs if fit.is_drawn(term))
     tokens = cells_in_a_row(source, (term for term in fit.terms if term.reads_counts))
-    per_class = draws + (stored + tokens * draws) / 16 + sum(t.width for t in fit.terms if not t.reads_counts)
-    return chunks_of(source, [], per_row=fit.num_classes * per_class, room=2**19)
+    per_class = draws + (stored + tokens * draws) / 8 + sum(t.width for t in fit.terms if not t.reads_counts)
+    return chunks_of(source, [], per_row=fit.num_classes * per_class, room=2**20)
