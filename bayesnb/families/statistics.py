@@ -77,16 +77,15 @@ class Moments:
     def _of_complete(cls, batch: Batch) -> Self:
         """`_of_any` in place and without masks: the hot path of a large fit."""
         origin, count = _nearest_zero(batch.x[:32]), batch.class_counts[:, None]
-        deviation = np.empty(batch.x.shape)
-        if batch.x.flags.c_contiguous and (np.abs(origin) <= np.ptp(batch.x[:32], 0)).all():
-            origin, shifted = 0 * origin, batch.x  # so near to zero, centring would save no digit
+        if (np.abs(origin) <= np.ptp(batch.x[:32], 0)).all():  # so near to zero, centring would save no digit
+            origin, shifted = 0 * origin, np.ascontiguousarray(batch.x)
         else:
-            shifted = np.subtract(batch.x, origin, out=deviation)
+            shifted = np.subtract(batch.x, origin, order="C")
         offset = divide(batch.by_class(shifted), count)
-        about_origin = batch.by_class(np.square(shifted, out=deviation))
+        about_origin = batch.by_class(np.square(shifted, out=None if shifted is batch.x else shifted))
         squares = about_origin - count * offset**2
         if (squares < 1e-3 * about_origin).any():  # that difference lost more than three digits
-            np.subtract(batch.x, origin, out=deviation)
+            deviation = np.subtract(batch.x, origin, order="C")
             deviation -= offset.take(batch.y, axis=0)
             squares = batch.by_class(np.square(deviation, out=deviation))
         zeros = np.zeros_like(offset)

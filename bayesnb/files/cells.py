@@ -144,7 +144,7 @@ def _cast(cells: pa.Array) -> NDArray[np.float64] | None:
     except pa.ArrowInvalid:
         return None
     # Arrow reads 'nan' and 'inf' as numbers; here the first is a mark and the second a word.
-    spelled_out = np.isfinite(numbers).sum() + cells.null_count < len(cells)
+    spelled_out = np.count_nonzero(np.isfinite(numbers)) + cells.null_count < len(cells)
     return None if spelled_out and pa.types.is_string(cells.type) else numbers
 
 

@@ -9,7 +9,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
@@ -164,7 +163,7 @@ class _Body:
     ) -> Iterator[tuple[pa.RecordBatch, float]]:
         """Pass batches on, looking out for a stray quote mark, which swallows the rows after it."""
         for batch, share in batches:
-            if _MULTILINE_NOTE not in self.notes and any(map(_has_line_break, batch.columns)):
+            if _MULTILINE_NOTE not in self.notes and _has_line_break(batch):
                 self._check_lines()
                 self.notes.append(_MULTILINE_NOTE)
             yield batch, share
@@ -205,6 +204,6 @@ class _Body:
                     pass
 
 
-def _has_line_break(cells: pa.StringArray) -> bool:
-    characters = np.frombuffer(cells.buffers()[2] or b"", np.uint8)
-    return bool(characters.size and characters.min() <= 13 and np.isin(characters, (10, 13)).any())
+def _has_line_break(batch: pa.RecordBatch) -> bool:
+    characters = b"".join(cells.buffers()[2] or b"" for cells in batch.columns)
+    return b"\n" in characters or b"\r" in characters

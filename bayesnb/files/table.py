@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -114,7 +115,7 @@ class TableReader:
 
     def _frame(self, chunk: Chunk) -> pd.DataFrame:
         columns = {name: reading.read(name, chunk[name]) for name, reading in self.readings.items()}
-        self.num_missing += sum(int(pd.isna(column).sum()) for column in columns.values())
+        self.num_missing += sum(int(np.count_nonzero(pd.isna(column))) for column in columns.values())
         # Messages and the report name a row by its index, and people count from 1.
         first = self.num_rows - len(chunk[self.source.names[0]].raw) + 1
         return pd.DataFrame(columns, pd.RangeIndex(first, self.num_rows + 1), copy=False)
