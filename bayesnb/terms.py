@@ -184,8 +184,9 @@ class Term:
         """Its arrays under their public names, a block at a time; `axis` is their column axis."""
         if len(self.blocks) == 1 and self.first.wide:
             return {f"{self.first.name}.{name}": value for name, value in values.items()}
+        before = (slice(None),) * axis  # `take` would copy a whole broadcast array for each column
         return {
-            f"{block.name}.{name}": value.take([j] if block.wide else j, axis)
+            f"{block.name}.{name}": value[*before, slice(j, j + 1) if block.wide else j]
             for j, block in enumerate(self.blocks)
             for name, value in values.items()
         }

@@ -7,16 +7,20 @@ A call may also refuse at once. One that passes a cap is killed, and the exit st
 """
 
 import argparse
+import ctypes
 import multiprocessing
 import re
 import sys
 import tempfile
 import time
 import warnings
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import ShuffleSplit
 
 import bayesnb as bnb
 from benchmarks import inputs
@@ -52,49 +56,80 @@ def saved_and_loaded(model):
         return bnb.load(Path(folder) / "model.bnb")
 
 
-# Each takes the model, the training table and its labels, and some new rows.
+@dataclass
+class Job:
+    x: Any
+    y: np.ndarray
+    families: Any
+    method: str
+    many: slice  # the new rows, for a call whose result has a few numbers for each
+    model: Any = None
+
+    def fit(self):
+        self.model = bnb.fit(self.x, self.y, method=self.method, families=self.families)
+
+    def rows(self, some=slice(NEW_ROWS)):
+        return self.x[some], self.y[some]
+
+    @property
+    def new(self):
+        return self.x[self.many]
+
+    def evaluate(self, function, **options):
+        fold = ShuffleSplit(1, test_size=0.2, random_state=0)  # one of the default five
+        return function(self.x, self.y, methods=[self.method], families=self.families, folds=fold, **options)
+
+
 CALLS = {
-    "predict": lambda model, x, y, new: model.predict(x),
-    "predict_proba": lambda model, x, y, new: model.predict_proba(new),
-    "predict_set": lambda model, x, y, new: model.predict_set(new, calibration=(new, y[:NEW_ROWS])),
-    "explain": lambda model, x, y, new: model.explain(new[:10]),
-    "uncertainty": lambda model, x, y, new: model.uncertainty(new),
-    "uncertainty of one row": lambda model, x, y, new: model.uncertainty(new[:1]),
-    "sample_proba": lambda model, x, y, new: model.sample_proba(new[:10]),
-    "impute": lambda model, x, y, new: model.impute(new),
-    "summary": lambda model, x, y, new: model.summary(),
-    "log_evidence": lambda model, x, y, new: model.log_evidence,
-    "loo": lambda model, x, y, new: model.loo(x, y),
-    "to_arviz": lambda model, x, y, new: model.to_arviz(),
-    "sample": lambda model, x, y, new: model.sample(NEW_ROWS),
-    "predictive_check": lambda model, x, y, new: model.predictive_check(new, y[:NEW_ROWS]),
-    "estimate_class_prior": lambda model, x, y, new: model.estimate_class_prior(new),
-    "with_class_prior": lambda model, x, y, new: model.with_class_prior("uniform"),
-    "update": lambda model, x, y, new: model.update(new, y[:NEW_ROWS]),
-    "merge": lambda model, x, y, new: bnb.merge([model, model]),
-    "save and load": lambda model, x, y, new: saved_and_loaded(model),
-    "predictor": lambda model, x, y, new: np.asarray(model.predictor.log_proba(model.encode(new))),
-    "state": lambda model, x, y, new: model.with_state(model.state.update(model.encode(new), y[:NEW_ROWS])),
-    "dependence": lambda model, x, y, new: bnb.dependence(x, y),
+    "fit": Job.fit,
+    "predict": lambda job: job.model.predict(job.x),
+    "predict_proba": lambda job: job.model.predict_proba(job.new),
+    "predict_set": lambda job: job.model.predict_set(job.new, calibration=job.rows()),
+    "explain": lambda job: job.model.explain(job.x[:10]),
+    "uncertainty": lambda job: job.model.uncertainty(job.new),
+    "uncertainty of one row": lambda job: job.model.uncertainty(job.x[:1]),
+    "sample_proba": lambda job: job.model.sample_proba(job.x[:10]),
+    "impute": lambda job: job.model.impute(job.new),
+    "summary": lambda job: job.model.summary(),
+    "log_evidence": lambda job: job.model.log_evidence,
+    "loo": lambda job: job.model.loo(job.x, job.y),
+    "to_arviz": lambda job: job.model.to_arviz(),
+    "sample": lambda job: job.model.sample(job.many.stop),
+    "predictive_check": lambda job: job.model.predictive_check(*job.rows()),
+    "estimate_class_prior": lambda job: job.model.estimate_class_prior(job.new),
+    "with_class_prior": lambda job: job.model.with_class_prior("uniform"),
+    "update": lambda job: job.model.update(*job.rows(job.many)),
+    "merge": lambda job: bnb.merge([job.model, job.model]),
+    "save and load": lambda job: saved_and_loaded(job.model),
+    "predictor": lambda job: np.asarray(job.model.predictor.log_proba(job.model.encode(job.rows()[0]))),
+    "state": lambda job: job.model.with_state(
+        job.model.state.update(job.model.encode(job.rows()[0]), job.rows()[1])
+    ),
+    "dependence": lambda job: bnb.dependence(job.x, job.y),
+    "compare": lambda job: job.evaluate(bnb.compare),
+    "held_out_predictions": lambda job: job.evaluate(bnb.held_out_predictions),
+    "learning_curve": lambda job: job.evaluate(bnb.learning_curve, sizes=[0.5]),
+    "prior_sensitivity": lambda job: job.evaluate(bnb.prior_sensitivity, strengths=[10]),
 }
 
 
 def work(axis, size, method, names, pipe):
-    """Fit, then make each call. It reports the resident memory before a call, and the result after."""
+    """Make each call. It reports the resident memory before a call, and the result after."""
     warnings.simplefilter("ignore")
-    x, y, families = AXES[axis][1](size)
+    job = Job(*AXES[axis][1](size), method, slice(size if axis == "rows" else NEW_ROWS))
     bnb.fit(*inputs.numbers(200), method=method).predict(inputs.numbers(200)[0])  # loads the libraries
-    model, calls = None, {"fit": lambda *_: bnb.fit(x, y, method=method, families=families)} | CALLS
     for name in names:
+        ctypes.CDLL(None).malloc_trim(0)  # or memory that an earlier call freed would hide this one's
         Path("/proc/self/clear_refs").write_text("5")  # the peak starts again from here
         before, start, note = status("VmRSS"), time.perf_counter(), ""
         pipe.send(before)
         try:
-            result = calls[name](model, x, y, x[:NEW_ROWS])
+            CALLS[name](job)
         except (ValueError, TypeError) as error:
-            result, note = None, f"refused: {error}"
+            note = f"refused: {error}"
+        except MemoryError:
+            note = "OUT OF MEMORY"
         pipe.send((time.perf_counter() - start, status("VmHWM") - before, note))
-        model, result = result if name == "fit" else model, None
 
 
 def watch(process, pipe):
@@ -131,7 +166,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--axes", nargs="+", choices=AXES, default=list(AXES))
     parser.add_argument("--methods", nargs="+", default=["point", "posterior", "calibrated", "stacked"])
-    parser.add_argument("--calls", nargs="+", choices=["fit", *CALLS], default=["fit", *CALLS])
+    parser.add_argument("--calls", nargs="+", choices=CALLS, default=list(CALLS))
     options, failed = parser.parse_args(), False
     for axis in options.axes:
         for method in options.methods:

@@ -99,7 +99,7 @@ class _Measure:
     def __call__(self, tables: Float[np.ndarray, "tables rows columns"]) -> Float[np.ndarray, "tables keys"]:
         x, present = tables[..., self.numeric], self.present[:, self.numeric]
         with np.errstate(over="ignore", invalid="ignore"):  # a vague prior draws huge values
-            parts = [of(x, axis=1, where=present) for of in OF_NUMBERS.values()]
+            parts = [of(x, axis=1, where=bool(present.all()) or present) for of in OF_NUMBERS.values()]
         parts = [np.nan_to_num(part, nan=1e300, posinf=1e300, neginf=-1e300) for part in parts]
         parts += [self._users(name, tables, j) for name in self.own for j in self.numeric]
         parts += [self._shares(tables, j)[:, codes] for j, codes in self.codes.items()]

@@ -157,7 +157,7 @@ class Student(Located):
     power: Float[Array, "columns classes"]
 
     # From JAX 0.12, the compiled loop over columns is half as fast again as the host's products.
-    compiles_from: ClassVar[float] = 10**7 if jax.__version_info__ >= (0, 12) else math.inf
+    compiles_from: ClassVar[float] = 3 * 10**7 if jax.__version_info__ >= (0, 12) else math.inf
 
     def log_prob(self, x: Array) -> Array:
         return self.constant_at(x) - self.power * namespace(x).log1p(self.squared_distance(x))

@@ -18,12 +18,15 @@ from bayesnb.numerics.chunks import row_chunks
 from bayesnb.numerics.functions import divide
 from bayesnb.numerics.levels import Levels
 
+MAX_COLUMNS = 2000
+
 
 def dependence(data: Any, target: Any, *, sample_weight: Any = None) -> pd.DataFrame:
     """Every pair of columns, the most dependent within the classes first: those that a joint family may suit.
 
     In a class of n rows, numbers are cut at quantiles into about n^(1/3) bins, from 3 to 32, and levels
-    beyond so many are pooled. A pair is judged on the `rows` that have both cells.
+    beyond so many are pooled. A pair is judged on the `rows` that have both cells. It takes at most 2,000
+    columns.
 
     Returns:
         For each `column` and `other`: their mutual `information` given the class, in nats, less what chance
@@ -35,6 +38,12 @@ def dependence(data: Any, target: Any, *, sample_weight: Any = None) -> pd.DataF
     """
     training = read_training(data, target, sample_weight)
     check_is_classification(training, declared=False)
+    if (width := len(training.table.names)) > MAX_COLUMNS and not training.table.sparse:
+        raise ValueError(
+            f"{width:,} columns make {width * (width - 1) // 2:,} pairs, which would take "
+            f"{1.45e-7 * width**2:,.1f} GB. dependence takes at most {MAX_COLUMNS:,} columns: choose some, "
+            "such as those with weight in a calibrated fit's summary."
+        )
     training = training.labelled()
     names, columns = _read(Cells(training.table))
     weight = np.ones(len(training.y)) if training.weight is None else training.weight

@@ -96,7 +96,9 @@ class Predictions:
         return {
             "accuracy": self.mean(self.correct),
             "log_loss": self.mean(0 - np.log(np.maximum(self.of_truth, LEAST_PROBABILITY))),
-            "brier": self.mean((self.proba**2).sum(1) - self.of_truth**2 + (1 - self.of_truth) ** 2),
+            "brier": self.mean(
+                np.vecdot(self.proba, self.proba) - self.of_truth**2 + (1 - self.of_truth) ** 2
+            ),
             "ece": float(np.average(abs(bins.accuracy - bins.confidence), weights=bins.weight)),
             "roc_auc": roc_auc,
             "average_precision": average_precision,

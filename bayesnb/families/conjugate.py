@@ -61,6 +61,7 @@ class Conjugate(Options):
     joint: ClassVar[bool] = False
     axes: ClassVar[dict[str, tuple[str, ...]]] = {}
     strengths: ClassVar[tuple[str, ...]] = ()
+    _footprint: ClassVar[int] = 4  # the peak of a fit and a prediction, in copies of its largest statistic
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

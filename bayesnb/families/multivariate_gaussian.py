@@ -58,6 +58,7 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
     joint = is_located = True
     axes: ClassVar = dict.fromkeys(("count", "offset", "squares", "products"), PAIRS) | {"anchor": PAIRS[:1]}
     strengths = ("loc_strength", "scale_strength")
+    _footprint = 48
 
     def __post_init__(self) -> None:
         if self.covariance not in ("class", "shared"):

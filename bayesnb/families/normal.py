@@ -105,6 +105,7 @@ class NormalFamily(Broadcasting):
     scale_strength: float = 2.0
 
     strengths = ("loc_strength", "scale_strength")
+    _footprint = 40
 
     def __post_init__(self) -> None:
         if self.loc is not None:

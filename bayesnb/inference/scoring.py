@@ -59,7 +59,7 @@ def _is_faster_on_host(fit: Fit, source: Source) -> bool:
     if fit.stack is not None and jax.default_backend() == "cpu":
         return True  # the views are float64 matrix products, which NumPy does in half of XLA's time
     for term, density in zip(fit.terms, fit.densities, strict=True):
-        cells = source.num_rows * cells_in_a_row(source, [term])
+        cells = source.num_rows * min(cells_in_a_row(source, [term]), 256)  # it is rows that XLA vectorises
         if cells >= density.compiles_from or (cells >= MANY_CELLS and _suits_compiling(fit, source, term)):
             return False
     return True

@@ -1,5 +1,6 @@
 """A table as inference sees it: each term's cells, read a chunk of rows at a time."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Protocol
@@ -7,6 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from bayesnb.families.statistics import Statistics
+from bayesnb.messages import quote
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.chunks import CELLS, map_chunks, row_chunks
 from bayesnb.numerics.functions import Array
@@ -55,10 +57,34 @@ def _statistics(term: Term, batch: Batch) -> Statistics:
     if not term.conjugate:  # medians and kernels do not add up
         return of_chunk(slice(None))
     # A chunk's cells must outnumber its statistics, or adding those up would take the time.
-    size = batch.num_classes * term.width * len(term.first.family.level_labels or "?")
+    size = batch.num_classes * _largest_statistic(term)
+    _check_room(term, batch.num_classes, size)
     parts: list[Statistics] = []
     for part in map_chunks(of_chunk, chunks_of(batch.x, [term], room=max(COUNTED_CELLS, 2 * size))):
         parts.append(part)
         if len(parts) * size > 2**15:  # small ones are added up many at a time
             parts = [term.total(parts)]
     return term.total(parts)
+
+
+def _largest_statistic(term: Term) -> int:
+    """How many numbers it has for each class."""
+    lengths = {"columns": term.width, "levels": len(term.first.family.level_labels or "?")}
+    sizes = (math.prod(lengths.get(axis, 1) for axis in axes) for axes in term.family.axes.values())
+    largest = max(sizes, default=1)
+    return max(largest, term.width) if term.family.joint else largest * term.width
+
+
+def _check_room(term: Term, num_classes: int, size: int) -> None:
+    """Classes multiply columns and levels, so a table can be within every limit and still too large."""
+    if (needed := 8 * size * term.family._footprint) < 10**9:
+        return
+    import psutil
+
+    if needed > (memory := psutil.virtual_memory().total):
+        which = f"column {quote(term.first.name)}" + f" and {term.width - 1:,} more" * (len(term.columns) > 1)
+        raise ValueError(
+            f"{type(term.family).__name__} for {which}, in {num_classes:,} classes, would take about "
+            f"{needed / 1e9:,.0f} GB, and this machine has {memory / 1e9:,.0f}. "
+            "Give it fewer columns, or pool rare levels, words or classes."
+        )

@@ -47,3 +47,8 @@ def test_columns_that_it_cannot_judge():
         bnb.dependence(TABLE[["u"]], Y)
     with pytest.raises(TypeError, match="needs a dense table"):
         bnb.dependence(sparse.csr_array(Z.T), Y)
+
+
+def test_too_many_pairs_are_refused_with_their_number():
+    with pytest.raises(ValueError, match="50,000 columns make 1,249,975,000 pairs.*at most 2,000"):
+        bnb.dependence(np.zeros((2, 50_000)), [0, 1])

@@ -1,5 +1,7 @@
 """Wrong input gets an error that names the column, the value and the remedy."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -133,3 +135,19 @@ def test_a_point_fit_has_no_posterior():
 def test_loo_refuses_other_rows(rows, message):
     with pytest.raises(ValueError, match=message):
         bnb.fit(TABLE, "kind", method="posterior").loo(rows, "kind")
+
+
+@pytest.mark.parametrize(
+    ("columns", "classes", "family", "size"),
+    [
+        (5000, 5000, bnb.Gaussian(), "Gaussian for column '0' and 4,999 more, in 5,000 classes.* 8 GB"),
+        (5000, 2, bnb.MultivariateGaussian(), "MultivariateGaussian for .* 2 classes.* 19 GB"),
+        (1, 5000, bnb.Categorical(levels=range(100_000)), "Categorical for column '0', in 5,000 .* 16 GB"),
+    ],
+)
+def test_a_fit_that_the_machine_cannot_hold_is_refused_before_it_counts(
+    columns, classes, family, size, monkeypatch
+):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=4e9))
+    with pytest.raises(ValueError, match=f"{size}, and this machine has 4. Give it fewer columns"):
+        bnb.fit(np.zeros((2, columns)), [0, 1], classes=range(classes), families=family)
