@@ -203,7 +203,7 @@ class Cells:
             return lambda rows: data[rows][:, chosen].astype(float, copy=False)
         if self.table.is_short:
             cells = self.table.as_array[:, chosen]
-            if cells.dtype.kind in "biuf" or set(map(type, cells.flat)) <= {float, int}:
+            if set(map(type, cells.flat)) <= {float, int, bool}:
                 return cells.astype(float).__getitem__
         if all(self.table.dtypes[j].kind in "biuf" for j in positions):
             return lambda rows: data.iloc[rows].iloc[:, chosen].to_numpy(float, na_value=np.nan)

@@ -56,8 +56,8 @@ class Table:
 
     @cached_property
     def as_array(self) -> np.ndarray:
-        """All a DataFrame's cells, in a dtype that holds them all."""
-        return self.data.to_numpy()
+        """All a DataFrame's cells, as objects: pandas may choose a common dtype that has no missing value."""
+        return self.data.to_numpy(object)
 
     def __len__(self) -> int:
         return len(self.index)

@@ -87,3 +87,12 @@ def test_a_polars_categorical_has_only_its_own_levels():
 def test_what_is_no_table_of_cells_is_refused(data, message):
     with pytest.raises((TypeError, ValueError), match=message):
         bnb.fit(data, COLUMNS["kind"])
+
+
+@pytest.mark.parametrize("family", [bnb.Gaussian(), bnb.Poisson(), bnb.Categorical()])
+def test_a_gap_among_integer_categories_stays_a_gap_in_a_short_table(family):
+    plain = pd.DataFrame({"size": [1, 2, None, 2, 5, 7, 7, 5], "y": [0, 0, 0, 0, 1, 1, 1, 1]})
+    typed = plain.assign(size=pd.Categorical(plain["size"], categories=[1, 2, 5, 7]))
+    expected, found = (bnb.fit(t, "y", families=family).predict_proba(t) for t in (plain, typed))
+    pd.testing.assert_frame_equal(found, expected)
+    assert found.iloc[2].tolist() == pytest.approx([0.5, 0.5])
