@@ -142,7 +142,10 @@ def _summed(logs: Flat, places: Int[Array, "rows trees columns"]) -> ByTree:
     entries = np.where(by_tree < 0, len(logs) - 1, by_tree).ravel()
     starts = np.arange(0, len(entries) + 1, places.shape[2])
     sums = (
-        scipy.sparse.csr_array((np.ones(len(entries)), entries, starts), (len(starts) - 1, len(logs))) @ logs
+        scipy.sparse.csr_array(
+            (np.ones(len(entries), logs.dtype), entries, starts), (len(starts) - 1, len(logs))
+        )
+        @ logs
     )
     return sums.reshape(*by_tree.shape[:2], logs.shape[1]).swapaxes(0, 1)
 

@@ -147,18 +147,12 @@ class Trial:
 
     def predict(self, method: Contender, change: Callable[[Fit], Fit] = lambda fit: fit) -> Predictions:
         if isinstance(method, Method):
-            proba = _proba(self.fit(method, change), self._test_cells)
+            proba = np.exp(scoring.score(self.fit(method, change), self._test_cells, "log_proba"))
             self._test_cells.warn_of_ignored()
         else:
             proba = method.proba(self)
         weight = np.ones(len(proba)) if self.test.weight is None else self.test.weight
         return Predictions(proba, self.test.y, weight, self.experiment.ties)
-
-
-def _proba(fit: Fit, cells: Cells) -> np.ndarray:
-    """`Model.predict_proba`. Each fold has its own shapes, so a closed form is not worth compiling."""
-    score = scoring.score if any(map(fit.is_drawn, fit.terms)) else scoring.score_on_host
-    return np.exp(score(fit, cells, "log_proba"))
 
 
 class EachWarningOnce:

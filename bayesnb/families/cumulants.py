@@ -18,6 +18,7 @@ from bayesnb.numerics.random import Random
 # Mean, variance and third central moment: first without the row, and then with it added to the class.
 Cumulants = Float[Array, "2 3 classes rows"]
 MOST_SKEW = 8**0.5  # that of one squared normal, which no sum of these log likelihoods exceeds
+ROOM = 2**23  # for the draws of all parameters; where they would take more, cumulants stand in
 FARTHEST = 1e30  # a score that float32 can still add to others
 
 

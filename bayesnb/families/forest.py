@@ -10,6 +10,7 @@ import numpyro.distributions as dist
 from jaxtyping import Float, Int
 
 from bayesnb.densities.forest import Coder, Forest, ForestDensity, Tables, flat_logs
+from bayesnb.families import cumulants
 from bayesnb.families.base import Family
 from bayesnb.families.binned import Binned, quantile_edges
 from bayesnb.families.categorical import Categorical
@@ -245,6 +246,13 @@ class OneDependence(ForestFamily, name="OneDependence"):
     def trees(self, counts: Array) -> Array:
         columns = namespace(counts).arange(len(self._parts))
         return columns[:, None] + 0 * columns
+
+    def conditioned(self, posterior: ForestBelief, rng: Random, draws: int, weight: Array) -> Scorer:
+        own = posterior.concentration
+        if in_jax(own) or len(self._parts) == 1 or own.size * draws <= cumulants.ROOM:
+            return super().conditioned(posterior, rng, draws, weight)
+        score = posterior.by_cumulants(rng, draws)
+        return lambda x, chosen, _: weight[0] * score(self._coder(x), chosen)
 
     def log_evidence(self, belief: Any, statistics: Statistics) -> Array:
         raise ValueError(

@@ -1,5 +1,6 @@
 """Dirichlet beliefs about the tables of some trees, and the likelihood that such tables give."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -11,12 +12,14 @@ import numpyro.distributions as dist
 from jaxtyping import Float, Int
 
 from bayesnb.densities.forest import Codes, Flat, Forest, Tables, flat_logs
+from bayesnb.families import cumulants
 from bayesnb.families.base import site
 from bayesnb.families.belief import BroadcastingBelief, Spread
 from bayesnb.families.dirichlet import Dirichlet
 from bayesnb.families.likelihood import Parameters
 from bayesnb.families.marginals import Marginalising
 from bayesnb.families.statistics import Statistics
+from bayesnb.numerics.chunks import row_chunks
 from bayesnb.numerics.functions import Array, divide, gammaln, in_jax, log, log_rising, log_sum_exp, namespace
 from bayesnb.numerics.levels import Levels
 from bayesnb.numerics.loops import fold
@@ -127,9 +130,8 @@ class ForestBelief(BroadcastingBelief):
     ) -> Float[Array, "classes rows draws"]:
         """A row joins one tree of its class, chosen by its predictive: Gamma(a + 1) is Gamma(a) + Exp(1)."""
         forest, places, xp = self.forest, self.forest.places(codes), namespace(codes, self.concentration)
-        predictive = forest.by_tree(self.logs, codes, places) + forest.log_shares(codes, self.mean.dtype)
-        ladder = xp.exp(predictive - log_sum_exp(predictive, 1)).cumsum(1)[:, :-1]
-        rows, trees, classes = map(np.arange, predictive.shape)
+        ladder = self._ladder(codes, places)
+        rows, trees, classes = map(np.arange, (len(codes), len(forest.parents), ladder.shape[2]))
 
         def of_draw(rng: Random, y: Array) -> Float[Array, "classes rows"]:
             gammas = self._gammas(rng, ())
@@ -147,6 +149,44 @@ class ForestBelief(BroadcastingBelief):
         keys = jax.random.split(jax.random.key(new_seed(rng)), chosen.shape[1])
         scores = jax.lax.map(lambda draw: of_draw(Keys(draw[0], ladder.dtype), draw[1]), (keys, chosen.T))
         return jnp.moveaxis(scores, 0, -1)
+
+    def _ladder(self, codes: Codes, places: Array) -> Float[Array, "rows trees-1 classes"]:
+        """The distribution function of the tree that a row joins."""
+        forest = self.forest
+        predictive = forest.by_tree(self.logs, codes, places) + forest.log_shares(codes, self.mean.dtype)
+        return namespace(predictive).exp(predictive - log_sum_exp(predictive, 1)).cumsum(1)[:, :-1]
+
+    def by_cumulants(self, rng: Random, draws: int) -> Callable[[Codes, Array], np.ndarray]:
+        """`conditioned` for stars on the host, with a draw for each tree's score and none for its tables."""
+        forest, (num_classes, num_trees) = self.forest, self.concentration.shape[:2]
+        table = _of_log_gammas(self.concentration)
+        table -= _of_log_gammas(self.totals)
+        draw = cumulants.drawing(rng, np.zeros((2, num_trees * num_classes, draws)))
+        picks = rng.random((draws, 1))
+
+        def of_chunk(codes: Codes, chosen: Array) -> Float[np.ndarray, "rows classes*draws"]:
+            places, rows = forest.places(codes), len(codes)
+            tree = (self._ladder(codes, places)[np.arange(rows)[:, None], :, chosen] <= picks).sum(2)
+            sums = forest.by_tree(table, codes, places).reshape(rows, num_trees, 2, 3, num_classes)
+            scores = draw(sums.transpose(2, 3, 1, 4, 0).reshape(2, 3, -1, rows), tree * num_classes + chosen)
+            return forest.mean(scores.swapaxes(0, 1).reshape(rows, num_trees, -1), codes)
+
+        def score(codes: Codes, chosen: Array) -> Float[np.ndarray, "classes rows draws"]:
+            chunks = row_chunks(len(codes), num_trees * (num_trees + num_classes * draws), 2**20)
+            scores = np.empty((len(codes), num_classes * draws))
+            for rows in chunks if len(codes) else ():
+                scores[rows] = of_chunk(codes[rows], chosen[rows])
+            return scores.reshape(-1, num_classes, draws).swapaxes(0, 1)
+
+        return score
+
+
+def _of_log_gammas(shapes: Tables) -> Float[np.ndarray, "entries+1 2*3*classes"]:
+    """Their cumulants, without a row and with it, laid out like `Flat`. Few counts are distinct."""
+    distinct, places = np.unique(shapes.reshape(len(shapes), -1).T, return_inverse=True)
+    each = cumulants.rough(np.concatenate([cumulants.of_log_gamma(distinct + n) for n in (0, 1)]))
+    by_entry = each.T[places.reshape(-1, len(shapes))].swapaxes(1, 2)
+    return np.pad(by_entry, ((0, 1), (0, 0), (0, 0))).reshape(len(by_entry) + 1, -1)
 
 
 class ForestDistribution(Marginalising):

@@ -175,7 +175,7 @@ class NormalFamily(Broadcasting):
             _too_light(own.count, method), borrowed, divide(own.squares, own.count - method.ddof)
         )
         variance = xp.maximum(variance + method.var_smoothing * spread, 1e-24 * spread)
-        return {"loc": xp.where(own.count > 0, own.mean, pooled.mean), "scale": variance**0.5}
+        return {"loc": xp.where(own.count > 0, own.mean, pooled.mean), "scale": xp.sqrt(variance)}
 
     def check_fit(
         self, statistics: Statistics, method: Method, names: Sequence[Any], classes: Sequence[Any]
@@ -196,8 +196,9 @@ class NormalFamily(Broadcasting):
 
     def predictive(self, posterior: NormalInverseChiSquare, width: int) -> Density:
         # Student-t with df = scale_strength; `spread` is its scale times √df.
-        df, spread = posterior.scale_strength, (posterior.squares * (1 + 1 / posterior.loc_strength)) ** 0.5
-        constant = log_rising(df / 2, 0.5) - namespace(spread).log(spread * np.pi**0.5)
+        xp, df = namespace(posterior.squares, posterior.loc_strength), posterior.scale_strength
+        spread = xp.sqrt(posterior.squares * (1 + 1 / posterior.loc_strength))
+        constant = log_rising(df / 2, 0.5) - xp.log(spread * np.pi**0.5)
         return self._in_units(
             Student.around(posterior.loc, 1 / spread, constant=constant, power=(df + 1) / 2)
         )

@@ -27,7 +27,6 @@ Result = TypeVar("Result")
 Scores = Float[Array, "classes rows draws"]
 
 MANY_COLUMNS = 16  # from so many on, a sum's cumulants serve as well as a draw for each column
-ROOM = 2**23  # for the draws of all parameters
 
 
 def closed_form_scorer(
@@ -42,7 +41,9 @@ def closed_form_scorer(
     weights = {t: t.weight * (t.family.joint or t.informative) for t in fit.terms if not fit.is_drawn(t)}
     summed = {t: own for t, weight in weights.items() if (own := t.family.cumulants(t.posterior, weight))}
     parameters = sum(max(map(np.size, jax.tree.leaves(term.posterior))) for term in summed)
-    if parameters * draws <= ROOM and not (row_by_row and sum(t.width for t in summed) >= MANY_COLUMNS):
+    if parameters * draws <= cumulants.ROOM and not (
+        row_by_row and sum(t.width for t in summed) >= MANY_COLUMNS
+    ):
         summed = {}
     scorers = {
         t: t.family.conditioned(t.posterior, rng, draws, weights[t]) for t in weights if t not in summed

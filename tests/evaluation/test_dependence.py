@@ -50,5 +50,5 @@ def test_columns_that_it_cannot_judge():
 
 
 def test_too_many_pairs_are_refused_with_their_number():
-    with pytest.raises(ValueError, match="50,000 columns make 1,249,975,000 pairs.*at most 2,000"):
+    with pytest.raises(ValueError, match=r"50,000 columns make 1,249,975,000 pairs.*at most 2,000"):
         bnb.dependence(np.zeros((2, 50_000)), [0, 1])

@@ -56,7 +56,7 @@ def test_the_draws_have_a_gamma_distributions_quantiles(shape):
 @pytest.mark.parametrize(("rows", "method"), [(9, "posterior"), (300, "posterior"), (60, "calibrated")])
 def test_intervals_and_doubt_are_those_of_the_exact_draws(rows, method, monkeypatch):
     model, new = bnb.fit(wide(rows, 0), "y", method=method), wide(rows, 0)[:9].assign(number0=2.5)
-    monkeypatch.setattr(conditioned, "ROOM", np.inf)
+    monkeypatch.setattr(cumulants, "ROOM", np.inf)
     found = model.uncertainty(new, draws=10_000)
     monkeypatch.setattr(conditioned, "MANY_COLUMNS", 1000)
     exact = model.uncertainty(new, draws=10_000)
@@ -111,3 +111,18 @@ def test_a_row_far_from_every_class_gets_finite_figures(far):
     found = model.uncertainty(wide(3, 1).assign(number0=far)).drop(columns="prediction")
     assert np.isfinite(found).all(axis=None)
     assert (found.upper >= found.probability - 1e-6).all()
+
+
+@pytest.mark.parametrize("rows", [30, 600])
+def test_a_mean_of_stars_has_the_intervals_of_its_exact_draws(rows, monkeypatch):
+    table = wide(rows, 0, numbers=0, levels=5)
+    model = bnb.fit(table, "y", method="posterior", families=bnb.OneDependence())
+    new = table[:8].mask(np.arange(8)[:, None] == np.full(6, 7))  # the last row is blank
+    monkeypatch.setattr(cumulants, "ROOM", np.inf)
+    exact = model.uncertainty(new, draws=4000)
+    monkeypatch.setattr(cumulants, "ROOM", 0)
+    found = model.uncertainty(new, draws=4000)
+    assert not found.equals(exact) and model.uncertainty(new[:0]).empty
+    ends, exact_ends = (special.logit(each[["lower", "upper"]].to_numpy()) for each in (found, exact))
+    assert (np.abs(ends - exact_ends) < 0.06 * np.diff(exact_ends)).all()
+    np.testing.assert_allclose(found.epistemic, exact.epistemic, rtol=0.1, atol=0.001)
