@@ -68,3 +68,12 @@ def test_a_thousand_classes_are_calibrated_in_little_memory():
     best = special.log_softmax(-spatial.distance.cdist(x[:1000], centres, "sqeuclidean") / 2, axis=1)
     assert np.diag(best - model.predict_log_proba(new)).mean() < 0.15
     assert np.diag(model.predict_set(new, allow_empty=True)).mean() == pytest.approx(0.9, abs=0.04)
+
+
+def test_of_very_many_columns_those_that_tell_most_get_histograms(monkeypatch):
+    monkeypatch.setattr("bayesnb.inference.calibration.recipe.MAX_CUT_COLUMNS", 2)
+    x, y = wide(1000, 0, 0)
+    x[:, 7] += y * (x[:, 7] > 0) * 3  # in its mean, and in more than that
+    x[:, 20] = np.where(y, np.sign(x[:, 20]) * 2 + x[:, 20] / 9, x[:, 20])  # in its spread alone
+    table = bnb.fit(x, y, method="calibrated").summary()
+    assert set(table.column[table.family.str.contains("Binned", na=False)]) == {7, 20}

@@ -174,10 +174,16 @@ def _hessian(
 
 
 def _bounded_step(gradient: np.ndarray, hessian: np.ndarray, least: np.ndarray) -> np.ndarray:
-    """The step, of at least `least`, that minimises the quadratic: a non-negative least squares problem."""
+    """The step, of at least `least`, that minimises the quadratic.
+
+    The bounds' multipliers solve a non-negative least squares problem. Its solver takes a turn for each
+    that is not 0, and those are far fewer than the weights.
+    """
     root, scale = _factor(hessian)
-    target = -linalg.solve_triangular(root, gradient / scale, trans="T") - root @ (least * scale)
-    return least + optimize.nnls(root, target, maxiter=30 * len(scale))[0] / scale
+    inverse, push = linalg.lapack.dtrtri(root)[0], -gradient / scale
+    target = root @ (least * scale) - inverse.T @ push
+    held = optimize.nnls(inverse.T, target, maxiter=30 * len(scale))[0]
+    return np.where(held > 0, least, np.maximum(inverse @ (inverse.T @ (push + held)) / scale, least))
 
 
 def _factor(hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,12 +1,13 @@
 """The calibrated method from start to end."""
 
+from collections.abc import Container
 from dataclasses import dataclass, replace
+from itertools import chain, islice
 from typing import cast
 
 import numpy as np
 from jaxtyping import Float, Int
 
-from bayesnb.blocks import selector
 from bayesnb.inference.calibration.crossfit import cross_fitted
 from bayesnb.inference.calibration.labels import calibration_of, labels_of
 from bayesnb.inference.calibration.pool import Labels, Pooled, held_out_modes, held_out_pool, posterior_mode
@@ -15,12 +16,19 @@ from bayesnb.inference.calibration.rivals import draw_rivals, num_rivals
 from bayesnb.inference.calibration.scores import pooled_scores, summed_over_rows, view_scores
 from bayesnb.inference.calibration.shrinkage import Merit, solo_gains, weight_prior
 from bayesnb.inference.calibration.subsample import Subsample
-from bayesnb.inference.calibration.views import Count, some_of, with_further_views
+from bayesnb.inference.calibration.views import (
+    Count,
+    some_of,
+    takes_views,
+    with_counted_views,
+    with_linear_views,
+)
 from bayesnb.inference.fit import Fit
 from bayesnb.methods import Calibrated
 from bayesnb.terms import Term, gather
 
 MAX_VIEWS = 1000  # since Newton's method is cubic in them
+MAX_CUT_COLUMNS = 2000
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +50,8 @@ def calibrate_on(fit: Fit, sample: Subsample, recount: Count) -> Fit:
 
 def learn(fit: Fit, sample: Subsample, recount: Count) -> Learned:
     labels = labels_of(fit, sample)
-    fit = with_further_views(fit, sample, recount)
+    fit = with_linear_views(fit)
+    fit = with_counted_views(fit, sample, recount, _promising_columns(fit, sample, labels))
     fit = replace(fit, terms=tuple(with_learned_prior(fit, term, sample, labels) for term in fit.terms))
     columns = np.array([block.columns[0] for term in fit.terms for block in term.blocks])
     used, merit = np.arange(len(columns)), None
@@ -71,6 +80,17 @@ def learn(fit: Fit, sample: Subsample, recount: Count) -> Learned:
     return Learned(calibrated, labels, held_out, *_by_column(fit, merit))
 
 
+def _promising_columns(fit: Fit, sample: Subsample, labels: Labels) -> Container[int]:
+    """All, or of very many those whose normals gain most: the pool has no room for the others' histograms."""
+    terms = tuple(term for term in fit.terms if any(map(takes_views, term.blocks)))
+    columns = np.array([block.columns[0] for term in terms for block in term.blocks], int)
+    if len(np.unique(columns)) <= MAX_CUT_COLUMNS:
+        return range(fit.num_columns)
+    gains = summed_over_rows(solo_gains, replace(fit, terms=terms), sample, labels).max(1)
+    ranked = dict.fromkeys(columns[np.argsort(-gains.round(9), kind="stable")].tolist())
+    return set(islice(ranked, MAX_CUT_COLUMNS))
+
+
 def _classes_to_score(
     fit: Fit, sample: Subsample, labels: Labels, num_views: int
 ) -> tuple[Int[np.ndarray, "classes rows"] | None, Labels]:
@@ -83,11 +103,10 @@ def _classes_to_score(
 
 def _by_column(fit: Fit, merit: Merit) -> Float[np.ndarray, "2 columns"]:
     """The greatest gain and relevance among each column's views."""
-    best, blocks = np.full((2, fit.num_columns), -np.inf), (b for term in fit.terms for b in term.blocks)
-    for block, own in zip(blocks, np.c_[merit.gain, merit.relevance], strict=True):
-        columns = selector(block.columns)
-        best[:, columns] = np.maximum(best[:, columns], own[:, None])
-    return best
+    best, blocks = np.full((fit.num_columns, 2), -np.inf), [b for term in fit.terms for b in term.blocks]
+    own = np.c_[merit.gain, merit.relevance].repeat([len(block.columns) for block in blocks], 0)
+    np.maximum.at(best, np.fromiter(chain.from_iterable(block.columns for block in blocks), int), own)
+    return best.T
 
 
 def _weighted(fit: Fit, weights: Float[np.ndarray, " views"]) -> tuple[Term, ...]:

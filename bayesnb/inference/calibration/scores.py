@@ -16,7 +16,7 @@ from bayesnb.inference.calibration.subsample import Subsample
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.held_out import IMPOSSIBLE
 from bayesnb.methods import Calibrated
-from bayesnb.numerics.chunks import map_chunks, row_chunks
+from bayesnb.numerics.chunks import CELLS, map_chunks, row_chunks
 from bayesnb.numerics.functions import Array
 from bayesnb.terms import Term
 
@@ -80,7 +80,8 @@ def _each_chunk(take: Take, fit: Fit, sample: Subsample) -> None:
             x = term.family.as_if_new(term.statistics, x, taken, term.first.learns_labels)
             score = partial(_left_out, term, density)
             per_cell = fit.num_classes * (1 if term.conjugate else 16)  # a kernel or a draw is many numbers
-            chunks = row_chunks(len(rows), per_cell * x.size / len(rows))
+            per_row = per_cell * x.size / len(rows)  # a chunk needs rows enough to repay the work per column
+            chunks = row_chunks(len(rows), per_row, int(np.clip(64 * per_row, CELLS, 4 * CELLS)))
             parts = map_chunks(partial(_on_rows, score, (x, sample.y[rows], taken)), chunks)
             for chunk, scores in zip(chunks, parts, strict=True):
                 take(start + np.arange(len(term.blocks)), rows[chunk], scores)

@@ -4,7 +4,7 @@ Numbers get a normal with one variance for all classes, and three histograms. An
 that it calls for, if there is one.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -30,18 +30,31 @@ def takes_views(block: Block) -> bool:
     return block.given is None and (block.family.reads == "numbers" or block.suggested is not None)
 
 
-def with_further_views(fit: Fit, sample: "Subsample", recount: Count) -> Fit:
-    linear, others, weight = list[Term](), list[Block](), sample.independent_weight
-    for term in fit.terms:
-        chosen = [j for j, block in enumerate(term.blocks) if takes_views(block) and term.informative[j]]
+def with_linear_views(fit: Fit) -> Fit:
+    linear = []
+    for term in fit.generative_terms:
+        if numbers := [j for j in _viewed(term) if term.blocks[j].suggested is None]:
+            view = replace(some_of(term, numbers), generative=False)
+            linear.append(view.with_families(_common_variance(Moments(**view.statistics))))
+    return replace(fit, terms=(*fit.terms, *linear))
+
+
+def with_counted_views(fit: Fit, sample: "Subsample", recount: Count, columns: Container[int]) -> Fit:
+    """Those that need the rows again: for these columns of numbers, and for any with a suggested family."""
+    others, weight = list[Block](), sample.independent_weight
+    for term in fit.generative_terms:
+        chosen = [
+            j for j in _viewed(term) if term.blocks[j].suggested or term.blocks[j].columns[0] in columns
+        ]
         for j, x in zip(chosen, sample.cells(term).T[chosen] if chosen else (), strict=True):
             families = _other_families(term.blocks[j], x, weight)
             others += [replace(term.blocks[j], family=family) for family in families]
-        if numbers := [j for j in chosen if term.blocks[j].suggested is None]:
-            view = replace(some_of(term, numbers), generative=False)
-            linear.append(view.with_families(_common_variance(Moments(**view.statistics))))
     counted = recount(terms_of(others, generative=False)) if others else ()
-    return replace(fit, terms=(*fit.terms, *linear, *counted))
+    return replace(fit, terms=(*fit.terms, *counted))
+
+
+def _viewed(term: Term) -> list[int]:
+    return [j for j, block in enumerate(term.blocks) if takes_views(block) and term.informative[j]]
 
 
 def some_of(term: Term, blocks: Sequence[int]) -> Term:
