@@ -116,7 +116,7 @@ CALLS = {
 def work(axis, size, method, names, pipe):
     """Make each call. It reports the resident memory before a call, and the result after."""
     warnings.simplefilter("ignore")
-    job = Job(*AXES[axis][1](size), method, slice(size if axis == "rows" else NEW_ROWS))
+    job = Job(*AXES[axis][1](size), method, slice(size // 10 if axis == "rows" else NEW_ROWS))
     bnb.fit(*inputs.numbers(200), method=method).predict(inputs.numbers(200)[0])  # loads the libraries
     for name in names:
         ctypes.CDLL(None).malloc_trim(0)  # or memory that an earlier call freed would hide this one's
