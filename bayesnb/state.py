@@ -216,6 +216,7 @@ def _sample_proba(fit: Fit, key: jax.Array, x: Encoded, draws: int) -> jax.Array
 @partial(jax.jit, static_argnums=(3, 4))
 def _uncertainty(fit: Fit, key: jax.Array, x: Encoded, draws: int, level: float) -> dict[str, jax.Array]:
     proba, scores = _draw(fit, key, x, draws, row_by_row=True)
-    columns = uncertainty.of_draws(scores, proba, proba.argmax(1), level)
+    with jax.default_matmul_precision("highest"):
+        columns = uncertainty.of_draws(scores, proba, proba.argmax(1), level)
     columns |= {"prediction": proba.argmax(1), "log_density": fit.predictor.log_density(x)}
     return {name: column.reshape(x.shape) for name, column in columns.items()}

@@ -207,3 +207,14 @@ print(jax.config.values == before, sorted({"arviz", "sklearn", "matplotlib", "da
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert done.stdout == "True []\n"
+
+
+def test_a_model_shares_no_array_with_its_caller():
+    rng, y, weight = np.random.default_rng(0), np.arange(900) % 3, np.ones(900)
+    x = rng.normal(y[:, None], size=(900, 2))
+    model, new = bnb.fit(x, y, method="calibrated", sample_weight=weight), x[:50].copy()
+    before = model.predict_set(new, by_class=True), model.predict_set(new)
+    x[:], y[:], weight[:] = 0, 0, np.arange(900) == 0
+    assert before[0].equals(model.predict_set(new, by_class=True)) and before[1].equals(
+        model.predict_set(new)
+    )
