@@ -160,6 +160,10 @@ class Conjugate(Options):
         """On the host: each row's log predictive in its own class, with (rows, 1) `taken` of it taken out."""
         return derived.leave_out(self, posterior, 1.0 * plain(x), y, taken)
 
+    def _point_leave_out(self, statistics: Statistics, method: Point) -> Callable[..., Array] | None:
+        """Optional: `leave_out(x, y, taken)` for a point fit, without a whole estimate for each row."""
+        return None
+
     def left_out_elsewhere(self, posterior: Any, x: Array, taken: Float[Array, "rows classes"]) -> Array:
         """What each class's log predictive gains as the row leaves the others, if they share parameters."""
         return 0.0 * taken

@@ -20,6 +20,7 @@ from bayesnb.families.cumulants import Cumulants, of_log_gamma, powers_of
 from bayesnb.families.dirichlet import Dirichlet, DirichletFamily
 from bayesnb.families.likelihood import Parameters
 from bayesnb.families.statistics import Statistics
+from bayesnb.methods import Point
 from bayesnb.numerics.batch import Batch, index_type, sums_at
 from bayesnb.numerics.functions import Array, divide, in_jax, joins, log, log_sum_exp, namespace
 from bayesnb.numerics.random import Random
@@ -82,6 +83,18 @@ class Discrete(DirichletFamily):
         codes = self._codes(x)
         own = posterior.concentration[y[:, None], np.arange(codes.shape[1]), codes] - taken
         return log(divide(own, (posterior.concentration.sum(-1)[y] - taken) * (codes >= 0), otherwise=1))
+
+    def _point_leave_out(self, statistics: Statistics, method: Point) -> Callable[..., Array]:
+        counts, prior = statistics["counts"], self.prior(self.combine(statistics), method.alpha).concentration
+        totals, strength, columns = counts.sum(-1), prior.sum(-1), np.arange(len(prior))
+
+        def leave_out(x: Array, y: Array, taken: Array) -> Array:
+            codes = self._codes(x)
+            own = (counts[y[:, None], columns, codes] - taken).clip(0) + prior[columns, codes]
+            shares = divide(own, (totals[y] - taken).clip(0) + strength, otherwise=1 / self._num_levels)
+            return np.where(codes >= 0, log(shares), 0)
+
+        return leave_out
 
     def conditioned(self, posterior: Dirichlet, rng: Random, draws: int, weight: Array) -> Scorer:
         num_classes, num_columns, num_levels = posterior.concentration.shape

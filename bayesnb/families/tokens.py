@@ -1,5 +1,6 @@
 """What `Multinomial` and `Text` share: a row is a sequence of tokens, and its cells count them."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 import jax
@@ -17,6 +18,7 @@ from bayesnb.families.conjugate import Scorer
 from bayesnb.families.dirichlet import Dirichlet, DirichletFamily
 from bayesnb.families.likelihood import Parameters
 from bayesnb.families.statistics import Statistics
+from bayesnb.methods import Point
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import entry_rows, sum_entries
 from bayesnb.numerics.functions import Array, divide, in_jax, joins, log, log_rising, namespace, weigh
@@ -89,6 +91,18 @@ class TokenFamily(DirichletFamily):
         left = np.maximum(whole - taken[rows, 0] * x.data, whole * 1e-16)
         total = posterior.concentration.sum(1)[y, None] - taken * lengths
         return sum_entries(x, log_rising(left, x.data)[:, None]) - log_rising(total, lengths)
+
+    def _point_leave_out(self, statistics: Statistics, method: Point) -> Callable[..., Array]:
+        counts, prior = statistics["counts"], self.prior(self.combine(statistics), method.alpha).concentration
+        totals, strength = counts.sum(1), prior.sum()
+
+        def leave_out(x: Array, y: Array, taken: Array) -> Array:
+            rows, total = entry_rows(x), (totals[y] - taken[:, 0] * x.sum(1)).clip(0) + strength
+            own = (counts[y[rows], x.indices] - taken[rows, 0] * x.data).clip(0) + prior[x.indices]
+            shares = divide(own, total[rows], otherwise=1 / len(prior))
+            return sum_entries(x, weigh(x.data, log(shares))[:, None])
+
+        return leave_out
 
     def conditioned(self, posterior: Dirichlet, rng: Random, draws: int, weight: Array) -> Scorer:
         if in_jax(posterior.concentration):

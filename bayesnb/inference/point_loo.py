@@ -7,6 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
+from bayesnb.densities.base import Density
 from bayesnb.families import Conjugate
 from bayesnb.families.class_prior import ClassPrior
 from bayesnb.families.statistics import Statistics
@@ -17,24 +18,37 @@ from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import as_floats, plain
 from bayesnb.numerics.chunks import map_chunks
 from bayesnb.numerics.compiling import on_host_too
-from bayesnb.numerics.functions import Array, normalise
+from bayesnb.numerics.functions import Array, normalise, weigh
+from bayesnb.terms import Term
 
 
 def leave_one_out(fit: Fit, method: Point, batch: Batch) -> Float[np.ndarray, " rows"]:
     readers, classes = [batch.x.reader(term) for term in fit.terms], fit.posterior_on_classes
     if fit.class_prior is None:
         classes = ClassPrior(values=fit.class_counts + method.class_alpha)
+    shortcuts = {t: own for t in fit.terms if (own := t.family._point_leave_out(t.statistics, method))}
+    masks = {term: 1.0 * term.informative_for(point=True) for term in fit.terms}
+
+    def scores(
+        term: Term, density: Density, x: Array, y: Array, taken: Array
+    ) -> Float[Array, "rows classes"]:
+        if term not in shortcuts:
+            return _scores(term.family, method, term.statistics, masks[term], as_floats(plain(x)), y, taken)
+        own, others = shortcuts[term](x, y, taken), density.on_host(x)
+        others[np.arange(len(y)), y] = (own if term.family.joint else weigh(masks[term], own)).sum(1)
+        return others
 
     def run(rows: slice) -> np.ndarray:
         chunk = batch.part(None, rows)
         joint = log_prior = classes.leave_out(chunk.shares.T * chunk.taken.T)
-        for term, read in zip(fit.terms, readers, strict=True):
-            x, mask = as_floats(plain(read(rows))), 1.0 * term.informative_for(point=True)
-            joint = joint + _scores(term.family, method, term.statistics, mask, x, chunk.y, chunk.taken).T
+        for term, density, read in zip(fit.terms, fit.densities, readers, strict=True):
+            joint = joint + scores(term, density, read(rows), chunk.y, chunk.taken).T
         return normalise(joint, log_prior)[0][chunk.y, np.arange(len(chunk.y))]
 
-    size = sum(array.size for term in fit.terms for array in term.statistics.values())
-    return np.concatenate(list(map_chunks(run, chunks_of(batch.x, [], per_row=size, room=2**21))))
+    size = sum(a.size for term in fit.terms if term not in shortcuts for a in term.statistics.values())
+    size += 4 * (fit.num_classes + sum(term.width for term in shortcuts if not term.reads_counts))
+    tokens = [term for term in shortcuts if term.reads_counts]
+    return np.concatenate(list(map_chunks(run, chunks_of(batch.x, tokens, 4, size, room=2**21))))
 
 
 @on_host_too()
@@ -42,8 +56,7 @@ def _scores(
     family: Conjugate, method: Point, statistics: Statistics, mask: Array, x: Array, y: Array, taken: Array
 ) -> Float[Array, "rows classes"]:
     def at(statistics: Statistics, x: Array) -> Float[Array, " classes"]:
-        # Only a block of counts has a `fitted_to` that cannot be traced, and its density needs none.
-        fitted = family if family.reads in ("counts", "text") else family.fitted_to(statistics)
+        fitted = family.fitted_to(statistics)
         density = fitted.point_density(family.point_estimate(statistics, method), len(x))
         return family.masked(density, mask).total(x[None])[0]
 

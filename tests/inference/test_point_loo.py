@@ -9,6 +9,7 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 
 import bayesnb as bnb
+from bayesnb.inference import point_loo
 
 RNG = np.random.default_rng(0)
 Y = np.arange(24) % 3
@@ -60,3 +61,34 @@ def test_a_row_leaves_a_tree():
         bnb.fit(levels, Y, families=bnb.TreeAugmented(), sample_weight=w) for w in (None, np.arange(24) > 0)
     ]
     assert fits[0].loo(levels, Y)[0] == pytest.approx(fits[1].predict_log_proba(levels).iloc[0, 0])
+
+
+@pytest.mark.filterwarnings("ignore:.*impossible in every class")
+@pytest.mark.parametrize("alpha", [0, 0.3])
+@pytest.mark.parametrize(
+    ("x", "family"),
+    [
+        (sparse.csr_array(COUNTS), bnb.Multinomial()),
+        (COUNTS, bnb.Multinomial(concentration=[1, 2, 3, 4])),
+        (sparse.csr_array(COUNTS > 1), bnb.Bernoulli()),
+        (np.where(COUNTS == 2, np.nan, COUNTS), bnb.Binned(edges=[1, 4])),
+    ],
+)
+def test_counts_lose_just_the_row_even_from_a_class_that_it_has_alone(x, family, alpha):
+    y, weight = np.where(np.arange(24) == 5, 3, Y), np.resize([0.5, 1, 3], 24)
+    weight[5] = 1
+    options = {"families": family, "classes": range(4), "class_prior": "uniform"}
+
+    def fit(weight):
+        return bnb.fit(x, y, method=bnb.Point(alpha=alpha), sample_weight=weight, **options)
+
+    without = (fit(weight - weight.clip(max=1) * own).predict_log_proba(x) for own in np.eye(24))
+    expected = [found.iloc[row, y[row]] for row, found in enumerate(without)]
+    np.testing.assert_allclose(fit(weight).loo(x, y, weight), expected, atol=1e-9)
+
+
+def test_the_work_for_a_row_does_not_grow_with_the_levels(monkeypatch):
+    monkeypatch.setattr(point_loo, "_scores", None)  # which would estimate every level again for each row
+    x, family = np.array([[0], [0], [1], [1]]), bnb.Categorical(levels=range(100_000))
+    found = bnb.fit(x, [0, 0, 1, 1], families=family, class_prior="uniform").loo(x, [0, 0, 1, 1])
+    np.testing.assert_allclose(np.exp(found), (2 / 100_001) / (2 / 100_001 + 1 / 100_002))
