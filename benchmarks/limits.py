@@ -8,6 +8,7 @@ A call may also refuse at once. One that passes a cap is killed, and the exit st
 
 import argparse
 import ctypes
+import io
 import multiprocessing
 import re
 import sys
@@ -20,6 +21,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 from sklearn.model_selection import ShuffleSplit
 
 import bayesnb as bnb
@@ -75,6 +77,13 @@ class Job:
     def new(self):
         return self.x[self.many]
 
+    @property
+    def first_column(self):
+        return next(iter(self.model.schema))
+
+    def plot(self, function, *arguments):
+        function(*arguments, ax=Figure().subplots()).figure.savefig(io.BytesIO())
+
     def evaluate(self, function, **options):
         fold = ShuffleSplit(1, test_size=0.2, random_state=0)  # one of the default five
         return function(self.x, self.y, methods=[self.method], families=self.families, folds=fold, **options)
@@ -110,6 +119,14 @@ CALLS = {
     "held_out_predictions": lambda job: job.evaluate(bnb.held_out_predictions),
     "learning_curve": lambda job: job.evaluate(bnb.learning_curve, sizes=[0.5]),
     "prior_sensitivity": lambda job: job.evaluate(bnb.prior_sensitivity, strengths=[10]),
+    "plots.density": lambda job: job.plot(bnb.plots.density, job.model, job.x, job.y, job.first_column),
+    "plots.parameters": lambda job: job.plot(bnb.plots.parameters, job.model, job.first_column),
+    "plots.evidence": lambda job: job.plot(bnb.plots.evidence, job.model, job.x[:1]),
+    "plots.predictions": lambda job: job.plot(bnb.plots.predictions, job.model, job.new),
+    "plots of probabilities": lambda job: [
+        job.plot(plot, job.model.predict_proba(job.new), job.y[job.many])
+        for plot in (bnb.plots.roc, bnb.plots.precision_recall, bnb.plots.reliability, bnb.plots.referral)
+    ],
 }
 
 
