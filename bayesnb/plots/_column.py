@@ -88,20 +88,22 @@ class Column:
         support = self._alone.family.cell_support(1) if self._stands_alone else self.family.cell_support(1)
         return x if support is None else x[support.holds(x[:, None])[:, 0]]
 
-    def density(self, x: np.ndarray, level: float, seed: int) -> tuple[ByClass, np.ndarray | None]:
+    def density(
+        self, x: np.ndarray, classes: list[int], level: float, seed: int
+    ) -> tuple[ByClass, np.ndarray | None]:
         """p(x given class) as predictions use it, and a band of (2, points, classes) if there are draws."""
         fit, term = self.fit, self._alone if self._stands_alone else self.term
         if fit.is_drawn(term):
-            drawn = self._at_draws(fit.drawn_parameters(self.term), x, self.place)
+            drawn = self._at_draws(fit.drawn_parameters(self.term), x, classes, self.place)
             mean = drawn.mean(0)
         else:
             cells = x[:, None] if self._stands_alone else self._in_rows(x)
-            mean = np.exp(replace(fit, terms=(term,)).densities[0].by_block(cells)[:, 0])
+            mean = np.exp(replace(fit, terms=(term,)).densities[0].by_block(cells)[:, 0, classes])
             if fit.is_point:
                 return mean, None
             draws = min(DRAWS, max(MOST_NUMBERS // max(a.size for a in term.statistics.values()), 20))
             size = draws, *term.belief_shape(fit.num_classes)
-            drawn = self._at_draws(term.posterior.draw(np.random.default_rng(seed), size), x, 0)
+            drawn = self._at_draws(term.posterior.draw(np.random.default_rng(seed), size), x, classes, 0)
         return mean, np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], 0) if len(drawn) > 1 else None
 
     def _in_rows(self, x: np.ndarray) -> Float[np.ndarray, "points columns"]:
@@ -109,12 +111,13 @@ class Column:
         return np.where(np.arange(self.term.width) == self.place, x[:, None], np.nan)
 
     def _at_draws(
-        self, drawn: Parameters, x: np.ndarray, place: int
+        self, drawn: Parameters, x: np.ndarray, classes: list[int], place: int
     ) -> Float[np.ndarray, "draws points classes"]:
         """`place` is the column's among the parameters, if it stands alone."""
+        drawn = {name: a[:, classes] for name, a in drawn.items()}
         if not self._stands_alone:
             return np.exp(over_draws(self.term, drawn).by_draw(self._in_rows(x)).sum(2))
         # Each pair of a draw and a class passes for a class, so that nothing is compiled.
         flat = {name: a[:, :, [place]].reshape(-1, 1, *a.shape[3:]) for name, a in drawn.items()}
         terms = self._alone.family.point_density(flat, 1).by_block(x[:, None])
-        return np.exp(terms).reshape(len(x), -1, self.fit.num_classes).swapaxes(0, 1)
+        return np.exp(terms).reshape(len(x), -1, len(classes)).swapaxes(0, 1)

@@ -79,16 +79,18 @@ def _draw_numbers(
     means = np.clip([cells @ share for share in shares.values() if share.any()], edges[0], edges[-1])
     x = np.append(np.linspace(edges[0] - margin, edges[-1] + margin, POINTS), means)
     x = column.supported(np.unique(x.round() if counted else x))
-    mean, band = column.density(x, level, seed)
+    mean, band = column.density(x, list(shares), level, seed)
     lines, tallest = [], 0.0
-    for colour, (c, share) in enumerate(shares.items()):
+    for colour, share in enumerate(shares.values()):
         heights = np.histogram(cells, edges, weights=share)[0] / np.diff(edges)
         tallest = max(tallest, heights.max())
         ax.stairs(heights, edges, fill=True, color=f"C{colour}", alpha=0.14, linewidth=0)
         ax.stairs(heights, edges, color=f"C{colour}", alpha=0.5, linewidth=0.6)
         if band is not None:
-            ax.fill_between(x, *band[..., c], color=f"C{colour}", alpha=0.3, linewidth=0)
-        lines += ax.plot(x, mean[:, c], color=f"C{colour}", marker="." if counted and len(x) < 50 else "")
+            ax.fill_between(x, *band[..., colour], color=f"C{colour}", alpha=0.3, linewidth=0)
+        lines += ax.plot(
+            x, mean[:, colour], color=f"C{colour}", marker="." if counted and len(x) < 50 else ""
+        )
     ax.set_ylim(0, min(ax.get_ylim()[1], 2 * tallest))  # a spike must not flatten the data
     ax.set_xlabel(spell(column.name), **as_typed())
     ax.set_ylabel("probability" if counted else "density")
@@ -120,14 +122,14 @@ def _draw_levels(
     else:
         codes = np.sort(np.argsort(-seen.sum(0), kind="stable")[:MOST_LEVELS])
         x = codes.astype(float)
-    mean, band = column.density(x, level, seed)
+    mean, band = column.density(x, list(shares), level, seed)
     ax, height, dots = axes(ax, min(len(codes) * max(len(shares) / 2, 1) + 2, 30)), 0.8 / len(shares), []
-    for colour, c in enumerate(shares):
+    for colour in range(len(shares)):
         y = np.arange(len(codes)) - 0.4 + height * (colour + 0.5)
         ax.barh(y, seen[colour, codes], height, color=f"C{colour}", alpha=0.25, linewidth=0)
         if band is not None:
-            ax.hlines(y, *band[..., c], color=f"C{colour}")
-        dots += ax.plot(mean[:, c], y, "o", color=f"C{colour}", markersize=4, clip_on=False)
+            ax.hlines(y, *band[..., colour], color=f"C{colour}")
+        dots += ax.plot(mean[:, colour], y, "o", color=f"C{colour}", markersize=4, clip_on=False)
     label_rows(ax, [spell(labels[code]) for code in codes])
     some = f" ({len(codes)} of {len(labels):,} levels)" if len(codes) < len(labels) else ""
     ax.set_ylabel(spell(column.name) + some, **as_typed())

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -102,6 +104,23 @@ def test_many_classes_and_levels_are_cut_to_the_commonest(ax):
     assert ax.get_yticklabels()[-1].get_text() == "19"
     assert ax.get_legend().get_title().get_text() == "10 of 15 classes"
     assert ax.get_legend().get_texts()[-1].get_text() == "14"
+
+
+@pytest.mark.parametrize("family", [bnb.Gaussian(), bnb.MultivariateGaussian()])
+def test_only_the_classes_shown_are_drawn_in_the_order_given(ax, family):
+    y = np.arange(6000) % 300
+    x = np.random.default_rng(0).normal(y[:, None] % 3 * 100, size=(6000, 2))
+    model = bnb.fit(x, y, method="posterior", families=family)
+    tracemalloc.start()
+    plots.density(model, x, y, 0, classes=[299, 3], ax=ax)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 100e6  # 400 draws at 200 points in all the classes take 192 MB
+    for line, band, centre in zip(ax.lines, ax.collections, [200, 0], strict=True):
+        points, curve = line.get_data()
+        assert points[curve.argmax()] == pytest.approx(centre, abs=8)
+        low, high = band_at(band, points[curve.argmax()])
+        assert low < curve.max() < high
 
 
 def test_a_column_of_a_sparse_matrix(birds, ax):
