@@ -162,7 +162,7 @@ class ForestBelief(BroadcastingBelief):
         table = _of_log_gammas(self.concentration)
         table -= _of_log_gammas(self.totals)
         draw = cumulants.drawing(rng, np.zeros((2, num_trees * num_classes, draws)))
-        picks = rng.random((draws, 1))
+        picks = rng.random(draws)[:, None]
 
         def of_chunk(codes: Codes, chosen: Array) -> Float[np.ndarray, "rows classes*draws"]:
             places, rows = forest.places(codes), len(codes)
