@@ -107,6 +107,7 @@ def held_out_predictions(
     with EachWarningOnce():
         by_fold = list(run.predictions())
     own = Predictions.joined([fold[name] for name in chosen for fold in by_fold])
+    del by_fold  # before the table makes a third copy of rows x classes numbers
     tests, labels = [fold.test for fold in run.folds] * len(chosen), as_index(run.training.classes)
     name, number = np.divmod(np.repeat(np.arange(len(tests)), list(map(len, tests))), len(run.folds))
     rows = run.training.table.index.to_flat_index()[np.concatenate(tests)]
