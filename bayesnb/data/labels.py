@@ -221,7 +221,7 @@ def _column_or_values(table: Table, given: Any, role: str) -> tuple[pd.Series, l
 
 
 def _as_weights(values: pd.Series) -> np.ndarray:
-    weight = pd.to_numeric(values, errors="coerce").to_numpy(float, na_value=np.nan)
+    weight = pd.to_numeric(values, errors="coerce").to_numpy(float, copy=True, na_value=np.nan)
     if (bad := ~(np.isfinite(weight) & (weight >= 0))).any():
         raise ValueError(
             "sample_weight must be finite numbers that are not negative, but row "
