@@ -15,6 +15,6 @@ paid = {}
 for method in ("point", "calibrated"):
     action = bnb.fit(train, "truth", method=method).predict(new, cost=cost).rename("action")
     outcomes = pd.crosstab(new.truth, action).reindex_like(cost).fillna(0).astype(int)
-    paid[method] = (outcomes * cost).sum(axis=None) / len(new)
+    paid[method] = (outcomes * cost).to_numpy().sum() / len(new)
     print(f"{method}: a cost of {paid[method]:.2f} a case\n{outcomes}\n")
 assert paid["calibrated"] < 1 < paid["point"]  # referring every case would cost 1

@@ -52,7 +52,7 @@ def plot(draw: Callable[..., Any], description: str, height: float = 3.0) -> Mar
     """What `draw(ax=...)` draws, as inline SVG."""
     out = io.StringIO()
     with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from font")
+        warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure((_WIDTH, height), layout="constrained")
         draw(ax=(ax := figure.subplots()))
         # How wide a label is depends on the fonts at hand, so it is measured.

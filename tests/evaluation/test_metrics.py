@@ -14,7 +14,7 @@ def test_weighted_scores_are_scikit_learns():
         [
             metrics.accuracy_score(y, proba.argmax(1), sample_weight=weight),
             metrics.log_loss(y, proba, sample_weight=weight),
-            metrics.brier_score_loss(y, proba, sample_weight=weight),
+            sum(metrics.brier_score_loss(y == k, proba[:, k], sample_weight=weight) for k in range(3)),
         ]
     )
     expected = metrics.confusion_matrix(y, proba.argmax(1), sample_weight=weight)

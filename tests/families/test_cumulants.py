@@ -16,9 +16,8 @@ from tests.families.cases import CASES, CONJUGATE, random_table
 def wide(rows, seed, numbers=10, levels=8):
     rng, y = np.random.default_rng(seed), np.arange(rows) % 3
     table = pd.DataFrame(rng.normal(0.4 * y[:, None], 1, (rows, numbers))).add_prefix("number")
-    table = table.join(
-        pd.DataFrame(rng.binomial(2, 0.3 + 0.2 * y[:, None], (rows, levels))).astype("category")
-    )
+    for j, cells in enumerate(rng.binomial(2, 0.3 + 0.2 * y[:, None], (rows, levels)).T):
+        table[j] = pd.Categorical(cells)
     return table.mask(rng.random(table.shape) < 0.1).assign(y=y)
 
 
