@@ -6,9 +6,12 @@ import sys
 import threading
 import time
 
+import numpy as np
 import pytest
+from scipy import linalg
 from threadpoolctl import threadpool_limits
 
+import bayesnb as bnb
 from bayesnb.numerics import chunks
 
 
@@ -35,6 +38,20 @@ def test_threadpoolctl_sets_the_number(limit, four_cores):
 def test_blas_has_one_thread_in_a_chunk_and_gets_its_own_back(four_cores):
     inside = chunks.map_chunks(lambda _: {c.num_threads for c in chunks._machine()[1].lib_controllers}, "ab")
     assert list(inside) == [{1}, {1}]
+    assert chunks.num_threads() == 4
+
+
+def test_a_fit_factorises_on_one_thread_and_gives_blas_its_own_back(four_cores, monkeypatch):
+    cholesky, threads = linalg.cholesky, set()
+
+    def watched(*arguments, **options):
+        threads.update(blas.num_threads for blas in chunks._machine()[1].lib_controllers)
+        return cholesky(*arguments, **options)
+
+    monkeypatch.setattr(linalg, "cholesky", watched)
+    y = np.arange(200) % 2
+    bnb.fit(np.random.default_rng(0).normal(y[:, None], size=(200, 3)), y, method="stacked")
+    assert threads == {1}
     assert chunks.num_threads() == 4
 
 

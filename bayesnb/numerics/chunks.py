@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager, nullcontext
 from functools import cache
 from threading import Lock
 from typing import TypeVar
@@ -17,7 +18,7 @@ Result = TypeVar("Result")
 CELLS = 2**18
 MAX_THREADS = 8  # memory bandwidth runs out before this
 
-_pool_in_use = Lock()
+_blas_limited = Lock()
 
 
 @cache
@@ -36,6 +37,22 @@ def num_threads() -> int:
     return max(min(cores, MAX_THREADS, *limits), 1)
 
 
+@contextmanager
+def one_blas_thread() -> Iterator[bool]:
+    """Limit BLAS, and give True. The limit is the whole process's, so if a caller has set it, give False.
+
+    SciPy's factorisations need this. Its BLAS is not NumPy's, whose threads spin on the cores after a call.
+    """
+    if not _blas_limited.acquire(blocking=False):
+        yield False
+        return
+    try:
+        with _machine()[1].limit(limits=1):
+            yield True
+    finally:
+        _blas_limited.release()
+
+
 def row_chunks(num_rows: int, width: float, cells: int = CELLS) -> list[slice]:
     """Slices of about `cells` cells, for rows of `width` cells. No rows make one empty slice."""
     size = max(int(cells / max(width, 1)), 1)
@@ -51,11 +68,11 @@ def map_chunks(work: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> Iter
 
     threads = min(num_threads(), len(chunks)) if len(chunks) > 1 else 1
     # A process has one pool at a time: with callers on several threads, the cores are busy already.
-    if threads == 1 or not _pool_in_use.acquire(blocking=False):
-        yield from map(run, chunks)
-        return
-    try:
-        with _machine()[1].limit(limits=1), ThreadPoolExecutor(threads) as pool:
+    with one_blas_thread() if threads > 1 else nullcontext(False) as has_the_cores:
+        if not has_the_cores:
+            yield from map(run, chunks)
+            return
+        with ThreadPoolExecutor(threads) as pool:
             running: deque[Future[Result]] = deque()
             for chunk in chunks:
                 running.append(pool.submit(run, chunk))
@@ -63,8 +80,6 @@ def map_chunks(work: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> Iter
                     yield running.popleft().result()
             while running:
                 yield running.popleft().result()
-    finally:
-        _pool_in_use.release()
 
 
 def each_chunk(work: Callable[[Chunk], object], chunks: Sequence[Chunk]) -> None:

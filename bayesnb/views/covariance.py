@@ -11,6 +11,7 @@ import numpy as np
 from jaxtyping import Bool, Float
 from scipy import linalg
 
+from bayesnb.numerics.chunks import one_blas_thread
 from bayesnb.numerics.functions import Array, gammaln, namespace
 from bayesnb.numerics.pytrees import pytree
 from bayesnb.views.base import LeftOut, Rows, Salience, View, product
@@ -182,6 +183,7 @@ def _within_classes(rows: Rows, used: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return scatter, np.diag((np.diag(scatter) + 2 * rows.weight @ x**2 / total) / (total + 2) + 1e-6)
 
 
+@one_blas_thread()
 def _whitening(scatter: np.ndarray) -> tuple[np.ndarray, float]:
     """W with W W' the inverse, and the log determinant."""
     root = linalg.cholesky(scatter)

@@ -4,12 +4,14 @@ import numpy as np
 from jaxtyping import Float
 from scipy import linalg
 
+from bayesnb.numerics.chunks import one_blas_thread
 from bayesnb.views.base import LeftOut, Rows
 
 Kernel = Float[np.ndarray, "rows rows"]
 GAIN = 5.0  # from a difference of probabilities to about one of log odds
 
 
+@one_blas_thread()
 def inverse_root(kernel: Kernel, noise: Float[np.ndarray, " rows"]) -> Kernel:
     """The lower triangle L with L' L the inverse of the kernel plus the noise. It overwrites the kernel."""
     kernel[np.diag_indices_from(kernel)] += noise

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float, Int
 from scipy import linalg, optimize
 
-from bayesnb.numerics.chunks import row_chunks
+from bayesnb.numerics.chunks import one_blas_thread, row_chunks
 
 Scores = Float[np.ndarray, "views classes rows"]
 Pooled = Float[np.ndarray, "classes rows"]
@@ -137,8 +137,7 @@ def held_out_modes(
     gradients = np.vstack([np.einsum("vcr,cr->vr", scores, residual), residual])[free]
     if groups is not None:
         gradients = np.stack([np.bincount(groups, own)[groups] for own in gradients])
-    root, scale = _factor(_hessian(scores, labels, prior, proba, free))
-    modes[free] += linalg.cho_solve((root, False), np.diag(1 / scale)) / scale[:, None] @ gradients
+    modes[free] += _inverse(_hessian(scores, labels, prior, proba, free)) @ gradients
     return modes
 
 
@@ -173,6 +172,7 @@ def _hessian(
     return np.block([[among, mixed], [mixed.T, classes]]) + np.diag(prior.scale[free] ** -2)
 
 
+@one_blas_thread()
 def _bounded_step(gradient: np.ndarray, hessian: np.ndarray, least: np.ndarray) -> np.ndarray:
     """The step, of at least `least`, that minimises the quadratic.
 
@@ -184,6 +184,12 @@ def _bounded_step(gradient: np.ndarray, hessian: np.ndarray, least: np.ndarray) 
     target = root @ (least * scale) - inverse.T @ push
     held = optimize.nnls(inverse.T, target, maxiter=30 * len(scale))[0]
     return np.where(held > 0, least, np.maximum(inverse @ (inverse.T @ (push + held)) / scale, least))
+
+
+@one_blas_thread()
+def _inverse(hessian: np.ndarray) -> np.ndarray:
+    root, scale = _factor(hessian)
+    return linalg.cho_solve((root, False), np.diag(1 / scale)) / scale[:, None]
 
 
 def _factor(hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
