@@ -18,6 +18,9 @@ QUICK_TESTS = tests/files tests/data tests/cli/test_awkward_files.py tests/cli/t
 demo: $(VENV)/.with-nothing
 	$(BIN)/python examples/demo.py
 
+# The workers share the cores, so an idle BLAS thread should sleep, not spin.
+test test-oldest: export OPENBLAS_THREAD_TIMEOUT = 4
+
 test: $(VENV)/.with-dev
 	$(BIN)/python -m pytest --numprocesses auto --dist loadfile
 
