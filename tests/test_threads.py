@@ -21,10 +21,10 @@ def workers(count=12):
 
 @pytest.fixture
 def four_cores(monkeypatch):
-    blas = chunks._machine()[1]
+    blas = chunks._blas()
     if not blas.lib_controllers:
         pytest.skip("threadpoolctl does not know this BLAS")
-    monkeypatch.setattr(chunks, "_machine", lambda: (4, blas))
+    monkeypatch.setattr(chunks, "_cores", lambda: 4)
     with blas.limit(limits=4):
         yield
 
@@ -36,7 +36,7 @@ def test_threadpoolctl_sets_the_number(limit, four_cores):
 
 
 def test_blas_has_one_thread_in_a_chunk_and_gets_its_own_back(four_cores):
-    inside = chunks.map_chunks(lambda _: {c.num_threads for c in chunks._machine()[1].lib_controllers}, "ab")
+    inside = chunks.map_chunks(lambda _: {c.num_threads for c in chunks._blas().lib_controllers}, "ab")
     assert list(inside) == [{1}, {1}]
     assert chunks.num_threads() == 4
 
@@ -45,7 +45,7 @@ def test_a_fit_factorises_on_one_thread_and_gives_blas_its_own_back(four_cores, 
     cholesky, threads = linalg.cholesky, set()
 
     def watched(*arguments, **options):
-        threads.update(blas.num_threads for blas in chunks._machine()[1].lib_controllers)
+        threads.update(blas.num_threads for blas in chunks._blas().lib_controllers)
         return cholesky(*arguments, **options)
 
     monkeypatch.setattr(linalg, "cholesky", watched)

@@ -22,16 +22,21 @@ _blas_limited = Lock()
 
 
 @cache
-def _machine() -> tuple[int, ThreadpoolController]:
-    """The cores that CPU affinity and a container's quota allow, and the BLAS libraries."""
-    import joblib
+def _cores() -> int:
+    """As many as CPU affinity and a container's quota allow."""
+    import joblib  # slow to import, and small tables do without it
 
-    return joblib.cpu_count(), ThreadpoolController().select(user_api="blas")
+    return joblib.cpu_count()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
 
 
 def num_threads() -> int:
     """As many as BLAS may use now, so that `threadpoolctl` and joblib's workers limit both alike."""
-    cores, blas = _machine()
+    cores, blas = _cores(), _blas()
     asked = os.environ.get("OMP_NUM_THREADS", "")  # threadpoolctl cannot see Apple's BLAS
     limits = [own.num_threads for own in blas.lib_controllers] or [int(asked) if asked.isdigit() else cores]
     return max(min(cores, MAX_THREADS, *limits), 1)
@@ -47,7 +52,7 @@ def one_blas_thread() -> Iterator[bool]:
         yield False
         return
     try:
-        with _machine()[1].limit(limits=1):
+        with _blas().limit(limits=1):
             yield True
     finally:
         _blas_limited.release()
