@@ -153,7 +153,7 @@ def _point_fit_is_the_program(case: _Case) -> None:
     with jax.enable_x64(True), handlers.seed(rng_seed=0):
         labels = np.arange(3)[:, None].repeat(len(case.y), 1)
         expected = run_once(partial(jax.lax.map, partial(by_program, model.encode(case.cells))), labels)
-    # Before 0.12.1, JAX's betaln is off by up to 1e-6, and so is NumPyro's negative binomial.
+    # Before 0.12.1, JAX's betaln is off by about 1e-6, and so is NumPyro's negative binomial.
     tolerance = 1e-8 if jax.__version_info__ >= (0, 12, 1) else 1e-6
     _agree(model.predict_joint_log_proba(case.cells).T, expected, tolerance)
 
