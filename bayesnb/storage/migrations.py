@@ -16,7 +16,11 @@ def _from_1(manifest: dict[str, Any]) -> dict[str, Any]:
     return manifest | {"method": filled(manifest["method"]), "blocks": blocks}
 
 
-_STEPS = [_from_1]  # each leads from one format to the next
+def _from_2(manifest: dict[str, Any]) -> dict[str, Any]:
+    return manifest
+
+
+_STEPS = [_from_1, _from_2]  # each leads from one format to the next
 VERSION = len(_STEPS) + 1
 
 
