@@ -138,7 +138,7 @@ def test_a_flipped_bit_is_refused_or_changes_nothing(path, members):
 
 def test_a_newer_format(path):
     newer = zipped({"model.json": '{"format": "bayesnb-model", "version": 99}'})
-    assert_refused(path, newer, "is in model format 99, .* up to format 2. Upgrade")
+    assert_refused(path, newer, "is in model format 99, .* up to format 3. Upgrade")
 
 
 def test_a_file_that_was_zipped_again_loads_unless_it_is_oversized(path, members, monkeypatch):
