@@ -14,7 +14,9 @@ import numpyro.distributions as dist
 import pandas as pd
 
 from bayesnb.blocks import readers_of
-from bayesnb.families import Family
+from bayesnb.data.identifiers import find_identifiers
+from bayesnb.data.table import Table
+from bayesnb.families import Family, Gaussian
 from bayesnb.families.base import NAMED
 from bayesnb.files.formats import open_source
 from bayesnb.files.options import ReadOptions
@@ -128,6 +130,9 @@ class Roles:
     def arguments(self, frame: pd.DataFrame) -> dict[str, Any]:
         """The keyword arguments that `fit` and `compare` share."""
         families: dict[Hashable, Family | None] = {name: None for name in self.ignored if name in frame}
+        # A family keeps a column that looks like row numbers; `fit` chooses for any other.
+        numeric = frame[list(self._numeric)]
+        families |= dict.fromkeys(find_identifiers(Table.of(numeric), None), Gaussian())
         families |= {names if len(names) > 1 else names[0]: family for names, family in self.families.items()}
         prior, classes = self.spec.class_prior, self._labels(self.spec.classes, frame)
         if isinstance(prior, Mapping):

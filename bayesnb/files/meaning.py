@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from itertools import islice
 
+from bayesnb.data.identifiers import ENOUGH, IDENTIFIER_NAME, hardly_repeat
 from bayesnb.files.dates import layouts_of
 from bayesnb.files.numbers import stray_word_error
 from bayesnb.files.options import MAX_LEVELS
@@ -14,8 +15,6 @@ from bayesnb.files.reading import Kind
 from bayesnb.files.wording import flag
 from bayesnb.messages import listing, quote
 
-# With fewer values than these, a column that never repeats, or one that seldom does, may do so by chance.
-_SOME, _ENOUGH = 10, 20
 # Zero-padded numbers with more distinct values than this are more often amounts than codes.
 _FEW_CODES = 50
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
@@ -30,8 +29,7 @@ _PACKED_DATE = re.compile(r"(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]
 _AMOUNT = re.compile(
     r"[-(]?[$€£¥] ?-?[\d.,]+\)?|\([\d.,]+\)|[\d.,]+-|-?\d[\d.,]*(?: ?[%$€£¥°]| [^\W\d]{1,4})"
 )
-_IDENTIFIER_NAME = re.compile(r"(?i:(^|[\W_])id)$|[a-z]I[dD]$|^(?i:id)[\W_]")
-_CODE_NAME = re.compile(rf"{_IDENTIFIER_NAME.pattern}|(?i:(^|[\W_])(zip|(zip|post)?code))$")
+_CODE_NAME = re.compile(rf"{IDENTIFIER_NAME.pattern}|(?i:(^|[\W_])(zip|(zip|post)?code))$")
 
 
 def infer_kind(name: str, profile: Profile, unnamed: bool, notes: list[str]) -> Kind | None:
@@ -47,7 +45,7 @@ def infer_kind(name: str, profile: Profile, unnamed: bool, notes: list[str]) -> 
         )
         return Kind.DATE
     if reason := "it has no name" if unnamed else _reason_to_leave_out(name, profile):
-        prose = any(" " in word for word in islice(profile.words, _ENOUGH)) and "text" in reason
+        prose = any(" " in word for word in islice(profile.words, ENOUGH)) and "text" in reason
         words = f", {flag('--text', name)} reads its words" if prose else ""
         words += f", {flag('--date', name)} reads them" * reason.startswith("it looks like dates")
         notes.append(f"Left out {column}: {reason}. {keep} keeps it{words}.")
@@ -68,7 +66,7 @@ def infer_kind(name: str, profile: Profile, unnamed: bool, notes: list[str]) -> 
         notes.append(
             f"Read {column} as numbers despite {zero}. For codes, pass {flag('--categorical', name)}."
         )
-    elif profile.whole and profile.low >= 10_000 and _rarely_repeats(profile.first_numbers, _ENOUGH):
+    elif profile.whole and profile.low >= 10_000 and _rarely_repeats(profile.first_numbers):
         notes.append(
             f"Read {column} as numbers. If values like {listing(profile.first_numbers[:2])} are "
             f"identifiers or dates, pass {flag('--ignore', name)}."
@@ -94,8 +92,7 @@ def _reason_to_leave_out(name: str, profile: Profile) -> str | None:
     if _mostly(_DATE, profile.words):
         return f"its dates or times ({examples}) do not all have one clear layout, such as 2026-03-31"
     distinct = len(profile.words)
-    never_repeats = distinct == profile.num_words >= _SOME
-    if distinct > MAX_LEVELS or never_repeats or distinct > max(_ENOUGH, profile.num_words / 2):
+    if distinct > MAX_LEVELS or hardly_repeat(distinct, profile.num_words):
         if _mostly(_AMOUNT, profile.words):
             return f"its numbers carry units or signs ({examples}), which have to be removed in the file"
         return f"its values rarely repeat ({examples}), like identifiers or free text"
@@ -103,15 +100,9 @@ def _reason_to_leave_out(name: str, profile: Profile) -> str | None:
 
 
 def _numbered_rows(name: str, profile: Profile) -> str | None:
-    count = profile.num_numbers
-    named = bool(_IDENTIFIER_NAME.search(name))
-    if not profile.whole or not _rarely_repeats(profile.first_numbers, 2 if named else _SOME):
-        return None
-    # n distinct whole numbers that span a range of n sum to n (low + high) / 2, in any order.
-    spans = profile.high - profile.low + 1 == count and 2 * profile.total == count * (
-        profile.low + profile.high
-    )
-    if spans or named or profile.leading_zero:
+    tally = profile.tally
+    padded = profile.leading_zero and hardly_repeat(tally.distinct, tally.count)
+    if profile.whole and (padded or tally.identifies(name)):
         return f"it looks like row numbers or identifiers ({listing(profile.first_numbers[:2])})"
     return None
 
@@ -133,5 +124,5 @@ def _mostly(pattern: re.Pattern[str], words: Iterable[str]) -> bool:
     return sum(matches) >= 0.8 * len(matches)
 
 
-def _rarely_repeats(values: list[str], enough: int) -> bool:
-    return len(values) >= enough and len(set(values)) >= 0.85 * len(values)
+def _rarely_repeats(values: list[str]) -> bool:
+    return len(values) >= ENOUGH and len(set(values)) >= 0.85 * len(values)

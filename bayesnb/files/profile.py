@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from bayesnb.data.identifiers import Tally
 from bayesnb.files.cells import ColumnChunk, tally
 from bayesnb.files.notation import NUMBER_PATTERNS
 from bayesnb.files.options import MAX_LEVELS
@@ -43,10 +44,9 @@ class Profile:
     num_numbers: int = 0
     first_numbers: list[str] = field(default_factory=list)
     low: float = np.inf  # of the numbers that are written without a comma
-    # While every number is a plain whole one: the greatest, and their sum.
+    # While every number is a plain whole one: how often they repeat.
     whole: bool = True
-    high: float = -np.inf
-    total: float = 0.0
+    tally: Tally = field(default_factory=Tally)
     leading_zero: Example | None = None
     infinite: Example | None = None
     # By decimal mark, a number that can be read only with it; and one whose value depends on it.
@@ -95,8 +95,7 @@ class Profile:
         self.whole = self.whole and bool((present == np.rint(present)).all() and np.isfinite(present).all())
         self.low = min(self.low, present.min())
         if self.whole:
-            self.high = max(self.high, present.max())
-            self.total += present.sum()
+            self.tally += Tally.of_numbers(present)
         if cells.is_numeric:
             if np.isinf(present).any():
                 self.infinite = self.infinite or self._first(cells.text, pa.array(np.isinf(numbers)))
