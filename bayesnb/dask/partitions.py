@@ -15,6 +15,7 @@ from dask.delayed import Delayed
 from bayesnb.data.labels import read_training
 
 FAN_IN = 8  # how many results one task adds up
+UNORDERED = ("diskshuffle", "p2pshuffle", "hashjoinp2p")  # as Dask names their tasks
 
 
 def by_rows(data: Any) -> dd.DataFrame | da.Array:
@@ -45,15 +46,17 @@ class Partitions:
 
     @classmethod
     def of(cls, data: Any, target: Any, sample_weight: Any, classes: Any) -> Self:
-        data = by_rows(data)
+        data, given = by_rows(data), {"the target": target, "sample_weight": sample_weight}
+        aside = [own for own in given.values() if _is_a_name(own, data)]
+        # Dask's optimiser rewrites each collection for its own columns: it joins other files, and shuffles
+        # again. Left as they were written, collections from one frame share its tasks, and so its rows.
+        pieces = _delayed(data, optimise=len(aside) == len(given))
         parts = zip(
-            _delayed(data),
-            _beside(data, target, "the target"),
-            _beside(data, sample_weight, "sample_weight"),
-            [sent_once(classes)] * data.npartitions,
+            pieces,
+            *(_beside(data, pieces, own, role) for role, own in given.items()),
+            [sent_once(classes)] * len(pieces),
             strict=True,
         )
-        aside = [given for given in (target, sample_weight) if _is_a_name(given, data)]
         return cls(list(parts), [name for name in _names(data) if name not in aside])
 
     def map(self, work: Callable[..., Any], *each: Iterable[Any]) -> list[Delayed]:
@@ -89,15 +92,15 @@ def _is_a_name(given: Any, data: dd.DataFrame | da.Array) -> bool:
     return pd.api.types.is_scalar(given) or (isinstance(given, tuple) and given in _names(data))
 
 
-def _delayed(collection: Any) -> list[Delayed]:
-    pieces = collection.to_delayed()
+def _delayed(collection: Any, optimise: bool) -> list[Delayed]:
+    pieces = collection.to_delayed(optimize_graph=optimise)
     return pieces.ravel().tolist() if isinstance(collection, da.Array) else pieces
 
 
-def _beside(data: dd.DataFrame | da.Array, given: Any, role: str) -> list[Delayed]:
+def _beside(data: dd.DataFrame | da.Array, pieces: list[Delayed], given: Any, role: str) -> list[Delayed]:
     """A column's name for each partition, or that partition's part of the values."""
     if _is_a_name(given, data):
-        return [sent_once(given)] * data.npartitions
+        return [sent_once(given)] * len(pieces)
     if np.ndim(given) != 1:
         raise ValueError(f"Give {role} as a column's name or a value for each row.")
     if isinstance(data, da.Array) and not isinstance(given, dd.Series):
@@ -106,9 +109,23 @@ def _beside(data: dd.DataFrame | da.Array, given: Any, role: str) -> list[Delaye
             if len(given) != len(data):
                 raise ValueError(f"The data has {len(data):,} rows, but {role} has {len(given):,} values.")
             given = given.rechunk(data.chunks[:1])
-    if not isinstance(given, dd.Series | da.Array) or given.npartitions != data.npartitions:
+    own = _delayed(given, optimise=False) if isinstance(given, dd.Series | da.Array) else []
+    if len(own) != len(pieces):
         raise ValueError(
             f"Give {role} as a column's name, or as a Dask Series or array that is cut into the same "
-            f"{data.npartitions:,} partitions as the data."
+            f"{len(pieces):,} partitions as the data."
         )
-    return _delayed(given)
+    sorted_by_index = isinstance(data, dd.DataFrame) and isinstance(given, dd.Series) and data.known_divisions
+    if not sorted_by_index and _shuffles(own) != _shuffles(pieces):  # each partition compares the indexes
+        raise ValueError(
+            f"The data and {role} do not come from the same shuffle, and Dask leaves the rows of a merge or "
+            "a shuffle in any order, so they cannot be paired. Pass one Dask DataFrame with the column's "
+            "name, or `persist` that frame before taking arrays from it."
+        )
+    return own
+
+
+def _shuffles(pieces: list[Delayed]) -> set[str]:
+    """The steps behind these partitions whose rows come in the order in which they happened to arrive."""
+    steps = {key[0] for key in pieces[0].dask if isinstance(key, tuple)}
+    return {step for step in steps if str(step).startswith(UNORDERED)}
