@@ -65,7 +65,14 @@ class Spec:
             frame = table.read()
         for note in table.notes:
             warn(note)
-        return roles.fit(frame)
+        return remembering(roles.fit(frame), table)
+
+
+def remembering(model: Model, table: TableReader) -> Model:
+    """The model that was fitted to this table, with how the table was written."""
+    schema = model._schema
+    notation = replace(table.notation, naive=schema.notation.naive)
+    return Model(replace(model._fit, schema=replace(schema, notation=notation)))
 
 
 class Roles:
@@ -270,7 +277,7 @@ def _missing(value: Any) -> str:
 
 
 def _file(key: str, value: Any) -> ReadOptions:
-    defaults = {option.name: option.default for option in fields(ReadOptions)}
+    defaults = {option.name: option.default for option in fields(ReadOptions) if option.name != "usual"}
     _check_keys(_expect(key, value, dict, "a table"), defaults, key)
     options = {}
     for name, entry in value.items():

@@ -16,13 +16,12 @@ from bayesnb.data.counting import first_count
 from bayesnb.data.labels import check_classes, read_training, warn_of_unlabelled
 from bayesnb.data.merging import add
 from bayesnb.families.conjugate import Conjugate
-from bayesnb.files.options import ReadOptions
 from bayesnb.files.output import check_output
-from bayesnb.files.wording import find_name, flag
+from bayesnb.files.wording import find_name
 from bayesnb.methods import METHODS, Point, Posterior, name_of
 from bayesnb.model import Model
 from bayesnb.model.fitting import complete
-from bayesnb.spec import Roles
+from bayesnb.spec import Roles, remembering
 
 
 def run(file: Path, flags: Mapping[str, Any], method: str | None, group: str | None, output: Path) -> None:
@@ -37,8 +36,8 @@ def run(file: Path, flags: Mapping[str, Any], method: str | None, group: str | N
         table = roles.table(source, on_progress)
         model, notes = table.scan(partial(_fit, roles))
     say_what_was_read(file, table, model.schema, describe_target(roles.target, len(model.classes)))
-    say_notes(notes + _flags_to_repeat(spec.file))
-    model.save(output)
+    say_notes(notes)
+    remembering(model, table).save(output)
     say(f"Saved the {name_of(model.method)} fit to {output}.")
 
 
@@ -77,11 +76,3 @@ def _fit_by_chunk(roles: Roles, frames: Iterator[pd.DataFrame]) -> Model:
     check_classes(total.schema.classes, num_labelled, declared=given["classes"] is not None)
     warn_of_unlabelled(num_rows - num_labelled, num_rows)
     return Model(complete(total, given["class_prior"], num_labelled).checked())
-
-
-def _flags_to_repeat(options: ReadOptions) -> list[str]:
-    """Without its --missing, `predict` would take -999 for a number."""
-    if not options.missing:
-        return []
-    flags = " ".join(flag("--missing", mark) for mark in options.missing)
-    return [f"The model does not keep marks for missing. Give `bayesnb predict` {flags}, or the same --spec."]

@@ -60,6 +60,7 @@ def run(
         check_output(output, [model_path, file, request.cost, request.calibration, flags["spec"]])
     model = bnb.load(model_path)
     _check(model, request)
+    options = options.after(model._schema.notation)
     if request.class_prior is not None and request.class_prior != ESTIMATE:
         model = with_given_prior(model, request.class_prior)
     cost = _read_costs(request.cost, model) if request.cost else None

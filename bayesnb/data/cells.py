@@ -271,9 +271,12 @@ def _largest_code(table: Table, columns: Sequence[int]) -> float:
 
 
 def _as_numbers(values: pd.Series, name: Any) -> np.ndarray:
-    if values.dtype.kind in "mMc" and values.notna().any():
+    """Durations are in seconds."""
+    if pd.api.types.infer_dtype(values) in ("timedelta", "timedelta64"):
+        return pd.to_timedelta(values).dt.total_seconds().to_numpy(float, na_value=np.nan)
+    if values.dtype.kind in "Mc" and values.notna().any():
         raise TypeError(
-            f"Column {quote(name)} has dtype {values.dtype}. Turn it into real numbers, such as days"
+            f"Column {quote(name)} has dtype {values.dtype}. Turn it into real numbers"
             + (", or fit it as Timestamp()." if values.dtype.kind == "M" else ".")
         )
     numbers = pd.to_numeric(values.astype(object), errors="coerce").to_numpy(float, na_value=np.nan)

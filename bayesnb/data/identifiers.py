@@ -11,7 +11,7 @@ import pandas as pd
 
 from bayesnb.data.dates import are_iso_dates
 from bayesnb.data.labels import factorize
-from bayesnb.data.schema import family_by_dtype
+from bayesnb.data.schema import DATES, family_by_dtype
 from bayesnb.data.table import Table
 from bayesnb.messages import listing, quote, warn
 
@@ -22,6 +22,7 @@ _THINNEST = 10
 _NUM_HASHES = 4096
 _GLANCE = 64  # rows, which clear nearly every column
 
+_TIMES = (*DATES, "period", "timedelta")
 _ROW_NAME = re.compile(r"id|unnamed: 0(\.\d+)*|__index_level_\d+__", re.IGNORECASE)
 IDENTIFIER_NAME = re.compile(
     r"(?i:(^|[\W_])id$|^id[\W_]|^(index|idx|level_0|row[\W_]?(no|num|number|names?)?)$)|[a-z]I[dD]$"
@@ -172,7 +173,7 @@ def _seldom_repeating(table: Table, columns: list[int]) -> list[int]:
     cells = _sample(table, columns, 4 * _GLANCE).to_numpy(object).T
     present = (list(map(str, own[~gaps])) for own, gaps in zip(cells, pd.isna(cells), strict=True))
     kept = (j for j, own in zip(columns, present, strict=True) if _may_be_half_distinct(own))
-    return [j for j in kept if family_by_dtype(table, j).reads != "dates"]
+    return [j for j in kept if pd.api.types.infer_dtype(table.column(j)) not in _TIMES]
 
 
 def _may_be_half_distinct(sample: list[str]) -> bool:

@@ -1,7 +1,7 @@
 """Which family each column has, and the levels, edges and words that the data gives it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesnb.blocks import Block, assign_families, compact, is_sparse_block, selector, with_parts
 from bayesnb.data.cells import Cells
-from bayesnb.data.dates import are_iso_dates, calendar_cells, zone_of
+from bayesnb.data.dates import are_iso_dates, calendar_cells, has_zone, zone_of
 from bayesnb.data.labels import Training, union
 from bayesnb.data.levels import relabelled
 from bayesnb.data.spellings import as_known, match_levels
@@ -19,9 +19,11 @@ from bayesnb.data.tokens import warn_of_unspaced
 from bayesnb.families import Categorical, Family, Gaussian, Ordinal, Timestamp
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import listing, quote, warn
+from bayesnb.notation import Notation
 from bayesnb.terms import Term, singles_of
 
-NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
+NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "timedelta")
+DATES = ("date", "datetime", "datetime64", "time")
 MAX_CODE = 255
 LEAST_DATES = 10  # fewer are levels like any other
 
@@ -34,18 +36,30 @@ class Schema:
     classes: tuple[Any, ...]
     target: Any
     unused: tuple[Any, ...]  # the training table's other columns
+    notation: Notation = field(default_factory=Notation)
 
     def cells(self, table: Table) -> Cells:
         """The table's columns in this schema's order."""
+        table = self._chosen(table)
+        for name in self.notation.naive:
+            if has_zone(table.column(self.names.get_loc(name))):
+                raise ValueError(
+                    f"Column {quote(name)} has a time zone, but the model was fitted on times without one, "
+                    "so it cannot tell on which clocks to read them. Give them as local times with no zone, "
+                    "or fit with Timestamp(zone=...)."
+                )
+        return Cells(table)
+
+    def _chosen(self, table: Table) -> Table:
         if table.names.equals(self.names):
-            return Cells(table)
+            return table
         names = self.names.tolist()
         found = table.find(names, "which the model was fitted on")
         if not table.named and set(table.names) - set(names) - set(self.unused):
             raise ValueError(
                 f"The array has {len(table.names)} columns, but the model was fitted on {len(names)}."
             )
-        return Cells(table.choose(found))
+        return table.choose(found)
 
     def dates_of_levels(self, view: Term, terms: Sequence[Term]) -> tuple[np.ndarray | None, ...]:
         """For each column of a view of dates, the cell of each of its levels. None if it has no levels."""
@@ -93,25 +107,36 @@ def describe(training: Training, families: Any, guess_codes: bool) -> tuple[Sche
         raise ValueError(
             f"Several columns are spelled {listing(twice[twice.duplicated()])}. Give each its own name."
         )
-    return Schema(cells.table.names, training.classes, training.target, unused), blocks, cells
+    naive = tuple(cells.table.names[b.columns[0]] for b in blocks if _is_naive(b, cells.table))
+    schema = Schema(cells.table.names, training.classes, training.target, unused, Notation(naive=naive))
+    return schema, blocks, cells
+
+
+def _is_naive(block: Block, table: Table) -> bool:
+    """Whether it reads dates, of which neither the cells nor the user have told the time zone."""
+    family: Any = block.family
+    if family.reads != "dates" or family.zone is not None:
+        return False
+    column = table.column(block.columns[0])
+    return bool(column.notna().any()) and not has_zone(column)
 
 
 def family_by_dtype(table: Table, column: int) -> Family:
-    """Numbers are `Gaussian` and dates `Timestamp`; strings, categoricals and booleans are `Categorical`."""
+    """Numbers and durations are `Gaussian`, dates and periods `Timestamp`, and all else `Categorical`."""
     if not isinstance(table.data, pd.DataFrame):
         return Categorical() if table.data.dtype == bool else Gaussian()
     dtype = table.dtypes[table.positions[column]]
     kind = pd.api.types.infer_dtype(table.column(column)) if pd.api.types.is_object_dtype(dtype) else ""
-    if dtype.kind == "M" or kind in ("date", "datetime", "datetime64", "time"):
+    if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype) or kind in DATES:
         return Timestamp()
-    if dtype.kind in "mc" or kind in ("timedelta", "complex"):
+    if dtype.kind == "c" or kind == "complex":
         name = quote(table.names[column])
         raise TypeError(
             f"Column {name} holds {kind or dtype} values, for which there is no default family. "
-            "Turn it into numbers or levels, such as days, or leave it out with "
+            "Turn it into real numbers or levels, or leave it out with "
             f"families={{{name}: None}}."
         )
-    return Gaussian() if dtype.kind in "iuf" or kind in NUMBERS else Categorical()
+    return Gaussian() if dtype.kind in "iufm" or kind in NUMBERS else Categorical()
 
 
 def _with_suggestion(block: Block, table: Table) -> Block:
@@ -130,12 +155,7 @@ def with_zone(block: Block, table: Table) -> Block:
     family: Any = block.family
     if family.reads != "dates":
         return block
-    try:
-        family = family.in_zone(zone_of(table.column(block.columns[0])))
-    except ValueError:
-        raise ValueError(
-            f"The time zone of column {quote(block.name)} has no name. Give one with Timestamp(zone=...)."
-        ) from None
+    family = family.in_zone(zone_of(table.column(block.columns[0])))
     return replace(block, family=family, given=family)
 
 

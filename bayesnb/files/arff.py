@@ -32,6 +32,17 @@ _TYPES = {
     **dict.fromkeys(("numeric", "real", "integer"), pa.float64()),  # Weka's "integer" is any number
     **dict.fromkeys(("string", "date", "relational"), pa.string()),
 }
+_DAY_FIELDS = {
+    "y": "%Y",
+    "yy": "%y",
+    "M": "%m",
+    "MMM": "%b",
+    "MMMM": "%B",
+    "d": "%d",
+    "E": "%a",
+    "EEEE": "%A",
+}
+_DATE_FIELDS = _DAY_FIELDS | {"H": "%H", "h": "%I", "a": "%p", "m": "%M", "s": "%S", "S": "%f"}
 
 
 class _Sign(Enum):
@@ -53,6 +64,7 @@ class _Attribute:
     name: str
     kind: str  # a key of _TYPES
     levels: tuple[str, ...] = ()
+    layout: str | None = None
 
     @cached_property
     def zero(self) -> Cell:
@@ -108,7 +120,7 @@ class _Lines:
 
 
 def open_table(path: Path, options: ReadOptions, expected: Collection[str]) -> RawTable:
-    file, notes = detect_encoding(path, options.encoding)
+    file, notes = detect_encoding(path, options)
     with file.open() as (text, _):
         lines = _Lines(text)
         try:
@@ -143,7 +155,9 @@ def open_table(path: Path, options: ReadOptions, expected: Collection[str]) -> R
         notes=notes,
         typed=True,
         declared_levels={name: pa.array(declared) for name, declared in levels.items() if declared},
+        layouts={name: own for name, i in zip(levels, kept, strict=False) if (own := attributes[i].layout)},
         weights=weights,
+        code_page=file.code_page,
     )
 
 
@@ -182,10 +196,24 @@ def _read_attribute(tokens: list[Token], lines: _Lines) -> _Attribute:
     if tokens[1] is not _Sign.OPEN:
         if kind not in _TYPES:
             raise ValueError(f"{quote(name)} has the unknown type {quote(kind)}. Use numeric or {{levels}}")
-        return _Attribute(name, kind)  # a range or a date's format may follow
+        is_laid_out = kind == "date" and len(tokens) > 2  # a number may be followed by its range
+        return _Attribute(name, kind, layout=_as_strftime(str(tokens[2])) if is_laid_out else None)
     if not (levels := tuple(map(str, tokens[2 : tokens.index(_Sign.CLOSE)]))):
         raise ValueError(f"{quote(name)} has no levels. List them in the braces, or declare it a string")
     return _Attribute(name, "string", levels)
+
+
+def _as_strftime(pattern: str) -> str | None:
+    """Java's layout of a date as Python's. None if it has a field that Python's lacks, or a time zone."""
+    parts = []
+    for match in re.finditer(r"'([^']*)'|([a-zA-Z])\2*|.", pattern):
+        if match[2] is None:
+            parts.append((match[0] if match[1] is None else match[1] or "'").replace("%", "%%"))
+        elif field := _DATE_FIELDS.get(match[0][:4]) or _DATE_FIELDS.get(match[2]):
+            parts.append(field)
+        else:
+            return None
+    return None if "Z" in pattern else "".join(parts)
 
 
 def _read_rows(

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
-from itertools import product
-from typing import Any
+from itertools import compress, product
+from typing import Any, NamedTuple
 
 import pandas as pd
 import pyarrow as pa
 
-from bayesnb.data.dates import ISO, are_iso_dates, clock_times, zone_of
+from bayesnb.data.dates import ISO, ZERO_DATE, clock_times, zone_of
 from bayesnb.files.wording import flag
 from bayesnb.messages import quote
 
@@ -22,30 +23,65 @@ _DAYS = (
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%B %d, %Y"),
 )
 _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_LAYOUTS = (ISO_LAYOUT, *map("".join, product(_DAYS, _TIMES)))
+
+
+class Dating(NamedTuple):
+    """The layouts that read the most of a column's words, and the words that they leave."""
+
+    layouts: tuple[str, ...]  # of those that give the same dates, only one
+    misfits: tuple[str, ...]
+    # A misfit that is not to be taken for a missing cell: one of many, or a date in another layout.
+    fault: str | None
+
+    @property
+    def is_clear(self) -> bool:
+        return len(self.layouts) == 1 and self.fault is None
 
 
 @lru_cache(32)  # each chunk of a file asks again
-def layouts_of(words: tuple[str, ...]) -> list[str]:
-    """The layouts that fit all the words. Of those that give the same dates, only one."""
-    if are_iso_dates(words) and _parsed(words, ISO_LAYOUT).notna().all():
-        return [ISO_LAYOUT]
-    found: dict[bytes, str] = {}
-    for layout in filter(lambda own: _fits(words[0], own), map("".join, product(_DAYS, _TIMES))):
-        if (dates := _parsed(words, layout)).notna().all():
-            found.setdefault(dates.to_numpy().tobytes(), layout)
-    return list(found.values())
+def dating_of(words: tuple[str, ...], usual: str | None = None, declared: str | None = None) -> Dating:
+    """A layout that the file has `declared` is the only one. The `usual` one, from training, wins any tie."""
+    zeros = tuple(filter(ZERO_DATE.fullmatch, words))
+    words = tuple(word for word in words if word not in zeros)
+    fitting = [own for own in _LAYOUTS if any(_fits(word, own) for word in words[:3])]
+    tried = [declared] if declared else [*filter(None, [usual]), *(fitting or [ISO_LAYOUT])]
+    dates = {layout: _parsed(words, layout) for layout in tried}
+    fewest = min(own.isna().sum() for own in dates.values())
+    best: dict[bytes, str] = {}
+    for layout, own in dates.items():
+        if own.isna().sum() == fewest:
+            best.setdefault(own.to_numpy().tobytes(), layout)
+    layouts = tuple(best.values())
+    if usual and usual != ISO_LAYOUT:
+        layouts = tuple(own for own in layouts if _order(own) == _order(usual))[:1] or layouts
+    misfits = tuple(compress(words, dates[layouts[0]].isna()))
+    if 10 * len(misfits) > len(words):
+        return Dating(layouts, zeros + misfits, misfits[0])
+    # In some versions of pandas a date can fit the layout and still be out of range.
+    strays = (word for word in misfits[:20] if not _fits(word, layouts[0]))
+    fault = next((word for word in strays if any(_fits(word, own) for own in _LAYOUTS)), None)
+    return Dating(layouts, zeros + misfits, fault)
 
 
-def layout_of(name: str, words: Sequence[str]) -> str:
-    """The one layout of a column that must hold dates."""
-    layouts = layouts_of(tuple(words))
-    if len(layouts) > 1:
+def settled_dating(name: str, words: Sequence[str], usual: str | None, declared: str | None) -> Dating:
+    """That of a column which must hold dates."""
+    dating = dating_of(tuple(words), usual, declared)
+    if dating.fault is not None:
+        raise _misfit_error(name, dating.fault)
+    if len(dating.layouts) > 1:
         raise ValueError(
             f"In column {quote(name)}, dates such as {quote(words[0])} could be day first or month first. "
             "Write them as 2026-03-31."
         )
-    # With none, reading by the first word's layout finds the cell to name.
-    return (layouts or layouts_of((words[0],)) or [ISO_LAYOUT])[0]
+    return dating
+
+
+def _misfit_error(name: str, word: str) -> ValueError:
+    return ValueError(
+        f"Column {quote(name)} holds dates, but {quote(word)} is not written as the others are. "
+        f"Correct it, name it with --missing, or pass {flag('--ignore', name)}."
+    )
 
 
 def read_dates(name: str, text: pa.StringArray, layout: str, zone: str | None) -> Any:
@@ -53,15 +89,14 @@ def read_dates(name: str, text: pa.StringArray, layout: str, zone: str | None) -
     encoded = text.dictionary_encode()
     words = encoded.dictionary.to_pylist()
     dates = _parsed(words, layout)
-    if dates.hasnans:
-        raise ValueError(
-            f"Column {quote(name)} holds dates, but {quote(words[dates.isna().argmax()])} is not written as "
-            f"the others are. Correct it, name it with --missing, or pass {flag('--ignore', name)}."
-        )
-    if layout == ISO_LAYOUT and (zone := zone or zone_of(pd.Series(words, dtype=object))):
+    for word in compress(words, dates.isna()):
+        if not ZERO_DATE.fullmatch(word):
+            raise _misfit_error(name, word)
+    written = pd.Series(words, dtype=object).mask(dates.isna())
+    if layout == ISO_LAYOUT and (zone := zone or zone_of(written)):
         dates = _parsed(words, layout, "UTC").tz_localize("UTC").tz_convert(zone)
     elif layout == ISO_LAYOUT and any(parts and parts["offset"] for parts in map(ISO.fullmatch, words)):
-        dates = pd.Index(map(pd.Timestamp, words), object)
+        dates = pd.Index(map(pd.Timestamp, written), object)
     return dates.array.take(encoded.indices.fill_null(-1).to_numpy(), allow_fill=True)
 
 
@@ -72,7 +107,14 @@ def _parsed(words: Sequence[str], layout: str, zone: str | None = None) -> Any:
     return pd.DatetimeIndex(pd.to_datetime(texts, format=layout, errors="coerce"))
 
 
+def _order(layout: str) -> list[str]:
+    """Of day, month and year."""
+    return re.findall("%[dmy]", layout.replace("%Y", "%y"))
+
+
 def _fits(word: str, layout: str) -> bool:
+    if layout == ISO_LAYOUT:
+        return bool(ISO.fullmatch(word))
     try:
         datetime.strptime(word, layout)
     except ValueError:

@@ -58,7 +58,7 @@ class _Dialect:
 
 
 def open_table(path: Path, options: ReadOptions, expected: Collection[str]) -> RawTable:
-    file, notes = detect_encoding(path, options.encoding)
+    file, notes = detect_encoding(path, options)
     with file.open() as (text, _):
         for _line in islice(text, options.skip or 0):
             pass
@@ -90,6 +90,7 @@ def open_table(path: Path, options: ReadOptions, expected: Collection[str]) -> R
         notes=notes,
         unnamed=header.unnamed,
         semicolons=dialect.delimiter == ";",
+        code_page=file.code_page,
     )
 
 

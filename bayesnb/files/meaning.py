@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from bayesnb.data.identifiers import ENOUGH, IDENTIFIER_NAME, hardly_repeat
-from bayesnb.files.dates import layouts_of
+from bayesnb.files.dates import dating_of
 from bayesnb.files.numbers import stray_word_error
 from bayesnb.files.options import MAX_LEVELS
 from bayesnb.files.profile import Profile
@@ -78,7 +78,7 @@ def infer_kind(name: str, profile: Profile, unnamed: bool, notes: list[str]) -> 
 
 def _holds_dates(profile: Profile) -> bool:
     only_words = profile.words and not profile.num_numbers
-    return bool(only_words) and _mostly(_DATE, profile.words) and len(layouts_of(tuple(profile.words))) == 1
+    return bool(only_words) and _mostly(_DATE, profile.words) and dating_of(tuple(profile.words)).is_clear
 
 
 def _reason_to_leave_out(name: str, profile: Profile) -> str | None:
@@ -90,6 +90,8 @@ def _reason_to_leave_out(name: str, profile: Profile) -> str | None:
         raise stray_word_error(name, profile)
     examples = listing(islice(profile.words, 2))
     if _mostly(_DATE, profile.words):
+        if fault := dating_of(tuple(profile.words)).fault:
+            examples = listing(dict.fromkeys([next(iter(profile.words)), fault]))
         return f"its dates or times ({examples}) do not all have one clear layout, such as 2026-03-31"
     distinct = len(profile.words)
     if distinct > MAX_LEVELS or hardly_repeat(distinct, profile.num_words):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from bayesnb.files.cells import PLAIN_MARKS, Marks
+from bayesnb.files.options import ReadOptions
 from bayesnb.files.profile import Profile
 from bayesnb.files.reading import Kind, Reading
 from bayesnb.files.wording import flag
@@ -15,7 +16,7 @@ _SENTINELS = (-999, -9999, -99999)
 
 
 def read_numbers(
-    profiles: Mapping[str, Profile], decimal: str | None, semicolons: bool, marks: Marks, notes: list[str]
+    profiles: Mapping[str, Profile], options: ReadOptions, semicolons: bool, marks: Marks, notes: list[str]
 ) -> dict[str, Reading]:
     """A reading for each numeric column. They are decided together, as one may show another's notation."""
     shown = {mark for profile in profiles.values() for mark in profile.needs}
@@ -28,7 +29,7 @@ def read_numbers(
             )
         if not profile.words:
             readings[name] = Reading(
-                Kind.NUMBER, _decimal_mark(name, profile, decimal, shown, semicolons, notes)
+                Kind.NUMBER, _decimal_mark(name, profile, options, shown, semicolons, notes)
             )
         elif not profile.num_numbers and all(word.lower() in _TRUTH for word in profile.words):
             truth = {word: _TRUTH[word.lower()] for word in profile.words}
@@ -72,8 +73,9 @@ def _stray_word(name: str, profile: Profile) -> str:
 
 
 def _decimal_mark(
-    name: str, profile: Profile, given: str | None, shown: set[str], semicolons: bool, notes: list[str]
+    name: str, profile: Profile, options: ReadOptions, shown: set[str], semicolons: bool, notes: list[str]
 ) -> str:
+    given, usual = options.decimal, options.usual
     column, levels = f"Column {quote(name)}", flag("--categorical", name)
     if len(profile.needs) == 2:
         raise ValueError(
@@ -83,13 +85,17 @@ def _decimal_mark(
     for mark, example in profile.needs.items():
         if given not in (None, mark):
             raise ValueError(f"{column} has {example}, which is not a number with --decimal {given!r}.")
-        if mark == "," and not (given or semicolons):
+        if mark == "," and not (given or semicolons or usual.decimal == mark):
             notes.append(f"{column}: read {example} with a decimal comma. For levels, pass {levels}.")
         return mark
     if given or not profile.ambiguous:
         return given or "."
 
     # That leaves numbers like 1,234 and 1.234, which the two notations put a thousand times apart.
+    # A file with another separator than in training is from another program, whose thousands may differ too.
+    as_usual = semicolons == usual.semicolons or str(usual.decimal) in profile.ambiguous.text
+    if usual.decimal and as_usual and len(shown) != 1:
+        return usual.decimal
     has_point = "." in profile.ambiguous.text
     if has_point and "," not in shown and ("." in shown or not semicolons):
         return "."

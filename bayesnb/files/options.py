@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import codecs
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+
+from bayesnb.notation import Notation
 
 MAX_COLUMNS = 50_000
 MAX_LEVELS = 100_000
@@ -35,6 +37,21 @@ class ReadOptions:
     missing: tuple[str, ...] = ()
     not_missing: tuple[str, ...] = ()
     merge_spellings: bool = False
+    # No flag: how a model's training file was written. It settles what flags and this file leave open.
+    usual: Notation = field(default_factory=Notation)
+
+    def after(self, usual: Notation) -> ReadOptions:
+        """These flags, for a file that follows one which was written so."""
+        return replace(
+            self,
+            usual=usual,
+            missing=(*self.missing, *(mark for mark in usual.missing if mark not in self.not_missing)),
+            not_missing=(
+                *self.not_missing,
+                *(mark for mark in usual.not_missing if mark not in self.missing),
+            ),
+            merge_spellings=self.merge_spellings or usual.merge_spellings,
+        )
 
     def __post_init__(self) -> None:
         if self.format not in (None, *FORMATS):
@@ -45,8 +62,8 @@ class ReadOptions:
             raise ValueError(f"--skip takes a number of rows, not {self.skip}.")
         _check_character("--delimiter", self.delimiter, DELIMITER_NAMES)
         _check_character("--quote", self.quote, QUOTE_NAMES)
-        if self.encoding is not None:
-            _check_encoding(self.encoding)
+        for encoding in filter(None, (self.encoding, self.usual.encoding)):
+            _check_encoding(encoding)
 
 
 def _check_character(flag: str, value: str | None, names: dict[str, str]) -> None:

@@ -41,7 +41,8 @@ class Reading:
     def read(self, name: str, cells: ColumnChunk) -> Any:
         """The cells as an array for a DataFrame."""
         if self.kind is Kind.DATE:
-            return read_dates(name, cells.values, self.layout, self.zone)
+            text = pc.if_else(is_in(cells.values, self.missing), None, cells.values)
+            return read_dates(name, text, self.layout, self.zone)
         if self.kind is Kind.NUMBER and not self.replace:
             return cells.numbers(self.decimal)
         encoded = pc.if_else(is_in(cells.text, self.missing), None, cells.text).dictionary_encode()

@@ -35,10 +35,12 @@ class RawTable:
     ordered: frozenset[str] = frozenset()  # the columns whose declared levels rise
     # The time zone of each column for which the format names one.
     zones: dict[str, str] = field(default_factory=dict)
+    layouts: dict[str, str] = field(default_factory=dict)  # of the columns that are declared to hold dates
     # The column that holds the rows' weights, if the format has a place for them.
     weights: str | None = None
     # Semicolons are how spreadsheets save CSV where the comma is the decimal mark.
     semicolons: bool = False
+    code_page: str | None = None  # the encoding of text that is not Unicode
 
     def weight_column(self, named: str | None) -> str | None:
         """The column of weights for a fit, given the one that the user named."""

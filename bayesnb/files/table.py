@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesnb.files.cells import ColumnChunk, Marks, shown
-from bayesnb.files.dates import layout_of
+from bayesnb.files.dates import ISO_LAYOUT, settled_dating
 from bayesnb.files.levels import LevelRules, refuse_too_many
 from bayesnb.files.meaning import infer_kind
 from bayesnb.files.numbers import read_numbers
@@ -21,7 +21,9 @@ from bayesnb.files.profile import Profile
 from bayesnb.files.reading import Kind, Reading
 from bayesnb.files.rows import totals_notes, units_notes
 from bayesnb.files.source import RawTable
-from bayesnb.files.wording import counted
+from bayesnb.files.wording import counted, folded
+from bayesnb.messages import listing, quote
+from bayesnb.notation import Notation
 from bayesnb.numerics.chunks import num_threads
 
 # Work is done once per column and chunk, so it is the rows in a chunk that make up for it.
@@ -58,10 +60,11 @@ class TableReader:
         self._marks = Marks.from_options(options, source.typed)
         self._levels = levels or {}
         self._on_progress = on_progress
-        self._kinds = {
-            name: kind or (Kind.LEVEL if name in source.declared_levels else None)
-            for name, kind in kinds.items()
-        }
+        declared = dict.fromkeys(source.declared_levels, Kind.LEVEL) | dict.fromkeys(
+            source.layouts, Kind.DATE
+        )
+        self._kinds = {name: kind or declared.get(name) for name, kind in kinds.items()}
+        self._placeholders: dict[str, tuple[str, ...]] = {}
         self._profiles: dict[str, Profile] = {}
         self._column_notes: list[str] = []
         self._row_notes: list[str] = []
@@ -69,6 +72,23 @@ class TableReader:
     @property
     def notes(self) -> list[str]:
         return self.source.notes + self._row_notes + self._column_notes
+
+    @property
+    def notation(self) -> Notation:
+        """How the table was written, once it has been read."""
+        marked = (name for name, own in self._profiles.items() if own.needs or own.ambiguous)
+        readings = filter(None, map(self.readings.get, marked))
+        decimals = {reading.decimal for reading in readings if reading.kind is Kind.NUMBER}
+        return Notation(
+            encoding=self.source.code_page,
+            decimal=self._options.decimal or (decimals.pop() if len(decimals) == 1 else None),
+            semicolons=self.source.semicolons,
+            missing=self._options.missing,
+            not_missing=self._options.not_missing,
+            merge_spellings=self._options.merge_spellings,
+            layouts={name: own.layout for name, own in self.readings.items() if own.layout},
+            placeholders={name: words for name, words in self._placeholders.items() if words},
+        )
 
     def read(self) -> pd.DataFrame:
         """The whole table."""
@@ -162,8 +182,7 @@ class TableReader:
             if kind is Kind.NUMBER:
                 numeric[name] = profile
             elif kind is Kind.DATE:
-                layout = layout_of(name, list(profile.words))
-                readings[name] = Reading(kind, layout=layout, zone=self.source.zones.get(name))
+                readings[name] = self._dates(name, profile)
             elif kind is Kind.LABEL:
                 readings[name] = rules.labels(name, profile, self.source.declared_levels.get(name))
             elif name in self._levels:
@@ -174,10 +193,32 @@ class TableReader:
                 )
             elif kind is Kind.LEVEL:
                 readings[name] = rules.learn(name, profile)
-        readings |= read_numbers(numeric, self._options.decimal, self.source.semicolons, self._marks, notes)
+        readings |= read_numbers(numeric, self._options, self.source.semicolons, self._marks, notes)
         if all(reading.kind is Kind.LABEL for reading in readings.values()):
             raise ValueError(" ".join(["No column is left to predict from.", *notes]))
         return {name: readings[name] for name in self._kinds if name in readings}
+
+    def _dates(self, name: str, profile: Profile) -> Reading:
+        known = self._usual(self._options.usual.placeholders, name) or ()
+        usual = self._usual(self._options.usual.layouts, name)
+        words = [word for word in profile.words if word not in known]
+        dating = settled_dating(name, words, usual, self.source.layouts.get(name))
+        (layout,), self._placeholders[name] = dating.layouts, dating.misfits
+        if dating.misfits:
+            self._column_notes.append(
+                f"Column {quote(name)}: read {listing(dating.misfits)} as missing, not as a date."
+            )
+        if usual and ISO_LAYOUT != layout != usual:
+            self._column_notes.append(f"Column {quote(name)}: its dates fit {layout}, and not {usual}.")
+        missing = frozenset({*known, *dating.misfits})
+        return Reading(Kind.DATE, missing=missing, layout=layout, zone=self.source.zones.get(name))
+
+    @staticmethod
+    def _usual(by_column: Mapping[str, Result], name: str) -> Result | None:
+        """Names match a model's in any letter case."""
+        return by_column.get(name) or {folded(own): value for own, value in by_column.items()}.get(
+            folded(name)
+        )
 
     def _chunks(self) -> Iterator[Chunk]:
         num_rows = num_blank = 0

@@ -12,6 +12,8 @@ from pathlib import Path
 import chardet
 import pyarrow as pa
 
+from bayesnb.files.options import ReadOptions
+
 _SAMPLE_BYTES = 8_000_000
 _UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 # One code page to a script: given them all, chardet takes 'España' for Baltic and 'Größe' for Icelandic.
@@ -22,6 +24,10 @@ _ENCODINGS = (*_UNICODE, "cp1252", "cp1251", "cp932", "cp949", "gb18030")
 class TextFile:
     path: Path
     encoding: str
+
+    @property
+    def code_page(self) -> str | None:
+        return None if self.encoding in _UNICODE else self.encoding
 
     def open_bytes(self) -> tuple[pa.NativeFile, pa.NativeFile]:
         """The decompressed bytes, and the file beneath them, whose position tells the progress."""
@@ -42,9 +48,9 @@ class TextFile:
             ) from None
 
 
-def detect_encoding(path: Path, encoding: str | None) -> tuple[TextFile, list[str]]:
+def detect_encoding(path: Path, options: ReadOptions) -> tuple[TextFile, list[str]]:
     """The file in the encoding given, or in the one that its first megabytes suggest; and any note."""
-    notes = []
+    notes, encoding = [], options.encoding
     if encoding is None:
         sample = TextFile(path, "").open_bytes()[0].read(_SAMPLE_BYTES)
         encoding = chardet.detect(sample, max_bytes=_SAMPLE_BYTES, include_encodings=_ENCODINGS)["encoding"]
@@ -54,6 +60,7 @@ def detect_encoding(path: Path, encoding: str | None) -> tuple[TextFile, list[st
                 "gzipped file's name in .gz; for text with control characters pass --encoding utf-8."
             )
         if codecs.lookup(encoding).name not in _UNICODE:
+            encoding = options.usual.encoding or encoding  # the bytes alone seldom tell code pages apart
             notes.append(f"Not UTF-8, so read as {encoding}. If letters look wrong, pass --encoding.")
     name = codecs.lookup(encoding).name
     # Plain ASCII so far says nothing against UTF-8 further down.

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,7 @@ from bayesnb.inference.held_out import HeldOut
 from bayesnb.inference.sites import site_shapes
 from bayesnb.messages import quote
 from bayesnb.methods import Calibrated, Stacked
+from bayesnb.notation import Notation
 from bayesnb.storage.arrays import Numbers, require
 from bayesnb.storage.blocks import read_blocks, write_block
 from bayesnb.storage.recipes import OWN_CODE, read_method, write_method
@@ -30,6 +32,7 @@ def write_manifest(fit: Fit, numbers: Numbers) -> dict[str, Any]:
         "classes": write_values(schema.classes),
         "columns": write_values(schema.names.tolist()),
         "unused_columns": write_values(schema.unused),
+        **({} if schema.notation == Notation() else {"notation": _write_notation(schema.notation)}),
         "method": write_method(fit.method),
         "class_prior": fit.class_prior and _write_class_prior(fit.class_prior, numbers),
         "class_counts": numbers.put(fit.class_counts),
@@ -47,6 +50,7 @@ def read_manifest(written: dict[str, Any], numbers: Numbers) -> Fit:
         classes=classes,
         target=read_value(written["target"]),
         unused=read_values(written["unused_columns"]),
+        notation=_read_notation(written["notation"], names) if "notation" in written else Notation(),
     )
     prior, samples, calibration = written["class_prior"], written["samples"], written["calibration"]
     fit = Fit(
@@ -83,6 +87,24 @@ def _as_names(names: tuple[Any, ...]) -> pd.Index:
         return pd.RangeIndex(len(names))
     index = as_index(names)  # in which a datetime, for one, becomes a Timestamp
     return index if type(index[:1].item()) is type(names[0]) else pd.Index(names, object, tupleize_cols=False)
+
+
+def _write_notation(notation: Notation) -> dict[str, Any]:
+    return vars(notation) | {"naive": write_values(notation.naive)}
+
+
+def _read_notation(written: dict[str, Any], names: tuple[Any, ...]) -> Notation:
+    lists = {key: read_values(written[key]) for key in ("missing", "not_missing", "naive")}
+    placeholders = {name: read_values(words) for name, words in written["placeholders"].items()}
+    notation = Notation(**written | lists | {"placeholders": placeholders})
+    texts = chain(notation.missing, notation.not_missing, notation.layouts.values(), *placeholders.values())
+    require(
+        all(isinstance(text, str) for text in (*texts, notation.encoding or ""))
+        and notation.decimal in (None, ".", ",")
+        and set(notation.naive) <= set(names),
+        "it does not say properly how its table was written",
+    )
+    return notation
 
 
 def _write_class_prior(prior: ClassPrior, numbers: Numbers) -> dict[str, Any]:

@@ -6,13 +6,13 @@ import zoneinfo
 from collections.abc import Callable, Iterable
 from decimal import Decimal
 from fractions import Fraction
-from functools import cache
 from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
 import pandas as pd
 
+from bayesnb.data.dates import known_zones, standard_zone
 from bayesnb.messages import quote
 from bayesnb.storage.arrays import require
 
@@ -23,13 +23,8 @@ class _Kind(NamedTuple):
     build: Callable[..., Any]  # the value again, from those
 
 
-@cache
-def _zones() -> set[str]:
-    return zoneinfo.available_timezones()
-
-
 def _zone(key: str) -> zoneinfo.ZoneInfo:
-    require(key in _zones(), f"this machine does not know the time zone {quote(key)}")
+    require(key in known_zones(), f"this machine does not know the time zone {quote(key)}")
     return zoneinfo.ZoneInfo(key)
 
 
@@ -84,6 +79,8 @@ _PLAIN = (str, int, bool, type(None))
 
 def write_value(value: Any) -> Any:
     """JSON's own value where it has one, and otherwise `{kind: [parts]}`."""
+    if isinstance(value, dt.tzinfo):
+        value = standard_zone(value) or value
     if type(value) in _PLAIN or (type(value) is float and math.isfinite(value)):
         return value
     if name := _NAME_OF.get(type(value)):

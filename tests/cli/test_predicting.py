@@ -114,7 +114,7 @@ def test_a_fault_in_the_costs_names_their_file(bayesnb, model):
 
 def test_a_specs_file_flags_serve_predict_too(bayesnb, plants):
     Path("s.toml").write_text('target = "kind"\nfile.missing = ["-1"]')
-    assert "predict` --missing -1" in bayesnb("fit plants.csv --spec s.toml -o m.bnb").err
+    bayesnb("fit plants.csv --target kind -o m.bnb")
     table = bayesnb("predict m.bnb - --spec s.toml", stdin="height,colour\n-1,red\n,red\n").table()
     assert table.p_rose[0] == table.p_rose[1]
 

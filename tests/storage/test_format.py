@@ -84,7 +84,8 @@ def test_a_file_written_by_hand_from_the_manual(tmp_path):
 
 # The fields that manifest.py and blocks.py write out, or work out from what they write.
 BY_HAND = {
-    "Schema": "names classes target unused",
+    "Schema": "names classes target unused notation",
+    "Notation": "encoding decimal semicolons missing not_missing merge_spellings layouts placeholders naive",
     # `user_program` is refused, and only such a program has `derived`, `prior` and `log_prior`.
     "Fit": "method class_prior class_counts schema terms num_columns samples calibration stack user_program",
     "Samples": "sites sampler derived prior log_prior",
