@@ -79,12 +79,12 @@ def _check_room(term: Term, num_classes: int, size: int) -> None:
     """Classes multiply columns and levels, so a table can be within every limit and still too large."""
     if (needed := 8 * size * term.family._footprint) < 10**9:
         return
-    import psutil
+    from bayesnb.numerics.memory import memory_limit  # small fits do without psutil
 
-    if needed > (memory := psutil.virtual_memory().total):
+    if needed > (memory := memory_limit()):
         which = f"column {quote(term.first.name)}" + f" and {term.width - 1:,} more" * (len(term.columns) > 1)
         raise ValueError(
             f"{type(term.family).__name__} for {which}, in {num_classes:,} classes, would take about "
-            f"{needed / 1e9:,.0f} GB, and this machine has {memory / 1e9:,.0f}. "
+            f"{needed / 1e9:,.0f} GB, and this process may have {memory / 1e9:,.1f}. "
             "Give it fewer columns, or pool rare levels, words or classes."
         )

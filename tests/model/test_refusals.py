@@ -149,5 +149,5 @@ def test_a_fit_that_the_machine_cannot_hold_is_refused_before_it_counts(
     columns, classes, family, size, monkeypatch
 ):
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=4e9))
-    with pytest.raises(ValueError, match=f"{size}, and this machine has 4. Give it fewer columns"):
+    with pytest.raises(ValueError, match=f"{size}, and this process may have 4.0. Give it fewer columns"):
         bnb.fit(np.zeros((2, columns)), [0, 1], classes=range(classes), families=family)
