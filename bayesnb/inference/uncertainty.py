@@ -48,10 +48,12 @@ def of_draws(scores: Scores, proba: Array, predicted: Int[Array, " rows"], level
     information = _entropy((odds @ xp.ones(draws, odds.dtype)).T / draws) - mean_entropy
     entropy = _entropy(proba)
     epistemic = information.clip(0, entropy)
+    # The probability is the draws' mean, which a few far ones can pull outside the central quantiles.
+    probability = proba[rows, predicted]
     return {
-        "probability": proba[rows, predicted],
-        "lower": _quantile(against, (1 + level) / 2, proba.dtype),
-        "upper": _quantile(against, (1 - level) / 2, proba.dtype),
+        "probability": probability,
+        "lower": xp.minimum(_quantile(against, (1 + level) / 2, proba.dtype), probability),
+        "upper": xp.maximum(_quantile(against, (1 - level) / 2, proba.dtype), probability),
         "entropy": entropy,
         "aleatoric": entropy - epistemic,
         "epistemic": epistemic,

@@ -115,3 +115,13 @@ def test_the_seed_decides_the_draws():
 def test_a_point_fit_has_no_draws(member):
     with pytest.raises(ValueError, match='method="posterior"'):
         getattr(bnb.fit(COIN, "y"), member)(COIN)
+
+
+@pytest.mark.parametrize("level", [0.1, 0.9])
+def test_the_probability_lies_in_its_interval(level, read_shared):
+    """The draws of a confident row are skewed, so their mean is below most of them."""
+    table = read_shared("tables/iris.csv")
+    cells = table.iloc[:, :-1]
+    model = bnb.fit(cells, table.iloc[:, -1], method="posterior")
+    found = model.uncertainty(pd.concat([cells, cells * [1, 1e6, 1, 1]]), level=level)
+    assert ((found.lower <= found.probability) & (found.probability <= found.upper)).all()
