@@ -3,11 +3,14 @@
 import difflib
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 _PACKAGE = str(Path(__file__).parent)
+_held: ContextVar[list[str] | None] = ContextVar("held", default=None)
 
 
 class BayesNBWarning(UserWarning):
@@ -19,8 +22,21 @@ class BayesNBWarning(UserWarning):
     """
 
 
+@contextmanager
+def held_warnings() -> Iterator[list[str]]:
+    """Collect this caller's warnings. `warnings.catch_warnings` would take those of every thread."""
+    token = _held.set(messages := list[str]())
+    try:
+        yield messages
+    finally:
+        _held.reset(token)
+
+
 def warn(message: str) -> None:
     """Warn, pointing at the first caller outside the package."""
+    if (messages := _held.get()) is not None:
+        messages.append(message)
+        return
     frame, level = inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1

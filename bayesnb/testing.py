@@ -1,7 +1,6 @@
 """The laws that every family obeys, as a function for your own tests."""
 
 import tempfile
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -21,7 +20,7 @@ from bayesnb.families.likelihood import LogLikelihood, Parameters
 from bayesnb.inference.scoring import score_on_host
 from bayesnb.inference.sites import sampled_sites
 from bayesnb.inference.source import count
-from bayesnb.messages import BayesNBWarning, quote
+from bayesnb.messages import held_warnings, quote
 from bayesnb.model import Model, fit, load, merge
 from bayesnb.model.requirements import labelled_rows
 from bayesnb.numerics.batch import Batch
@@ -47,7 +46,7 @@ def check_family(family: Family, data: Any = None, seed: int = 0) -> None:
     if not isinstance(family, Family):
         raise TypeError(f"check_family takes an instance of a bayesnb.Family, not {quote(family)}.")
     broken = []
-    with warnings.catch_warnings(action="ignore", category=BayesNBWarning):
+    with held_warnings():
         cells = _drawn_cells(family, seed) if data is None else pd.DataFrame(data).reset_index(drop=True)
         if len(cells) < 6:
             raise ValueError(f"check_family needs at least 6 rows of data, not {len(cells)}.")
@@ -146,11 +145,13 @@ def _point_fit_is_the_program(case: _Case) -> None:
     model = case.fit(method="point")
 
     def by_program(x: Any, y: Any) -> Any:
-        sites = {name: s["value"] for name, s in handlers.trace(model.guide).get_trace().items()}
+        sites = {
+            name: s["value"] for name, s in handlers.trace(handlers.seed(model.guide, 0)).get_trace().items()
+        }
         terms = log_likelihood(model.program, sites, x, y, batch_ndims=0)
         return sum(term.reshape(len(y), -1).sum(1) for term in terms.values())
 
-    with jax.enable_x64(True), handlers.seed(rng_seed=0):
+    with jax.enable_x64(True):
         labels = np.arange(3)[:, None].repeat(len(case.y), 1)
         expected = run_once(partial(jax.lax.map, partial(by_program, model.encode(case.cells))), labels)
     # Before 0.12.1, JAX's betaln is off by about 1e-6, and so is NumPyro's negative binomial.

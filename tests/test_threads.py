@@ -1,18 +1,23 @@
-"""How many threads work on the chunks."""
+"""How many threads work on the chunks, and calls from the caller's own threads."""
 
 import os
 import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pytest
 from scipy import linalg
 from threadpoolctl import threadpool_limits
 
 import bayesnb as bnb
+from bayesnb import messages
 from bayesnb.numerics import chunks
+from bayesnb.numerics.locking import numpyro_alone
 
 
 def workers(count=12):
@@ -73,3 +78,45 @@ def test_cpu_affinity_limits_the_number():
     )
     free = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
     assert subprocess.check_output([sys.executable, "-c", code], env=free, text=True) == "1\n"
+
+
+class Dawdling(bnb.Family):
+    """It lets other threads run in the middle of its sites and of its likelihood."""
+
+    def sample_parameters(self, num_classes, num_columns):
+        time.sleep(0.003)
+        return {"loc": numpyro.sample("loc", dist.Normal(0, 9).expand((num_classes, num_columns)).to_event())}
+
+    def likelihood(self, parameters):
+        time.sleep(0.003)
+        return dist.Normal(parameters["loc"], 1)
+
+
+def test_fits_and_loaded_models_in_threads_are_each_as_alone(tmp_path):
+    y = np.arange(40) % 2
+    x = np.random.default_rng(0).normal(y[:, None], size=(40, 1))
+    bnb.fit(x, y, families=bnb.StudentT()).save(tmp_path / "model.bnb")
+    calls = [
+        lambda: bnb.fit(x, y, families=Dawdling()).predict_proba(x),
+        lambda: bnb.fit(x, y, families=bnb.StudentT()).predict_proba(x),
+        lambda: bnb.load(tmp_path / "model.bnb").predict_proba(x),
+        lambda: bnb.load(tmp_path / "model.bnb").sample(5),
+    ]
+    alone = [call() for call in calls]
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(lambda call: call(), calls * 3))
+    for found, expected in zip(together, alone * 3, strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-12)
+
+
+def test_a_caller_that_holds_numpyro_starts_no_workers_that_would_wait_for_it(four_cores):
+    with numpyro_alone():
+        assert workers() == {threading.get_ident()}
+
+
+def test_held_warnings_are_those_of_the_caller_and_its_chunks_alone(four_cores):
+    with pytest.warns(bnb.BayesNBWarning, match="another's"), messages.held_warnings() as held:
+        chunks.each_chunk(messages.warn, "ab")
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(messages.warn, "another's")
+    assert sorted(held) == ["a", "b"]

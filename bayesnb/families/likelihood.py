@@ -1,12 +1,10 @@
 """Any family's sites and likelihood, checked and masked at missing cells."""
 
 from dataclasses import dataclass
-from threading import RLock
 from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
-import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Float
 from numpyro import handlers
@@ -14,13 +12,13 @@ from numpyro import handlers
 from bayesnb.families.marginals import Marginal, can_marginalise
 from bayesnb.messages import listing
 from bayesnb.numerics.functions import Array
+from bayesnb.numerics.locking import numpyro_alone
 from bayesnb.numerics.pytrees import ByValue
 
 if TYPE_CHECKING:
     from bayesnb.families.base import Family
 
 Parameters = dict[str, Array]
-_HANDLERS = RLock()  # NumPyro keeps one stack of them for all threads
 
 
 def parameters_of(family: "Family", num_classes: int, num_columns: Any) -> Parameters:
@@ -46,7 +44,7 @@ def example(family: "Family", num_columns: int, at: float = 0.0, num_classes: in
             jnp.full(to_support.inverse_shape(site["fn"].shape(site["kwargs"]["sample_shape"])), at)
         )
 
-    with _HANDLERS, handlers.block(), handlers.substitute(substitute_fn=value):
+    with numpyro_alone(), handlers.block(), handlers.substitute(substitute_fn=value):
         return family.likelihood(parameters_of(family, num_classes, num_columns))
 
 
@@ -79,7 +77,7 @@ class LogLikelihood:
     family: "Family"
 
     def __call__(self, parameters: Parameters, x: Array) -> Float[Array, "rows classes columns"]:
-        with numpyro.validation_enabled(False):
+        with numpyro_alone():
             likelihood, given = self.family.likelihood(parameters), self.family.as_observed(x)[:, None]
             masked, cells = observe(likelihood, given)
             missing = jnp.isnan(given).all(-1) if likelihood.event_dim else jnp.isnan(given)

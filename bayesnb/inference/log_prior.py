@@ -6,7 +6,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import numpyro
 import numpyro.distributions as dist
 from numpyro import handlers
 
@@ -16,6 +15,7 @@ from bayesnb.inference.sites import site_shapes
 from bayesnb.numerics.chunks import row_chunks
 from bayesnb.numerics.compiling import quick_jit
 from bayesnb.numerics.functions import Array
+from bayesnb.numerics.locking import numpyro_alone
 from bayesnb.terms import Term
 
 
@@ -39,6 +39,7 @@ def log_densities(
 ) -> Sites:
     """Each site's log density under the program, at the values that `arrange` makes of some draws."""
 
+    @numpyro_alone()
     def at(values: dict[str, Array]) -> dict[str, Array]:
         trace = handlers.trace(handlers.substitute(handlers.seed(program, 0), values)).get_trace()
         densities = {name: _by_entry(trace[name]) for name in values}
@@ -50,7 +51,7 @@ def log_densities(
     if not sites:
         return {}
     run, draws = quick_jit(jax.vmap(at)), len(next(iter(sites.values())))
-    with jax.enable_x64(True), numpyro.validation_enabled(False):
+    with jax.enable_x64(True):
         parts = [
             jax.device_get(run(arrange({name: a[some] for name, a in sites.items()})))
             for some in row_chunks(draws, sum(a[0].size for a in sites.values()), 2**21)

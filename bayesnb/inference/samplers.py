@@ -18,6 +18,7 @@ from bayesnb.inference.standardised import Standardised
 from bayesnb.messages import quote, warn
 from bayesnb.methods import NUTS, SVI
 from bayesnb.numerics.chunks import map_chunks
+from bayesnb.numerics.locking import numpyro_alone
 from bayesnb.numerics.reusing import reusing_jit, run_once
 
 Chains = Float[np.ndarray, "chains draws coordinates"]
@@ -110,7 +111,8 @@ def run_svi(model: Standardised, method: SVI) -> tuple[Chains, dict[str, np.ndar
         raise TypeError(f"guide must make a NumPyro autoguide from a model, but it made {quote(guide)}.")
     optimiser = optim.Adam(lambda step: 0.1 * 0.01 ** (step / method.num_steps))
     svi = infer.SVI(model, guide, optimiser, infer.Trace_ELBO(num_particles=4))
-    state = svi.init(jax.random.key(method.seed))
+    with numpyro_alone():
+        state = svi.init(jax.random.key(method.seed))
     stride = model.jit(partial(jax.lax.scan, lambda state, _: svi.stable_update(state), length=STRIDE), state)
     losses = []
     for _ in _progress("SVI", method.num_steps):

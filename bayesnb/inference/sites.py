@@ -11,6 +11,7 @@ from bayesnb.densities.draws import Draws
 from bayesnb.families.likelihood import LogLikelihood, Parameters
 from bayesnb.numerics.cells import TwoFloats
 from bayesnb.numerics.functions import Array
+from bayesnb.numerics.locking import numpyro_alone
 from bayesnb.terms import Term
 
 
@@ -19,6 +20,7 @@ def sampled_sites(program: Callable[..., Any], key: Any, *arguments: Any) -> dic
     return {name: site["value"] for name, site in trace.items() if site["type"] == "sample"}
 
 
+@numpyro_alone()
 def site_shapes(term: Term, num_classes: int) -> dict[str, tuple[int, ...]]:
     """The term's sample sites, found without running them."""
     sites = jax.eval_shape(handlers.block(lambda: sampled_sites(term.sample_parameters, 0, num_classes)))
@@ -41,7 +43,7 @@ def parameters_at(term: Term, draws: dict[str, np.ndarray], num_classes: int) ->
     def at(values: dict[str, Array], _: Array) -> Parameters:
         return handlers.substitute(term.sample_parameters, values)(num_classes)
 
-    with jax.core.eval_context(), jax.enable_x64(True):
+    with numpyro_alone(), jax.core.eval_context(), jax.enable_x64(True):
         parameters = jax.vmap(handlers.block(at))(sites, np.zeros(max(map(len, sites.values()), default=1)))
     return {name: np.asarray(value, float) for name, value in parameters.items()}
 

@@ -22,6 +22,7 @@ from numpyro.infer.util import compute_log_probs, constrain_fn, potential_energy
 
 from bayesnb.messages import listing, quote
 from bayesnb.numerics.functions import Array
+from bayesnb.numerics.locking import numpyro_alone
 from bayesnb.numerics.reusing import reusing_jit, run_once
 
 # Scales are probed in this many passes at most. Coordinates that share a pass lie this far apart,
@@ -71,6 +72,7 @@ class Standardised:
         pieces = zip(self.shapes.items(), ends, ends[1:], strict=False)
         return {name: flat[first:last].reshape(shape) for (name, shape), first, last in pieces}
 
+    @numpyro_alone()
     def _culprits(self) -> dict[str, np.ndarray]:
         """The sites whose density, or else whose gradient, is not finite, with where it is not."""
         values = constrain_fn(self.program, (), {}, self._split(self.centre))

@@ -9,7 +9,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 from numpyro import handlers
 from numpyro.distributions import MaskedDistribution as Masked
 from numpyro.infer import init_to_uniform
@@ -22,6 +21,7 @@ from bayesnb.messages import listing, quote
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import as_floats, plain
 from bayesnb.numerics.functions import Array
+from bayesnb.numerics.locking import numpyro_alone
 from bayesnb.numerics.reusing import run_once
 
 PRIOR_DRAWS = 1000
@@ -68,7 +68,7 @@ def _parameter_shapes(program: Callable[[], Any]) -> dict[str, tuple[int, ...]]:
         kept = {name: s for name, s in trace.items() if s["type"] in ("sample", "deterministic")}
         return {name: jnp.asarray(s["value"]) for name, s in kept.items() if not s.get("is_observed")}
 
-    with jax.enable_x64(True), numpyro.validation_enabled(False):
+    with jax.enable_x64(True), numpyro_alone():
         return {name: value.shape for name, value in jax.eval_shape(sites).items()}
 
 
@@ -91,7 +91,7 @@ def _check_weights_count(program: Callable[..., Any], weight: np.ndarray) -> Non
             for own in (weight, weight + 1 + np.arange(len(weight)) % 3)
         ]
 
-    with jax.enable_x64(True), numpyro.validation_enabled(False):
+    with jax.enable_x64(True):
         given, other = jax.device_get(run_once(densities))
     if np.isfinite(given) and given == other:
         raise ValueError(
@@ -141,7 +141,7 @@ def with_prior_draws(samples: Samples, program: Callable[[], Any]) -> Samples:
         trace = handlers.trace(handlers.seed(program, jax.random.key(seed))).get_trace()
         return {name: trace[name]["value"] for name in samples.sites}
 
-    with jax.enable_x64(True), numpyro.validation_enabled(False):
+    with jax.enable_x64(True):
         try:
             prior = run_once(partial(jax.lax.map, one), np.arange(PRIOR_DRAWS))
         except NotImplementedError:  # an improper prior has no draws

@@ -5,12 +5,15 @@ from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
+from contextvars import copy_context
 from functools import cache
 from threading import Lock
 from typing import TypeVar
 
 import jax
 from threadpoolctl import ThreadpoolController
+
+from bayesnb.numerics import locking
 
 Chunk = TypeVar("Chunk")
 Result = TypeVar("Result")
@@ -71,7 +74,8 @@ def map_chunks(work: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> Iter
         with jax.enable_x64(True):  # the setting is per thread
             return work(chunk)
 
-    threads = min(num_threads(), len(chunks)) if len(chunks) > 1 else 1
+    # Workers that needed NumPyro would wait for ever for a caller that holds it.
+    threads = min(num_threads(), len(chunks)) if len(chunks) > 1 and not locking.is_held.get() else 1
     # A process has one pool at a time: with callers on several threads, the cores are busy already.
     with one_blas_thread() if threads > 1 else nullcontext(False) as has_the_cores:
         if not has_the_cores:
@@ -80,7 +84,7 @@ def map_chunks(work: Callable[[Chunk], Result], chunks: Sequence[Chunk]) -> Iter
         with ThreadPoolExecutor(threads) as pool:
             running: deque[Future[Result]] = deque()
             for chunk in chunks:
-                running.append(pool.submit(run, chunk))
+                running.append(pool.submit(copy_context().run, run, chunk))
                 if len(running) > 2 * threads:
                     yield running.popleft().result()
             while running:

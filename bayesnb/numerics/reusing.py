@@ -14,6 +14,7 @@ import numpy as np
 from jax.extend.core import ClosedJaxpr, Jaxpr, Literal
 
 from bayesnb.numerics.compiling import quick_jit
+from bayesnb.numerics.locking import numpyro_alone
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,8 @@ def _compiled(computation: _Computation, quick: bool) -> Callable[..., Any]:
 
 def reusing_jit(function: Callable[..., Any], *example: Any, quick: bool = False) -> Callable[..., Any]:
     """`jax.jit`, or `quick_jit`, for arguments of the same shapes and dtypes as the `example`."""
-    closed, result = jax.make_jaxpr(function, return_shape=True)(*example)
+    with numpyro_alone():
+        closed, result = jax.make_jaxpr(function, return_shape=True)(*example)
     run, held = (
         _compiled(_Computation(_outline(closed.jaxpr), closed.jaxpr), quick),
         jax.device_put(closed.consts),
