@@ -15,8 +15,11 @@ import pandas as pd
 
 from bayesnb.blocks import readers_of
 from bayesnb.data.identifiers import find_identifiers
+from bayesnb.data.labels import read_training
+from bayesnb.data.placeholders import placeholders_in
+from bayesnb.data.schema import family_by_dtype
 from bayesnb.data.table import Table
-from bayesnb.families import Family, Gaussian
+from bayesnb.families import Family
 from bayesnb.families.base import NAMED
 from bayesnb.files.formats import open_source
 from bayesnb.files.options import ReadOptions
@@ -78,8 +81,11 @@ def remembering(model: Model, table: TableReader) -> Model:
 class Roles:
     """A spec applied to a table: which of its columns plays which part."""
 
-    def __init__(self, spec: Spec, names: Sequence[str], target: str | None = None) -> None:
+    def __init__(
+        self, spec: Spec, names: Sequence[str], target: str | None = None, from_file: bool = False
+    ) -> None:
         self.spec = spec
+        self._from_file = from_file
         self._names = dict.fromkeys(names)
         self._taken: dict[str, str] = {}
         if not (target := target or spec.target):
@@ -98,9 +104,8 @@ class Roles:
     @classmethod
     def in_file(cls, spec: Spec, source: RawTable, target: str | None = None) -> "Roles":
         """With the rows' weights, if the format has a place for them."""
-        return cls(
-            replace(spec, sample_weight=source.weight_column(spec.sample_weight)), source.names, target
-        )
+        spec = replace(spec, sample_weight=source.weight_column(spec.sample_weight))
+        return cls(spec, source.names, target, from_file=True)
 
     def _assign(self, typed: Iterable[str], family: Family) -> None:
         """A joint family's columns share one block; any other family takes each column by itself."""
@@ -137,14 +142,14 @@ class Roles:
     def arguments(self, frame: pd.DataFrame) -> dict[str, Any]:
         """The keyword arguments that `fit` and `compare` share."""
         families: dict[Hashable, Family | None] = {name: None for name in self.ignored if name in frame}
-        # A family keeps a column that looks like row numbers; `fit` chooses for any other.
-        numeric = frame[list(self._numeric)]
-        families |= dict.fromkeys(find_identifiers(Table.of(numeric), None), Gaussian())
+        families |= keeping(frame, self._numeric)
         families |= {names if len(names) > 1 else names[0]: family for names, family in self.families.items()}
         prior, classes = self.spec.class_prior, self._labels(self.spec.classes, frame)
         if isinstance(prior, Mapping):
             prior = dict(zip(self._labels(prior, frame), prior.values(), strict=True))
             classes = classes or list(prior)
+        if self._from_file and placeholders_in(rows := read_training(frame[[self.target]], self.target)):
+            classes = classes or list(rows.classes)  # the reader has ruled on them, by the user's flags
         return {
             "families": families or None,
             "class_prior": prior,
@@ -170,6 +175,12 @@ class Roles:
         return [
             labels.get(text, int(text) if whole and text.lstrip("-").isdigit() else text) for text in spelled
         ]
+
+
+def keeping(frame: pd.DataFrame, names: Iterable[str]) -> dict[Hashable, Family]:
+    """A family for each of these columns that `fit` would otherwise leave out as identifiers."""
+    table = Table.of(frame[list(names)])
+    return {name: family_by_dtype(table, table.names.get_loc(name)) for name in find_identifiers(table, None)}
 
 
 def split_names(typed: str, names: Collection[str]) -> list[str]:

@@ -136,7 +136,7 @@ def fit(
     ] = None,
     **flags: Any,
 ) -> None:
-    """Fit a model to a table and save it.
+    """Fit a model to a table, save it, and score it on held-out rows.
 
     The point and posterior methods read in chunks, so the file may be larger than memory.
 

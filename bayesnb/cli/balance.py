@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
+from bayesnb.cli.sample import Sample
 from bayesnb.cli.terminal import say
 from bayesnb.data.spellings import match_levels
 from bayesnb.messages import listing, quote
@@ -37,20 +37,13 @@ def with_given_prior(model: Model, typed: str) -> Model:
 def with_estimated_prior(
     model: Model, frames: Iterable[pd.DataFrame], level: float, seed: int, calibration: Any
 ) -> Model:
-    shares = model.estimate_class_prior(_sample(frames, seed), level, calibration=calibration, seed=seed)
+    sample = Sample(MOST_ROWS, seed=seed)
+    for frame in frames:
+        sample.add(frame)
+    shares = model.estimate_class_prior(sample.rows, level, calibration=calibration, seed=seed)
     each = (
         f"{quote(label)} {share:.1%} ({lower:.1%} to {upper:.1%})"
         for label, share, lower, upper in shares[["estimate", "lower", "upper"]].itertuples()
     )
     say(f"Estimated shares, with {level * 100:g}% intervals: {', '.join(each)}.")
     return model.with_class_prior(shares.estimate)
-
-
-def _sample(frames: Iterable[pd.DataFrame], seed: int) -> pd.DataFrame:
-    """Rows from the whole file, which may be sorted: those that draw the least random numbers."""
-    rng, kept, keys = np.random.default_rng(seed), list[pd.DataFrame](), np.empty(0)
-    for frame in frames:
-        keys = np.append(keys, rng.random(len(frame)))
-        least = np.sort(np.argsort(keys)[:MOST_ROWS])
-        kept, keys = [pd.concat([*kept, frame]).iloc[least]], keys[least]
-    return kept[0]

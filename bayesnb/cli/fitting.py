@@ -9,7 +9,9 @@ from typing import Any
 import pandas as pd
 
 from bayesnb.blocks import Block
+from bayesnb.cli.held_out import MOST_CELLS, MOST_ROWS, held_out_lines
 from bayesnb.cli.inputs import describe_target, opened, say_what_was_read, spec_from
+from bayesnb.cli.sample import Sample
 from bayesnb.cli.terminal import collected_warnings, progress_bar, say, say_notes
 from bayesnb.data.advice import warn_of_better_families
 from bayesnb.data.counting import first_count
@@ -34,18 +36,29 @@ def run(file: Path, flags: Mapping[str, Any], method: str | None, group: str | N
     with opened(file, spec.file, [spec.target or ""]) as source, progress_bar("Fitting") as on_progress:
         roles = Roles.in_file(spec, source)
         table = roles.table(source, on_progress)
-        model, notes = table.scan(partial(_fit, roles))
+        model, sample, notes = table.scan(partial(_fit, roles))
     say_what_was_read(file, table, model.schema, describe_target(roles.target, len(model.classes)))
     say_notes(notes)
     remembering(model, table).save(output)
     say(f"Saved the {name_of(model.method)} fit to {output}.")
+    with progress_bar("Scoring"):
+        lines = held_out_lines(model, roles, sample)
+    for line in lines:
+        say(line)
 
 
-def _fit(roles: Roles, frames: Iterator[pd.DataFrame]) -> tuple[Model, list[str]]:
-    """The model of all the chunks, and what there is to say about it."""
+def _fit(roles: Roles, frames: Iterator[pd.DataFrame]) -> tuple[Model, Sample, list[str]]:
+    """The model of all the chunks, some of their labelled rows, and what there is to say about it."""
+    sample = Sample(MOST_ROWS, MOST_CELLS)
+
+    def sampled(frame: pd.DataFrame) -> pd.DataFrame:
+        sample.add(frame, frame[roles.target].notna().to_numpy())
+        return frame
+
+    frames = map(sampled, frames)
     with collected_warnings() as notes:
         model = _fit_by_chunk(roles, frames) if _adds_up(roles) else roles.fit(pd.concat(frames))
-    return model, notes
+    return model, sample, notes
 
 
 def _adds_up(roles: Roles) -> bool:

@@ -77,7 +77,7 @@ def run(
             for typed in request.keep
             for name in split_names(typed, source.names)
         ]
-        table, names = _by_schema(source, options, _readers(model), on_progress)
+        table, names = _by_schema(source, options, model, _readers(model), on_progress)
         # A first pass finds any bad cell before a line is written.
         table.settle()
         if request.class_prior == ESTIMATE:
@@ -152,6 +152,7 @@ def _readers(model: Model) -> dict[Hashable, Family]:
 def _by_schema(
     source: RawTable,
     options: ReadOptions,
+    model: Model,
     schema: Mapping[Hashable, Family],
     on_progress: Callable[[float], object] = lambda share: None,
 ) -> tuple[TableReader, dict[str, Hashable]]:
@@ -169,7 +170,9 @@ def _by_schema(
         )
     families = {name: schema[column] for name, column in names.items()}
     kinds = {name: kind_of(family) for name, family in families.items()}
-    return TableReader(source, options, kinds, levels_of(families), on_progress), names
+    # A last row of the class 'total' is no row of totals.
+    levels = {str(model.target): model.classes.tolist(), **levels_of(families)}
+    return TableReader(source, options, kinds, levels, on_progress), names
 
 
 def _needed(column: str, names: Mapping[str, None]) -> str:
@@ -199,7 +202,7 @@ def _read_labelled(path: Path, options: ReadOptions, model: Model) -> tuple[pd.D
     schema = {**_readers(model), model.target: Categorical(levels=model.classes.tolist())}
     with opened(path, options, [str(name) for name in schema]) as source:
         named = options if options.header is not False else replace(options, names=tuple(source.names))
-        table, names = _by_schema(source, named, schema)
+        table, names = _by_schema(source, named, model, schema)
         rows = table.read().rename(columns=names)
     say_notes(table.notes)
     return rows.drop(columns=[model.target]), rows[model.target]

@@ -38,6 +38,7 @@ class Table:
             raise ValueError(
                 f"The data has duplicate column names: {listing(twice)}. Give each column its own."
             )
+        data = _without_arrow_types(data)
         return cls(data, range(data.shape[1]), data.columns.to_flat_index(), data.index, named)
 
     @property
@@ -110,7 +111,27 @@ def _from_another_library(data: Any) -> tuple[Any, bool]:
             f"{type(data).__name__}. Wrap one row or column in a DataFrame; collect() a lazy table; for "
             "Dask, use bayesnb.dask."
         )
-    return frame.to_pandas(), True
+    plain = frame.to_pandas()
+    for name, dtype in frame.schema.items():
+        if dtype.is_integer() and plain[name].dtype.kind == "f":  # as floats, large codes would run together
+            cells = frame[name].to_arrow()
+            plain[name] = pd.arrays.IntegerArray(
+                np.asarray(cells.fill_null(0)), np.asarray(cells.is_null(), bool)
+            )
+    return plain, True
+
+
+def _without_arrow_types(data: pd.DataFrame) -> pd.DataFrame:
+    """With Arrow's decimals, times, categories and views as their kin in pandas, which can work on those."""
+    odd = [
+        j
+        for j, dtype in enumerate(data.dtypes)
+        if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biuf"
+    ]
+    data = data.copy(deep=False) if odd else data
+    for j in odd:
+        data.isetitem(j, data.iloc[:, j].array.__arrow_array__().to_pandas().array)
+    return data
 
 
 def _as_matrix(data: Any) -> Any:

@@ -14,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from bayesnb.data.placeholders import MISSING_CODES
 from bayesnb.files.notation import as_printed, in_ascii_digits
 from bayesnb.files.options import ReadOptions
 
@@ -22,11 +23,6 @@ _WORD_MARKS = frozenset(
     {"NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "<NA>", "\\N"}
     | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 )
-_NUMBER_MARKS = frozenset(
-    spell(word)
-    for word in ("na", "n/a", "n.a.", "nan", "-nan", "null", "none", "missing")
-    for spell in (str.lower, str.upper, str.capitalize)
-) | {"-", "--", "\u2013", "\u2014", ".", ".."}
 
 
 @dataclass(frozen=True)
@@ -42,7 +38,7 @@ class Marks:
         """A `typed` format has gaps of its own, so there the string 'NA' is a level like any other."""
         given, kept = frozenset(options.missing), frozenset(options.not_missing)
         among_levels = (PLAIN_MARKS | given | (frozenset() if typed else _WORD_MARKS)) - kept
-        return cls(among_levels, (among_levels | _WORD_MARKS | _NUMBER_MARKS) - kept, given)
+        return cls(among_levels, (among_levels | _WORD_MARKS | MISSING_CODES) - kept, given)
 
 
 def mixed_cells(text: Sequence[str | None], is_number: Sequence[bool]) -> pa.StructArray:

@@ -114,7 +114,8 @@ def _order(layout: str) -> list[str]:
 
 def _fits(word: str, layout: str) -> bool:
     if layout == ISO_LAYOUT:
-        return bool(ISO.fullmatch(word))
+        parts = ISO.fullmatch(word)
+        return bool(parts and (not parts["day"] or _fits(parts["day"], "%Y-%m-%d")))
     try:
         datetime.strptime(word, layout)
     except ValueError:

@@ -19,6 +19,12 @@ from bayesnb.files.source import RawTable
 STANDARD_INPUT = "-"
 # Each has an `open_table`, and is imported only when a file needs it.
 _MODULES = {"csv": "delimited", "excel": "workbook", "parquet": "parquet", "arff": "arff"}
+_STATISTICS_PACKAGES = {
+    ".dta": "Stata",
+    **dict.fromkeys((".sav", ".zsav", ".por"), "SPSS"),
+    **dict.fromkeys((".sas7bdat", ".xpt"), "SAS"),
+    **dict.fromkeys((".rds", ".rda", ".rdata"), "R"),
+}
 
 
 def display_name(path: Path) -> str:
@@ -52,6 +58,11 @@ def open_source(path: Path, options: ReadOptions, expected: Collection[str] = ()
 
 def _format_of(path: Path) -> str:
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if package := _STATISTICS_PACKAGES.get(suffix):
+        raise ValueError(
+            f"This is a file of {package}, which is not read. Export it as CSV with its value labels, or "
+            "read it in Python and pass the DataFrame to bayesnb.fit."
+        )
     return "parquet" if path.is_dir() else FORMAT_BY_SUFFIX.get(suffix, "csv")
 
 

@@ -10,7 +10,7 @@ from statistics import median_high
 
 from bayesnb.files.notation import is_number
 from bayesnb.files.options import MAX_COLUMNS, ReadOptions
-from bayesnb.files.rows import count_rows_of_types
+from bayesnb.files.rows import count_rows_of_survey, count_rows_of_types
 from bayesnb.files.wording import counted, folded
 from bayesnb.messages import listing, quote
 
@@ -43,7 +43,8 @@ def find_header(head: Sequence[Row], options: ReadOptions, expected: Collection[
         notes += _unused_header_notes(rows[top], below)
         first_data_row = top
     else:
-        if options.header is None:
+        num_survey_rows = count_rows_of_survey(head[top + 1 :])
+        if options.header is None and not num_survey_rows:
             _refuse_data_as_header(rows[top], below, wanted)
         num_described = count_rows_of_types(head[top + 1 :]) if options.skip is None else 0
         if num_described:
@@ -51,7 +52,9 @@ def find_header(head: Sequence[Row], options: ReadOptions, expected: Collection[
                 f"Skipped the row of types under the header ({listing(rows[top + 1])}); to set types, use "
                 f"--categorical, --numeric and --ignore. If it is data, pass --skip {top}."
             )
-        first_data_row = top + 1 + num_described
+        if num_survey_rows:
+            notes.append(f"Skipped {counted(num_survey_rows, 'row')} of a survey's headings under the names.")
+        first_data_row = top + 1 + (num_described or num_survey_rows)
         below = [row for i, row in rows.items() if i >= first_data_row]
         if not below:
             raise ValueError("The file has a header but no rows.")

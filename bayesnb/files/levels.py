@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import pandas as pd
 import pyarrow as pa
 
+from bayesnb.data.placeholders import codes_among
 from bayesnb.data.spellings import match_levels
 from bayesnb.files.cells import PLAIN_MARKS, ColumnChunk, Marks
 from bayesnb.files.options import MAX_CLASSES, MAX_LEVELS
@@ -35,13 +36,22 @@ class LevelRules:
         missing = self._missing(name, profile, declared)
         return Reading(Kind.LEVEL, missing=missing, replace=self._spellings(name, profile, missing))
 
-    def labels(self, name: str, profile: Profile, levels: pa.Array | None) -> Reading:
+    def labels(self, name: str, profile: Profile, levels: pa.Array | None, ordered: bool) -> Reading:
         """Read the target. Labels that are all plain integers stay integers, so that 10 sorts after 9."""
         refuse_too_many(name, profile, Kind.LABEL)
         _refuse_measurements(name, profile)
+        if ordered and levels is not None:
+            return replace(self.declared(levels, ordered), kind=Kind.LABEL)
         declared = () if levels is None else levels.cast(pa.string()).to_pylist()
         reading = replace(self.learn(name, profile, declared), kind=Kind.LABEL)
         found = (profile.words.keys() | profile.marks.keys()) - reading.missing
+        if codes := sorted(set(codes_among(found)) & self.marks.among_numbers - set(declared)):
+            self.notes.append(
+                f"The target {quote(name)}: read {listing(codes)} as no label. "
+                f"If it is a class, pass {flag('--not-missing', codes[0])}."
+            )
+            found = found - set(codes)
+            reading = replace(reading, missing=reading.missing | set(codes))
         if not found:
             raise ValueError(f"The target {quote(name)} has no labels. Name another column with --target.")
         if name in found and len(found) > 2:

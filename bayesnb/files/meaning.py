@@ -103,8 +103,8 @@ def _reason_to_leave_out(name: str, profile: Profile) -> str | None:
 
 def _numbered_rows(name: str, profile: Profile) -> str | None:
     tally = profile.tally
-    padded = profile.leading_zero and hardly_repeat(tally.distinct, tally.count)
-    if profile.whole and (padded or tally.identifies(name)):
+    padded = profile.whole and profile.leading_zero and hardly_repeat(tally.distinct, tally.count)
+    if padded or tally.identifies(name):
         return f"it looks like row numbers or identifiers ({listing(profile.first_numbers[:2])})"
     return None
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset
@@ -30,23 +31,39 @@ class _Part:
     schema: pa.Schema
     num_rows: int
     keys: dict[str, Any]  # the columns that folders such as year=2024 give to all rows below them
+    periods: dict[str, Any]  # the dtype of each column of pandas' periods, which are stored as their ordinals
 
     @classmethod
     def at(cls, path: Path, keys: dict[str, Any]) -> _Part:
         with pyarrow.parquet.ParquetFile(path) as file:
             stored = file.schema_arrow
             keys = {name: value for name, value in keys.items() if name not in stored.names}
-            return cls(path, stored, file.metadata.num_rows, keys)
+            described = _described(stored)
+            periods = {
+                name: pd.PeriodDtype(own["numpy_type"])
+                for name, own in described.items()
+                if str(own.get("numpy_type")).startswith("period[") and name in stored.names
+            }
+            for name in periods:
+                stored = stored.set(stored.get_field_index(name), pa.field(name, pa.timestamp("s")))
+            return cls(path, stored, file.metadata.num_rows, keys, periods)
 
     def columns(self, names: list[str]) -> Iterator[list[pa.Array]]:
         stored = [name for name in names if name not in self.keys]
-        with pyarrow.parquet.ParquetFile(self.path, pre_buffer=False) as file:
+        # Spark's INT96 times would come as nanoseconds, which wrap round after the year 2262.
+        with pyarrow.parquet.ParquetFile(
+            self.path, pre_buffer=False, coerce_int96_timestamp_unit="us"
+        ) as file:
             # Asked for 's.x', Arrow also brings the field x of a record s, so each is then picked by name.
             for batch in file.iter_batches(rows_per_batch(len(names)), columns=stored or None):
-                yield [
-                    pa.repeat(self.keys[name], len(batch)) if name in self.keys else batch.column(name)
-                    for name in names
-                ]
+                yield [self._column(batch, name) for name in names]
+
+    def _column(self, batch: pa.RecordBatch, name: str) -> pa.Array:
+        if name in self.keys:
+            return pa.repeat(self.keys[name], len(batch))
+        if name in self.periods:
+            return pa.array(self.periods[name].__from_arrow__(batch.column(name)).to_timestamp())
+        return batch.column(name)
 
 
 def open_table(path: Path, options: ReadOptions, expected: Collection[str]) -> RawTable:
@@ -76,7 +93,7 @@ def open_table(path: Path, options: ReadOptions, expected: Collection[str]) -> R
     categorical = _categorical(first)
     levels = _levels(parts, {name: kind for name, kind in types.items() if name in categorical})
     declared = {name: levels[column] for name, column in zip(names, stored, strict=True) if column in levels}
-    ordered = {own.name for own in first.schema if getattr(own.type, "ordered", False)}
+    ordered = {name for name, is_ordered in categorical.items() if is_ordered}
     zones = {own.name: getattr(own.type, "tz", None) for own in first.schema}
     return RawTable(
         names=names,
@@ -133,24 +150,33 @@ def _common_type(name: str, parts: list[_Part]) -> pa.DataType:
 
 
 def _plain(kind: pa.DataType) -> pa.DataType:
-    if pa.types.is_decimal(kind) or pa.types.is_float16(kind):
+    if pa.types.is_decimal(kind) or pa.types.is_float16(kind) or pa.types.is_duration(kind):
         return pa.float64()
     return kind if pa.types.is_integer(kind) or pa.types.is_floating(kind) else pa.string()
 
 
 def _cast(cells: pa.Array, kind: pa.DataType) -> pa.Array:
+    if pa.types.is_duration(cells.type):
+        return pa.array(cells.to_pandas().dt.total_seconds(), kind)
     if pa.types.is_decimal(cells.type):
         cells = cells.cast(pa.string())  # Arrow's direct cast can miss the nearest float
     return cells.cast(kind, safe=not pa.types.is_floating(kind))
 
 
-def _categorical(part: _Part) -> set[str]:
-    """Arrow restores categories only if they are strings; of the others, pandas leaves a record."""
-    described = (part.schema.pandas_metadata or {}).get("columns", [])
+def _described(schema: pa.Schema) -> dict[str, dict[str, Any]]:
+    """What pandas has recorded of each column, if it wrote the file."""
+    return {own.get("field_name"): own for own in (schema.pandas_metadata or {}).get("columns", [])}
+
+
+def _categorical(part: _Part) -> dict[str, bool]:
+    """Whether each column of categories is ordered. Arrow restores them only if they are strings."""
+    described = {
+        n: own for n, own in _described(part.schema).items() if own.get("pandas_type") == "categorical"
+    }
     return (
-        {column.name for column in part.schema if pa.types.is_dictionary(column.type)}
-        | {column.get("field_name") for column in described if column.get("pandas_type") == "categorical"}
-        | part.keys.keys()
+        {name: bool((own.get("metadata") or {}).get("ordered")) for name, own in described.items()}
+        | {own.name: own.type.ordered for own in part.schema if pa.types.is_dictionary(own.type)}
+        | dict.fromkeys(part.keys, False)
     )
 
 

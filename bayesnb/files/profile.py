@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from bayesnb.data.identifiers import Tally
 from bayesnb.files.cells import ColumnChunk, tally
-from bayesnb.files.notation import NUMBER_PATTERNS
+from bayesnb.files.notation import NUMBER_PATTERNS, as_printed
 from bayesnb.files.options import MAX_LEVELS
 from bayesnb.messages import quote
 
@@ -44,9 +44,8 @@ class Profile:
     num_numbers: int = 0
     first_numbers: list[str] = field(default_factory=list)
     low: float = np.inf  # of the numbers that are written without a comma
-    # While every number is a plain whole one: how often they repeat.
-    whole: bool = True
-    tally: Tally = field(default_factory=Tally)
+    whole: bool = True  # and written as a program prints it
+    tally: Tally = field(default_factory=Tally)  # up to the first fraction
     leading_zero: Example | None = None
     infinite: Example | None = None
     # By decimal mark, a number that can be read only with it; and one whose value depends on it.
@@ -83,6 +82,10 @@ class Profile:
             self.low = integers.cast(pa.float64()).to_numpy().min(initial=self.low)
             self._sample(numbers)
             self._add_notation(cells.written(numbers))
+            if self.tally.whole:
+                mark = "," if "," in self.needs else "."
+                legible = numbers.filter(pc.match_substring_regex(numbers, NUMBER_PATTERNS[mark]))
+                self.tally += Tally.of_numbers(as_printed(legible, mark).cast(pa.float64()).to_numpy())
 
     def _add_plain_numbers(self, cells: ColumnChunk, numbers: NDArray[np.float64]) -> None:
         is_missing = np.isnan(numbers)
@@ -94,7 +97,7 @@ class Profile:
             self._sample(cells.digits)
         self.whole = self.whole and bool((present == np.rint(present)).all() and np.isfinite(present).all())
         self.low = min(self.low, present.min())
-        if self.whole:
+        if self.tally.whole:
             self.tally += Tally.of_numbers(present)
         if cells.is_numeric:
             if np.isinf(present).any():

@@ -1,14 +1,14 @@
-"""Rows that may not be data: types or units under the header, and totals at the foot."""
+"""Rows that may not be data: types, units or a survey's questions under the header."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from itertools import islice
 
+from bayesnb.data.placeholders import SURVEY_MARK
 from bayesnb.files.notation import is_number
 from bayesnb.files.profile import Profile
-from bayesnb.messages import listing, quote
+from bayesnb.messages import listing
 
 _TYPE = re.compile(
     r"<?(continuous|discrete|nominal|ordinal|categorical|category|factor|numeric|number|real|double|decimal"
@@ -17,7 +17,6 @@ _TYPE = re.compile(
 )
 _ORANGE_TYPE = re.compile(rf"{_TYPE.pattern}|[cdst]?")
 _ROLE = re.compile(r"class|meta|ignore|weight|[cmiw]?")
-_TOTALS = re.compile(r"(grand |sub)?(totals?|sum|summe|gesamt|average|mean):?", re.IGNORECASE)
 
 
 def count_rows_of_types(rows: Sequence[Sequence[str]]) -> int:
@@ -34,6 +33,12 @@ def count_rows_of_types(rows: Sequence[Sequence[str]]) -> int:
     data = rest if has_roles else [roles, *rest]
     recurring = sum(any(row[i : i + 1] == [cell] for row in data) for i, cell in enumerate(types))
     return 1 + has_roles if 2 * recurring < len(types) else 0
+
+
+def count_rows_of_survey(rows: Sequence[Sequence[str]]) -> int:
+    """How many of the rows under a header are Qualtrics' questions and import codes."""
+    marked = (i + 1 for i, row in enumerate(rows[:2]) if any(cell.startswith(SURVEY_MARK) for cell in row))
+    return next(marked, 0)
 
 
 def units_notes(first_row: Mapping[str, object], profiles: Mapping[str, Profile]) -> list[str]:
@@ -53,14 +58,6 @@ def units_notes(first_row: Mapping[str, object], profiles: Mapping[str, Profile]
 def _is_regular(profile: Profile) -> bool:
     """Whether a value that occurs once is odd here: the others are numbers, or occur twice on average."""
     return profile.num_numbers >= 10 or 0 < 2 * (len(profile.words) - 1) < profile.num_words
-
-
-def totals_notes(last_row: Mapping[str, object], profiles: Mapping[str, Profile]) -> list[str]:
-    for name, value in islice(last_row.items(), 3):
-        cell = str(value).strip()
-        if _TOTALS.fullmatch(cell) and (name not in profiles or _occurrences(cell, profiles[name]) <= 1):
-            return [f"The last row has {quote(cell)} in it. If it is a row of totals, delete it."]
-    return []
 
 
 def _occurrences(cell: str, profile: Profile) -> int:

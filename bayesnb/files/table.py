@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from itertools import accumulate, chain, pairwise
 from typing import TypeVar
 
 import numpy as np
@@ -11,6 +13,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bayesnb.data.identifiers import hardly_repeat
+from bayesnb.data.placeholders import names_totals
 from bayesnb.files.cells import ColumnChunk, Marks, shown
 from bayesnb.files.dates import ISO_LAYOUT, settled_dating
 from bayesnb.files.levels import LevelRules, refuse_too_many
@@ -19,7 +23,7 @@ from bayesnb.files.numbers import read_numbers
 from bayesnb.files.options import ReadOptions
 from bayesnb.files.profile import Profile
 from bayesnb.files.reading import Kind, Reading
-from bayesnb.files.rows import totals_notes, units_notes
+from bayesnb.files.rows import units_notes
 from bayesnb.files.source import RawTable
 from bayesnb.files.wording import counted, folded
 from bayesnb.messages import listing, quote
@@ -60,10 +64,9 @@ class TableReader:
         self._marks = Marks.from_options(options, source.typed)
         self._levels = levels or {}
         self._on_progress = on_progress
-        declared = dict.fromkeys(source.declared_levels, Kind.LEVEL) | dict.fromkeys(
-            source.layouts, Kind.DATE
-        )
-        self._kinds = {name: kind or declared.get(name) for name, kind in kinds.items()}
+        self._kinds = {
+            name: kind or (Kind.DATE if name in source.layouts else None) for name, kind in kinds.items()
+        }
         self._placeholders: dict[str, tuple[str, ...]] = {}
         self._profiles: dict[str, Profile] = {}
         self._column_notes: list[str] = []
@@ -71,7 +74,7 @@ class TableReader:
 
     @property
     def notes(self) -> list[str]:
-        return self.source.notes + self._row_notes + self._column_notes
+        return list(dict.fromkeys(self.source.notes + self._row_notes + self._column_notes))
 
     @property
     def notation(self) -> Notation:
@@ -155,12 +158,12 @@ class TableReader:
                 yield chunk
         if not chunk:
             raise ValueError("The file has no rows.")
-        last_row = {name: cells.raw[-1].as_py() for name, cells in chunk.items()}
-        self._row_notes += units_notes(first_row, self._profiles) + totals_notes(last_row, self._profiles)
+        self._row_notes += units_notes(first_row, self._profiles)
 
     def _new_profiles(self, chunk: Chunk) -> dict[str, Profile]:
         def seeks_numbers(name: str, kind: Kind | None) -> bool:
-            return kind is Kind.NUMBER or (kind is None and (chunk[name].is_numeric or not self.source.typed))
+            is_open = kind is None and name not in self.source.declared_levels
+            return kind is Kind.NUMBER or (is_open and (chunk[name].is_numeric or not self.source.typed))
 
         return {
             name: Profile(seeks_numbers(name, kind))
@@ -178,16 +181,20 @@ class TableReader:
                 readings[name] = Reading(Kind.TEXT, missing=self._marks.given | {""})
                 continue
             profile = self._profiles[name]
-            kind = given or infer_kind(name, profile, name in self.source.unnamed, notes)
+            kind = given or self._infer(name, profile)
             if kind is Kind.NUMBER:
                 numeric[name] = profile
             elif kind is Kind.DATE:
                 readings[name] = self._dates(name, profile)
             elif kind is Kind.LABEL:
-                readings[name] = rules.labels(name, profile, self.source.declared_levels.get(name))
+                levels = self.source.declared_levels.get(name)
+                readings[name] = rules.labels(name, profile, levels, name in self.source.ordered)
+                self._placeholders[name] = tuple(sorted(readings[name].missing - self._marks.among_levels))
             elif name in self._levels:
-                readings[name] = rules.match(name, profile, self._levels[name])
-            elif name in self.source.declared_levels:
+                known = self._usual(self._options.usual.placeholders, name) or ()
+                matched = rules.match(name, profile, self._levels[name])
+                readings[name] = replace(matched, missing=matched.missing.union(known))
+            elif kind is Kind.LEVEL and name in self.source.declared_levels:
                 readings[name] = rules.declared(
                     self.source.declared_levels[name], name in self.source.ordered
                 )
@@ -197,6 +204,13 @@ class TableReader:
         if all(reading.kind is Kind.LABEL for reading in readings.values()):
             raise ValueError(" ".join(["No column is left to predict from.", *notes]))
         return {name: readings[name] for name in self._kinds if name in readings}
+
+    def _infer(self, name: str, profile: Profile) -> Kind | None:
+        """Declared levels are levels, unless they only name the rows."""
+        repeats = name in self.source.ordered or not hardly_repeat(len(profile.words), profile.num_words)
+        if name in self.source.declared_levels and repeats:
+            return Kind.LEVEL
+        return infer_kind(name, profile, name in self.source.unnamed, self._column_notes)
 
     def _dates(self, name: str, profile: Profile) -> Reading:
         known = self._usual(self._options.usual.placeholders, name) or ()
@@ -221,20 +235,51 @@ class TableReader:
         )
 
     def _chunks(self) -> Iterator[Chunk]:
-        num_rows = num_blank = 0
-        for batch, share in _read_ahead(_gathered(self.source.batches())):
-            filled = _without_blank_rows(batch)
-            num_rows, num_blank = num_rows + len(filled), num_blank + len(batch) - len(filled)
-            self.num_rows = num_rows
-            if len(filled):
+        self.num_rows = 0
+        batches = chain(_read_ahead(self._filled_batches()), [(None, 1.0)])
+        for (batch, share), (following, _) in pairwise(batches):
+            batch = self._without_totals(batch) if following is None else batch
+            self.num_rows += len(batch)
+            if len(batch):
                 yield {
                     name: ColumnChunk(cells, self._marks)
-                    for name, cells in zip(self.source.names, filled.columns, strict=True)
+                    for name, cells in zip(self.source.names, batch.columns, strict=True)
                 }
             self._on_progress(share)
-        note = f"Skipped {counted(num_blank, 'row')} with nothing in any cell."
-        if num_blank and note not in self._row_notes:
-            self._row_notes.append(note)
+
+    def _filled_batches(self) -> Iterator[tuple[pa.RecordBatch, float]]:
+        num_blank = 0
+        for batch, share in _gathered(self.source.batches()):
+            filled = _without_blank_rows(batch)
+            num_blank += len(batch) - len(filled)
+            if len(filled):
+                yield filled, share
+        if num_blank:
+            self._row_notes.append(f"Skipped {counted(num_blank, 'row')} with nothing in any cell.")
+
+    def _without_totals(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The file's last batch, less any rows at its foot that sum the others up."""
+        while len(batch):
+            last = zip(self.source.names, (shown(cells)[-1].as_py() for cells in batch.columns), strict=True)
+            num_rows = self.num_rows + len(batch)
+            named = [(name, cell) for name, cell in last if names_totals(str(cell).strip(), num_rows)]
+            if not named or self._is_a_level(*named[0]):
+                break
+            self._row_notes.append(
+                f"Skipped the row of totals at the foot, which has {quote(named[0][1])} in column "
+                f"{quote(named[0][0])}. If it is data, move it up."
+            )
+            batch = batch[:-1]
+        return batch
+
+    def _is_a_level(self, name: str, cell: str) -> bool:
+        """Whether a model, the file's own declarations or another row has it."""
+        declared = self.source.declared_levels.get(name, pa.array([])).to_pylist()
+        if cell.strip() in (*self._levels.get(name, ()), *declared):
+            return True
+        columns = (shown(batch.column(name)) for batch, _ in self.source.batches())
+        counts = accumulate(pc.sum(pc.equal(cells, cell), min_count=0).as_py() for cells in columns)
+        return any(count > 1 for count in counts)
 
 
 def _gathered(batches: Iterator[tuple[pa.RecordBatch, float]]) -> Iterator[tuple[pa.RecordBatch, float]]:

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import pyarrow as pa
-from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from bayesnb.files.cells import mixed_cells
 from bayesnb.files.header import HEAD_ROWS, find_header
@@ -36,12 +36,11 @@ def _read_sheet(path: Path, options: ReadOptions) -> tuple[Sequence[Sequence[obj
     """The rows of the chosen sheet, and a note if there was a choice."""
     try:
         with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as workbook:
-            names = workbook.sheet_names
+            sheets = [tab for tab in workbook.sheets_metadata if tab.typ == SheetTypeEnum.WorkSheet]
+            names = [tab.name for tab in sheets]
             if not names:
-                raise ValueError("The workbook has no sheets.")
-            visible = [
-                tab.name for tab in workbook.sheets_metadata if tab.visible == SheetVisibleEnum.Visible
-            ]
+                raise ValueError("The workbook has no sheet of cells.")
+            visible = [tab.name for tab in sheets if tab.visible == SheetVisibleEnum.Visible]
             name = find_name(options.sheet or (visible or names)[0], names, "sheet")
             rows = workbook.get_sheet_by_name(name).to_python(skip_empty_area=options.skip is None)
     except CalamineError as error:
@@ -55,12 +54,15 @@ def _read_sheet(path: Path, options: ReadOptions) -> tuple[Sequence[Sequence[obj
 
 def _as_column(cells: Sequence[object]) -> pa.Array:
     return mixed_cells(
-        [_as_text(cell) or None for cell in cells], [type(cell) in (int, float) for cell in cells]
+        [_as_text(cell) or None for cell in cells],
+        [type(cell) in (int, float, datetime.timedelta) for cell in cells],
     )
 
 
 def _as_text(cell: object) -> str:
     """A cell as the sheet shows it, but with all its digits. A workbook stores the label 1 as 1.0."""
+    if isinstance(cell, datetime.timedelta):
+        cell = cell.total_seconds()
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell))
     if isinstance(cell, datetime.date | datetime.time):

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesnb import __version__, plots
-from bayesnb.data.labels import Training
+from bayesnb.data.groups import has_weight
+from bayesnb.data.table import Table
 from bayesnb.evaluation.contenders import ZeroR, read_methods
 from bayesnb.evaluation.experiment import EachWarningOnce, Experiment
 from bayesnb.evaluation.folds import Fold, Folding
@@ -17,13 +18,12 @@ from bayesnb.evaluation.tables import score_folds, summarise
 from bayesnb.files.wording import counted
 from bayesnb.methods import Calibrated, Method
 from bayesnb.model import Model
-from bayesnb.plots._canvas import spell
 from bayesnb.plots._confidence import draw_referral, draw_reliability
 from bayesnb.plots._ranking import default_classes, draw_precision_recall, draw_roc
 from bayesnb.report.columns import columns_section
 from bayesnb.report.markup import Markup, page, plot, table, tag
 
-MOST_CLASSES, MOST_ROWS, MOST_CELLS, MOST_NAMES = 30, 10, 6, 60
+MOST_CLASSES, MOST_ROWS, MOST_NAMES = 30, 10, 60
 _SCORES = {
     "accuracy": ("accuracy", ".1%"),
     "log_loss": ("log loss", ".3f"),
@@ -67,6 +67,7 @@ def render_report(
     tested, first = np.unique(np.concatenate([fold.test for fold in run.folds]), return_index=True)
     held_out = {name: Predictions.joined([fold[name] for fold in by_fold]).take(first) for name in chosen}
     best, classes = (fitted or ranked)[0], run.training.classes
+    positions = np.flatnonzero(has_weight(Table.of(data), options.get("sample_weight")))[tested]
     return scores, page(
         f"{title}: naive Bayes report",
         _heading(title, run, scores, [name for name in chosen if name not in fitted], list(left_out)),
@@ -75,7 +76,7 @@ def render_report(
         _ranking(best, held_out, classes, scores),
         _confusion(best, held_out[best], classes),
         columns,
-        _rows(best, held_out[best], run.rows(tested)),
+        _rows(best, held_out[best], classes, positions),
         tag("p", f"Made by bayesnb {__version__}.", class_="note"),
     )
 
@@ -241,29 +242,20 @@ def _confusion(method: Any, own: Predictions, classes: tuple[Any, ...]) -> Marku
     )
 
 
-def _rows(method: Any, own: Predictions, rows: Training) -> Markup:
-    classes, cells = rows.classes, rows.table
-    columns = [cells.column(j) for j in range(min(len(cells.names), MOST_CELLS))]
+def _rows(method: Any, own: Predictions, classes: tuple[Any, ...], positions: np.ndarray) -> Markup:
+    """The page is made to be passed on, so a row has its position, and neither its cells nor its index."""
 
     def line(row: int) -> list[Any]:
         predicted, marked = own.predicted[row], {} if own.correct[row] else {"class_": "wrong"}
         return [
-            cells.index[row],
+            positions[row] + 1,
             classes[own.y[row]],
             tag("td", classes[predicted], **marked),
             f"{own.confidence[row]:.1%}",
             f"{own.of_truth[row]:.1%}",
-            *("" if pd.isna(value := column.iloc[row]) else _cell(value) for column in columns),
         ]
 
-    header = [
-        "row",
-        "true class",
-        "prediction",
-        "its probability",
-        "the true class's",
-        *cells.names[:MOST_CELLS],
-    ]
+    header = ["row", "true class", "prediction", "its probability", "the true class's"]
     doubtful = np.argsort(own.confidence, kind="stable")[:MOST_ROWS]
     wrong = np.flatnonzero(~own.correct)
     worst = wrong[np.argsort(own.of_truth[wrong], kind="stable")[:MOST_ROWS]]
@@ -272,15 +264,10 @@ def _rows(method: Any, own: Predictions, rows: Training) -> Markup:
         tag("p", "The true class got least probability here. Check these rows' labels.", class_="note"),
         table(header, map(line, worst), id="mistakes"),
     ]
-    some = f", with the first {MOST_CELLS} columns" * (len(cells.names) > MOST_CELLS)
     return tag(
         "section",
         tag("h2", "The most doubtful rows"),
-        tag("p", f"The rows of which “{method}” is least sure{some}."),
+        tag("p", f"The rows of which “{method}” is least sure. The first row of data is row 1."),
         table(header, map(line, doubtful), id="doubtful"),
         mistakes if len(worst) else [],
     )
-
-
-def _cell(value: Any) -> str:
-    return f"{value:.10g}" if isinstance(value, float) else spell(value)

@@ -1,13 +1,22 @@
 import json
+import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 import pytest
+from sklearn.metrics import log_loss
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.naive_bayes import GaussianNB
 
 import bayesnb as bnb
 from bayesnb.cli import fitting
+from bayesnb.cli.held_out import held_out_lines
+from bayesnb.cli.sample import Sample
+from bayesnb.model import Model
+from bayesnb.spec import Roles, Spec
 
 
 def assert_same_model(path, expected, rows):
@@ -130,3 +139,53 @@ def test_rows_with_no_label_are_learned_from_across_chunks(bayesnb, small_chunks
     assert list(scores) == ["zero_r", "posterior", "posterior+unlabelled"]
     assert scores["posterior+unlabelled"]["log_loss"] == pytest.approx(expected.log_loss["m"])
     assert scores["posterior+unlabelled"]["log_loss"] != scores["posterior"]["log_loss"]
+
+
+def held_out(result):
+    """Log loss and accuracy, and then Zero-R's."""
+    assert result.status == 0, result.err
+    line = next(line for line in result.err.splitlines() if line.startswith("Held out"))
+    return list(map(float, re.findall(r"\d+\.\d+", line)))
+
+
+def test_fit_shows_a_held_out_score_beside_zero_r(bayesnb, plants):
+    Path("s.toml").write_text('target = "kind"\nignore = ["colour"]\nmethod = { name = "point", ddof = 0 }')
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    proba = cross_val_predict(GaussianNB(), plants[["height"]], plants.kind, cv=folds, method="predict_proba")
+    accuracy = 100 * np.mean((proba[:, 1] > 0.5) == (plants.kind == "rose"))
+    expected = [round(log_loss(plants.kind, proba), 3), round(accuracy, 1), 0.693, 50]
+    assert held_out(bayesnb("fit plants.csv --spec s.toml -o m.bnb")) == expected
+
+
+def test_a_leak_is_pointed_out_and_groups_and_weights_count(bayesnb):
+    pots = np.arange(200) // 5
+    table = pd.DataFrame({"pot": pots, "shelf": [f"s{pot}" for pot in pots], "kind": pots % 2})
+    table.assign(n=1 + 2 * table.kind).to_csv("t.csv", index=False)
+    assert "gives the target away" in bayesnb("fit t.csv --target kind --ignore pot,n -o m.bnb").err
+    by_pot = bayesnb("fit t.csv --target kind --group pot --weight n -o m.bnb")
+    assert held_out(by_pot)[1:] == [75, round(-np.log(0.75) * 0.75 - np.log(0.25) * 0.25, 3), 75]
+
+
+def test_the_score_of_a_sorted_stream_is_from_all_over_it(bayesnb, small_chunks, monkeypatch):
+    monkeypatch.setattr("bayesnb.cli.fitting.MOST_ROWS", 60)
+    shelves = np.arange(240) // 3  # which repeat in the file, and hardly in a sample
+    table = pd.DataFrame({"shelf": [f"s{n}" for n in shelves], "kind": shelves // 40})
+    table.to_csv("t.csv", index=False)
+    result = bayesnb("fit t.csv --target kind -o m.bnb")
+    assert "(60 rows, within a sample of 60)" in result.err
+    assert held_out(result)[2] == pytest.approx(np.log(2), abs=0.05)
+
+
+def test_no_sampler_runs_for_the_score(plants, monkeypatch):
+    monkeypatch.setattr("bayesnb.inference.sampling.sample", None)
+    model, sample = bnb.fit(plants, "kind"), Sample(100)
+    sample.add(plants)
+    roles = Roles(Spec(target="kind", families={("height",): bnb.StudentT()}), list(plants))
+    said = held_out_lines(Model(replace(model._fit, method=bnb.NUTS())), roles, sample)
+    assert "(60 rows, by posterior fits, with the default family for 'height')" in said[0]
+
+
+def test_a_table_that_cannot_be_scored_is_still_fitted(bayesnb):
+    result = bayesnb("fit - --target kind --group pot -o m.bnb", stdin="x,pot,kind\np,1,a\nq,1,b\n")
+    assert (result.status, bnb.load("m.bnb").classes.tolist()) == (0, ["a", "b"])
+    assert "There is no held-out score" in result.err

@@ -156,9 +156,11 @@ def test_the_limit_on_levels(read):
 
 
 def test_a_totals_row_gets_a_note(read):
-    assert "totals" in read(column(["p", "q", "p", "Total"]))[1]
+    frame, notes = read(column(["p", "q", "p", "Total"]))
+    assert frame.x.tolist() == ["p", "q", "p"]
+    assert "totals" in notes
     with pytest.raises(ValueError, match="If that row holds totals, delete it"):
-        read(column([*MEASURED, "Total"]))
+        read(column([*MEASURED, "Overall"]))
 
 
 def test_a_row_of_units_gets_a_note_but_a_row_of_gaps_does_not(read):

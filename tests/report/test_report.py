@@ -88,11 +88,11 @@ def test_confusion_and_rows_are_scikit_learns_held_out_predictions(table):
     counts = [list(map(int, row[1:-1])) for row in cells(root, "confusion")]
     assert counts == confusion_matrix(table.kind, proba.idxmax(axis=1)).tolist()
     assert [row[:4] for row in cells(root, "doubtful")] == [
-        [str(row), table.kind[row], proba.loc[row].idxmax(), f"{top:.1%}"]
+        [str(table.index.get_loc(row) + 1), table.kind[row], proba.loc[row].idxmax(), f"{top:.1%}"]
         for row, top in proba.max(axis=1).nsmallest(10).items()
     ]
     of_truth = pd.Series({row: proba.loc[row, kind] for row, kind in table.kind.items()})
-    assert cells(root, "mistakes")[0][0] == str(of_truth.idxmin())
+    assert cells(root, "mistakes")[0][0] == str(of_truth.argmin() + 1)
     assert (root.find(".//p[@id='never']") is None) == (proba.idxmax(axis=1).nunique() == 3)
 
 
@@ -183,3 +183,14 @@ def test_columns_left_out_and_a_class_never_predicted_are_named():
     assert "never predicts “a”." in root.find(".//p[@id='never']").text
     assert cells(root, "confusion") == [["a", "0", "6", "6"], ["b", "0", "18", "18"]]
     assert "“a” against the rest" in {node.text for node in root.iterfind(".//svg//text")}
+
+
+def test_a_row_is_named_by_its_position_alone():
+    sizes = [50.5, *(np.arange(39) % 2 + 0.0123456), 1.0123456]  # the last is among the others' class
+    people = [f"person{i}@example.org" for i in range(41)]
+    table = pd.DataFrame({"size": sizes, "kind": ["a", *"ab" * 19, "a", "a"]}, people)
+    weight = [0, *[1] * 40]
+    page = render_report(table, "kind", title="", methods=["posterior"], sample_weight=weight)[1]
+    assert "example.org" not in page
+    assert ".0123456" not in page
+    assert cells(parse(page), "mistakes")[0][:3] == ["41", "a", "b"]
