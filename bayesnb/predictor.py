@@ -16,6 +16,7 @@ from bayesnb.blocks import selector
 from bayesnb.densities.base import Density
 from bayesnb.densities.draws import log_mean_exp
 from bayesnb.densities.sparse import Damped
+from bayesnb.numerics.cells import TwoFloats, subtract
 from bayesnb.numerics.functions import Array, normalise
 from bayesnb.numerics.pytrees import pytree, static
 from bayesnb.numerics.sharding import partitioned
@@ -38,6 +39,13 @@ class Encoded:
     def flat(self) -> "Encoded":
         """With the rows along one axis."""
         return jax.tree.map(lambda leaf: leaf.reshape(math.prod(self.shape), leaf.shape[-1]), self)
+
+    def less(self, centres: dict[int, Array]) -> "Encoded":
+        """With the cells of some terms, by position, measured from these centres."""
+        parts = (
+            subtract(x, TwoFloats.of(centres[k])) if k in centres else x for k, x in enumerate(self.parts)
+        )
+        return Encoded(parts=tuple(parts))
 
 
 @pytree
@@ -97,6 +105,7 @@ class Predictor:
     _uncalibrated: tuple[Array, tuple[Array, ...]] | None
     _layout: Layout
     _stack: Stack | None = None
+    _centres: dict[int, Array] | None = None  # from which a state's densities measure their cells
 
     def log_proba(self, x: Any) -> Float[jax.Array, "*rows classes"]:
         """log p(class given x). A row that is impossible in every class gets the class prior."""
@@ -130,7 +139,8 @@ class Predictor:
 
         with np.errstate(over="ignore"):
             own = jax.tree.map(lambda leaf: jnp.asarray(leaf, working), self)
-        result = function(own, jax.tree.map(cast, rows.flat().parts))
+        with jax.default_matmul_precision("highest"):
+            result = function(own, jax.tree.map(cast, rows.flat()).less(own._centres or {}).parts)
         return result.reshape(rows.shape + result.shape[1:]).astype(dtype)
 
     def _joint(self, parts: Sequence[Any]) -> Array:

@@ -174,3 +174,101 @@ def test_sparse_rows_that_would_not_fit_as_dense_are_refused():
     model = bnb.fit(x, np.arange(400) % 2, families=bnb.Multinomial())
     with pytest.raises(ValueError, match=r"0\.16 GB for each copy\. Pass at most 335 rows"):
         model.state.update(model.encode(x), np.arange(400) % 2)
+
+
+BAD_ROWS = [
+    (Y + 1, np.ones(20), "y must hold classes 0 to 1"),
+    (Y - 2, np.ones(20), "y must hold classes 0 to 1"),
+    (Y / 2, np.ones(20), "y must hold classes 0 to 1"),
+    (np.where(Y, np.nan, 0), np.ones(20), "y must hold classes 0 to 1"),
+    *((Y, np.where(Y, bad, 1), "sample_weight must be finite") for bad in (-1, np.nan, np.inf)),
+]
+NARROW = bnb.fit(X[:, :1], Y, method="posterior")
+
+
+@jax.jit
+def learn_and_answer(state, y, weight):
+    """A fault must outlast later rows, a merge and decay."""
+    x = X[:, :1]
+    later = state.merge(state.update(x, y, weight).update(x, Y).decay(0.5))
+    fitted = bnb.fit_state(x, y, num_classes=2, method="posterior", sample_weight=weight)
+    answers = later.predictor().log_proba(x), later.predictor().log_density(x), fitted.log_evidence()
+    return later, (*answers, state.loo(x, y, weight))
+
+
+@pytest.mark.parametrize(("y", "weight", "message"), BAD_ROWS)
+def test_bad_labels_and_weights_raise_where_they_can_and_give_nan_before(y, weight, message):
+    x, y, weight = X[:, :1], jnp.asarray(y, float), jnp.asarray(weight, float)
+    state, answers = learn_and_answer(NARROW.state, y, weight)
+    assert all(np.isnan(answer).all() for answer in answers)
+    for call in (
+        lambda: NARROW.with_state(state),
+        state.predictor,
+        lambda: NARROW.state.update(x, y, weight),
+        lambda: NARROW.state.loo(x, y, weight),
+        lambda: bnb.fit_state(x, y, num_classes=2, method="posterior", sample_weight=weight),
+    ):
+        with pytest.raises(ValueError, match=message):
+            call()
+
+
+def test_negative_shares_a_traced_factor_below_zero_and_a_merge_of_other_bins_are_faults():
+    with pytest.raises(ValueError, match="Soft labels must be finite"):
+        NARROW.state.update(X[:, :1], jnp.asarray(np.eye(2)[Y] - 0.1))
+    with pytest.raises(ValueError, match="factor of decay"):
+        NARROW.with_state(jax.jit(bnb.State.decay)(NARROW.state, -1.0))
+    ours, theirs = (bnb.fit(X[:, :1], Y, families=bnb.Binned(edges=[at])).state for at in (1000, 1001))
+    with pytest.raises(ValueError, match="same edges"):
+        ours.merge(theirs)
+
+
+def test_single_rows_count_after_float32_has_run_out_of_whole_numbers():
+    (x, y), weight = rows(100_000, seed=1), np.full(20, 2.0**22)
+    x[:, 0] += 5
+    full = bnb.fit_state(X, Y, sample_weight=weight, **OPTIONS)
+    state, _ = jax.lax.scan(lambda state, row: (state.update(*row), None), full, (x, y))
+    found = MODEL.with_state(state)._fit
+    np.testing.assert_allclose(found.class_counts - 2**22 * np.bincount(Y), np.bincount(y), atol=4)
+    gaussian, levels, _ = (term.statistics for term in found.terms)
+    for c in (0, 1):
+        before, after = X[c == Y], x[y == c]
+        mean = (2**22 * np.nansum(before[:, 0]) + np.nansum(after[:, 0])) / gaussian["count"][c, 0]
+        assert gaussian["origin"][c, 0] + gaussian["offset"][c, 0] == pytest.approx(mean, abs=5e-4)
+        added = levels["counts"][c, 0] - 2**22 * (before[:, 1, None] == range(3)).sum(0)
+        np.testing.assert_allclose(added, (after[:, 1, None] == range(3)).sum(0), atol=4)
+
+
+@pytest.mark.parametrize("method", ["calibrated", "stacked"])
+def test_a_large_offset_costs_a_float32_predictor_nothing(method):
+    rng, y = np.random.default_rng(0), np.arange(200) % 2
+    x = 1.7e9 + 30 * rng.normal(y, 1 + y)[:, None] ** 3
+    model = bnb.fit(x, y, method=method)
+    found = jax.jit(bnb.Predictor.log_proba)(model.predictor, model.encode(x))
+    np.testing.assert_allclose(np.exp(found), model.predict_proba(x), atol=1e-4)
+
+
+def test_a_large_offset_costs_a_float32_state_nothing(read_shared):
+    table = read_shared("tables/iris.csv")
+    x, y = 30 * table.iloc[:, :4].to_numpy(), pd.factorize(table.iloc[:, -1], sort=True)[0]
+
+    def fit(offset, rows=slice(None)):
+        families = {
+            0: bnb.Gaussian(loc=offset + 170),
+            1: bnb.Binned(edges=offset + np.array([84, 90, 99.5])),
+            (2, 3): bnb.MultivariateGaussian(),
+        }
+        return bnb.fit(offset + x[rows], y[rows], method="posterior", families=families)
+
+    first, second, whole = fit(1.7e9, slice(0, None, 2)), fit(1.7e9, slice(1, None, 2)), fit(0.0)
+    encoded = first.encode(1.7e9 + x)
+
+    @jax.jit
+    def answers(first, second, encoded):
+        updated = first.decay(1.0).update(encoded, np.where(np.arange(150) % 2, y, -1))
+        return updated, first.merge(second), updated.predictor().log_proba(encoded)
+
+    *states, log_proba = answers(first.state, second.state, encoded)
+    np.testing.assert_allclose(np.exp(log_proba), whole.predict_proba(x), atol=1e-4)
+    for model in map(first.with_state, states):
+        assert model.schema == first.schema
+        np.testing.assert_allclose(model.predict_proba(1.7e9 + x), whole.predict_proba(x), atol=1e-4)

@@ -11,7 +11,7 @@ import scipy.sparse
 from jaxtyping import Float, Int
 
 from bayesnb.densities.base import Density, are_few
-from bayesnb.numerics.cells import plain
+from bayesnb.numerics.cells import TwoFloats, plain, subtract
 from bayesnb.numerics.functions import Array, in_jax, log, namespace, weigh
 from bayesnb.numerics.pytrees import pytree
 
@@ -20,10 +20,11 @@ PAIR_TABLE = 2**11  # the most numbers for a pair of columns: the tables must st
 
 def level_codes(x: Array, num_levels: int, edges: Array | None = None) -> Int[Array, "rows columns"]:
     """Cells as positions among the levels, with -1 for a missing cell and for a code that is none."""
-    x = plain(x)
-    xp = namespace(x, edges)
+    given, x = x, plain(x)
     if edges is not None:
-        return xp.where(xp.isnan(x), -1, _edges_passed(x, edges))
+        passed = _edges_passed(given, edges)
+        return namespace(passed).where(namespace(x).isnan(x), -1, passed)
+    xp = namespace(x)
     valid = (x >= 0) & (x <= num_levels - 1)
     if xp.issubdtype(x.dtype, xp.floating):
         valid &= x == xp.floor(x)
@@ -31,6 +32,9 @@ def level_codes(x: Array, num_levels: int, edges: Array | None = None) -> Int[Ar
 
 
 def _edges_passed(x: Array, edges: Array) -> Int[Array, "rows columns"]:
+    if isinstance(x, TwoFloats) and isinstance(edges, TwoFloats):
+        return (subtract(jax.tree.map(lambda part: part[..., None], x), edges) >= 0).sum(-1, dtype=np.int32)
+    x, edges = plain(x), plain(edges)
     if in_jax(x, edges):
         return (x[..., None] >= edges).sum(-1, dtype=jnp.int32)
     # An edge at a time, down contiguous columns and in bytes: NumPy is slow to sum a short last axis.
@@ -46,7 +50,7 @@ class Lookup(Density):
     """Level -1 is a last row of zeros, so a missing cell needs no branch."""
 
     log_probs: Float[Array, "columns levels+1 classes"]
-    edges: Float[Array, "columns levels-1"] | None
+    edges: TwoFloats | None  # (columns, levels - 1)
 
     compiles_from: ClassVar[float] = math.inf
 
@@ -59,7 +63,7 @@ class Lookup(Density):
         xp = namespace(scores)
         table = xp.pad(scores.transpose(1, 2, 0), ((0, 0), (0, 1), (0, 0)))
         if edges is not None:
-            edges = xp.broadcast_to(edges, (len(table), scores.shape[2] - 1)).copy()
+            edges = TwoFloats.of(xp.broadcast_to(edges, (len(table), scores.shape[2] - 1)))
         return cls(log_probs=table, edges=edges, weight=xp.ones_like(table[:, :1, 0]))
 
     def _codes(self, x: Array) -> Array:

@@ -1,6 +1,7 @@
 """Arrays that may be traced, read and checked for a `State`."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -11,6 +12,7 @@ import numpy as np
 from bayesnb.blocks import Block, assign_families, compact, with_parts
 from bayesnb.families import Conjugate, Gaussian
 from bayesnb.families.class_prior import read_class_prior
+from bayesnb.inference.centring import Centres
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import quote
 from bayesnb.methods import Method, Point, Posterior, as_method, name_of
@@ -23,6 +25,13 @@ from bayesnb.terms import terms_of
 
 MOST_DENSE_CELLS = 2**25
 DECLARATIONS = {"levels": "Categorical(levels=range(n))", "edges": "Binned(edges=[...])"}
+FAULTS = {
+    "labels": "y must hold classes 0 to {last}, as positions in `classes`, or -1 for none",
+    "soft labels": "Soft labels must be finite and at least 0",
+    "weights": "sample_weight must be finite and at least 0",
+    "factor": "The factor of decay must be finite and at least 0",
+    "edges": "States that are merged must have the same edges for their bins",
+}
 
 
 def blank_fit(x: Array, num_classes: int, families: Any, method: str | Method, class_prior: Any) -> Fit:
@@ -70,7 +79,7 @@ def _block(columns: Any, family: Any, method: Method) -> Block:
 
 
 def read_rows(fit: Fit, x: Any, y: Any, weight: Any) -> tuple[Encoded, Array, Array | None]:
-    """Shapes are always checked, and values where they are on the host."""
+    """Shapes are always checked, and values where they are on the host. `faults_in` sees the others."""
     encoded, y, num_classes = fit.layout.split(x), _as_numbers("y", y), np.shape(fit.class_counts)[-1]
     rows, weight = encoded.shape, None if weight is None else _as_numbers("sample_weight", weight)
     if y.shape not in (rows, (*rows, num_classes)):
@@ -82,14 +91,31 @@ def read_rows(fit: Fit, x: Any, y: Any, weight: Any) -> tuple[Encoded, Array, Ar
         raise ValueError(f"sample_weight must have shape {rows}, a value for each row, not {weight.shape}.")
     if isinstance(x, np.ndarray) and (infinite := np.isinf(x.reshape(-1, x.shape[-1])).any(0)).any():
         raise ValueError(f"Column {infinite.argmax()} holds infinity. Use NaN for a missing cell.")
-    if not in_jax(y) and y.shape == rows and (bad := ~np.isin(y, range(-1, num_classes))).any():
-        raise ValueError(
-            f"y must hold classes 0 to {num_classes - 1}, or -1 for none, not {quote(y[bad][0])}."
-        )
-    for name, shares in {"Soft labels": None if y.shape == rows else y, "sample_weight": weight}.items():
-        if isinstance(shares, np.ndarray) and (bad := ~(np.isfinite(shares) & (shares >= 0))).any():
-            raise ValueError(f"{name} must be finite and at least 0, not {quote(shares[bad][0])}.")
+    for fault, (values, is_valid) in _checks(encoded, y, weight, num_classes).items():
+        if not in_jax(values) and not (valid := is_valid(values)).all():
+            rule = FAULTS[fault].format(last=num_classes - 1)
+            raise ValueError(f"{rule}, not {quote(values[~valid][0])}.")
     return encoded, y, weight
+
+
+def faults_in(x: Encoded, y: Array, weight: Array | None, num_classes: int) -> dict[str, Array]:
+    """Which of `FAULTS` these rows have. A trace cannot raise, so a state remembers them."""
+    return {fault: ~is_valid(a).all() for fault, (a, is_valid) in _checks(x, y, weight, num_classes).items()}
+
+
+def _checks(
+    x: Encoded, y: Array, weight: Array | None, num_classes: int
+) -> dict[str, tuple[Array, Callable[[Array], Array]]]:
+    def is_class(y: Array) -> Array:
+        y = y.astype(float)
+        return (y >= -1) & (y < num_classes) & (y == y.round())
+
+    labels = {"labels": (y, is_class)} if y.shape == x.shape else {"soft labels": (y, is_weight)}
+    return labels | ({} if weight is None else {"weights": (weight, is_weight)})
+
+
+def is_weight(values: Array) -> Array:
+    return (values >= 0) & (values < np.inf)
 
 
 def _as_numbers(name: str, given: Any) -> Array:
@@ -101,8 +127,8 @@ def _as_numbers(name: str, given: Any) -> Array:
     return array
 
 
-def dense_cells(fit: Fit, x: Encoded) -> list[Array]:
-    """Each term's cells as (rows, columns), in the fit's dtype."""
+def dense_cells(fit: Fit, x: Encoded, centres: Centres) -> list[Array]:
+    """Each term's cells as (rows, columns), less their centres and in the fit's dtype."""
     rows = math.prod(x.shape)
     for term in (t for t, part in zip(fit.terms, x.parts, strict=True) if isinstance(part, SparseRows)):
         if isinstance(rows, int) and rows > (most := max(MOST_DENSE_CELLS // term.width, 1)):
@@ -111,20 +137,20 @@ def dense_cells(fit: Fit, x: Encoded) -> list[Array]:
                 f"{rows * term.width * fit.class_counts.dtype.itemsize / 1e9:.2g} GB for each copy. "
                 f"Pass at most {most:,} rows at a time, or use the Model, which keeps them sparse."
             )
-    cells = (plain(part).astype(fit.class_counts.dtype) for part in x.flat().parts)
+    cells = (plain(part).astype(fit.class_counts.dtype) for part in x.flat().less(centres).parts)
     return [jnp.where(jnp.isinf(part), jnp.nan, part) for part in cells]
 
 
-def as_batch(fit: Fit, x: Encoded, y: Array, weight: Array | None) -> Batch:
+def as_batch(fit: Fit, centres: Centres, x: Encoded, y: Array, weight: Array | None) -> Batch:
     """Its `x` holds each term's cells."""
-    cells, dtype = dense_cells(fit, x), fit.class_counts.dtype
+    cells, dtype = dense_cells(fit, x, centres), fit.class_counts.dtype
     y = (
         y.reshape(-1).astype(jnp.int32)
         if y.shape == x.shape
         else y.reshape(-1, fit.num_classes).astype(dtype)
     )
     weight = jnp.ones_like(cells[0][:, 0]) if weight is None else weight.reshape(-1).astype(dtype)
-    batch = Batch(cells, y, jnp.where(weight >= 0, weight, 0), fit.num_classes)
+    batch = Batch(cells, y, weight, fit.num_classes)
     if len(y):
         return batch
     *cells, y, weight = (jnp.zeros((1, *a.shape[1:]), a.dtype) for a in (*cells, y, weight))

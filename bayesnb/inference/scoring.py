@@ -9,6 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from bayesnb.densities.base import MANY_ROWS
+from bayesnb.inference.centring import can_move
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.source import Source, cells_in_a_row, chunks_of
 from bayesnb.messages import warn
@@ -193,5 +194,5 @@ def encode(fit: Fit, source: Source) -> Encoded:
         if scipy.sparse.issparse(x):
             parts.append(SparseRows.of(x).repeats_first())
         else:
-            parts.append(TwoFloats.of(x) if term.family.is_located else np.array(as_floats(x)))
+            parts.append(TwoFloats.of(x) if can_move(term) else np.array(as_floats(x)))
     return Encoded(parts=tuple(parts))

@@ -10,6 +10,7 @@ import numpy as np
 from bayesnb.data.labels import refuse_tracers
 from bayesnb.data.merging import check_mergeable
 from bayesnb.families.base import Family, options_of
+from bayesnb.inference import centring
 from bayesnb.inference.fit import Fit
 from bayesnb.methods import Point, Posterior
 from bayesnb.state import State
@@ -19,7 +20,11 @@ from bayesnb.terms import Term
 def state_of(fit: Fit) -> State:
     check_mergeable(fit)
     numbers = replace(fit, method=fit.method if fit.is_point else Posterior())
-    return State(_fit=jax.tree.map(lambda leaf: np.array(leaf, float), numbers))
+    return _on_host(State._of(numbers, centring.centres_of(fit)))
+
+
+def _on_host(state: State) -> State:
+    return jax.tree.map(lambda leaf: np.array(leaf, float), state)
 
 
 def with_state(fit: Fit, state: Any) -> Fit:
@@ -30,12 +35,13 @@ def with_state(fit: Fit, state: Any) -> Fit:
         raise TypeError(
             f"with_state takes a State, such as model.state.update(x, y), not a {type(state).__name__}."
         )
-    new = jax.tree.map(lambda leaf: np.array(leaf, float), state._fit)
-    if not fit.has_shape_of(new) or (fit.calibration is None) != (new.calibration is None):
+    if not fit.has_shape_of(state._fit) or (fit.calibration is None) != (state._fit.calibration is None):
         raise ValueError(
             f"{state} does not suit this model: their classes, columns, families, levels or calibration "
             "differ. Start from this model's own state; of states that vmap has batched, take one."
         )
+    state = _on_host(state._checked())
+    new = centring.moved(state._total(), jax.tree.map(np.negative, state._centres))
     method = Posterior() if fit.is_point else fit.method
     if new.is_point:
         method = _with_numbers(fit.method if fit.is_point else Point(), options_of(new.method))
@@ -66,7 +72,7 @@ def _with_numbers(options: Any, numbers: dict[str, Any]) -> Any:
     def is_same(ours: Any, theirs: Any) -> bool:
         if ours is None or theirs is None:
             return ours is theirs
-        return np.shape(ours) == np.shape(theirs) and np.allclose(ours, theirs, rtol=2e-7, atol=0)
+        return np.shape(ours) in ((), np.shape(theirs)) and np.allclose(ours, theirs, rtol=2e-7, atol=0)
 
     def updated(ours: Any, theirs: Any) -> Any:
         if isinstance(theirs, Family):  # as in a hurdle
