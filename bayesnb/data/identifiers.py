@@ -2,12 +2,13 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 
 from bayesnb.data.dates import are_iso_dates
 from bayesnb.data.labels import factorize
@@ -20,12 +21,13 @@ SOME, ENOUGH = 10, 20
 # Row numbers are told by their values alone while a split has kept at least one row in this many.
 _THINNEST = 10
 _NUM_HASHES = 4096
-_GLANCE = 64  # rows, which clear nearly every column
+_GLANCE, _SAMPLE = 64, 1024  # rows, which clear nearly every column of numbers, and of levels
 
 _TIMES = (*DATES, "period", "timedelta")
 _ROW_NAME = re.compile(r"id|unnamed: 0(\.\d+)*|__index_level_\d+__", re.IGNORECASE)
 IDENTIFIER_NAME = re.compile(
-    r"(?i:(^|[\W_])id$|^id[\W_]|^(index|idx|level_0|row[\W_]?(no|num|number|names?)?)$)|[a-z]I[dD]$"
+    rf"^(?i:(.*[\W_])?id|id[\W_].*|index|idx|level_0|row[\W_]?(no|num|number|names?)?|{_ROW_NAME.pattern})$"
+    r"|^.*[a-z]I[dD]$"
 )
 
 
@@ -110,7 +112,7 @@ def _are_row_numbers(count: int, span: float) -> bool:
 
 
 def _is_named_as_identifier(name: Any) -> bool:
-    return isinstance(name, str) and bool(IDENTIFIER_NAME.search(name) or _ROW_NAME.fullmatch(name))
+    return isinstance(name, str) and bool(IDENTIFIER_NAME.match(name))
 
 
 def _smallest_hashes(distinct: np.ndarray) -> np.ndarray:
@@ -150,35 +152,35 @@ def suspects(table: Table, families: Any, num_rows: float = np.inf) -> list[int]
     # A measurement whose span is narrow enough for row numbers repeats within some multiple of √n rows.
     for size in (_GLANCE, 16 * math.isqrt(len(table))):
         numbers = _never_repeating(table, numbers, size, num_rows) if numbers else []
-    return sorted(named + numbers + (_seldom_repeating(table, others) if others else []))
-
-
-def _sample(table: Table, columns: Sequence[int], size: int) -> pd.DataFrame:
-    rows = np.random.default_rng(0).choice(len(table), min(size, len(table)), replace=False)
-    return table.data.take(np.sort(rows)).take(table.places(columns), axis=1)
+    return sorted([*named, *numbers, *(_seldom_repeating(table, others) if others else ())])
 
 
 def _never_repeating(table: Table, columns: list[int], size: int, num_rows: float) -> list[int]:
-    x = np.sort(_sample(table, columns, size).to_numpy(float, na_value=np.nan), axis=0)
+    """In any rows, one fraction, repeat or wide gap clears a column."""
+    head = table.data.iloc[:size].take(table.places(columns), axis=1)
+    x = np.sort(head.to_numpy(float, na_value=np.nan), axis=0)
     with np.errstate(invalid="ignore", over="ignore"):
         steps = np.diff(x, axis=0)
-        cleared = (
-            (x > np.floor(x)).any(0) | (steps == 0).any(0) | (np.nansum(steps, 0) > _THINNEST * num_rows)
-        )
-    return np.compress(~cleared, columns).tolist()
+        is_thin = np.nansum(steps, 0) > _THINNEST * num_rows
+        return np.compress(~((x > np.floor(x)).any(0) | (steps == 0).any(0) | is_thin), columns).tolist()
 
 
-def _seldom_repeating(table: Table, columns: list[int]) -> list[int]:
+def _seldom_repeating(table: Table, columns: list[int]) -> Iterator[int]:
     """If half of a column's values are distinct, so are about half of a random sample's, or more."""
-    cells = _sample(table, columns, 4 * _GLANCE).to_numpy(object).T
-    present = (list(map(str, own[~gaps])) for own, gaps in zip(cells, pd.isna(cells), strict=True))
-    kept = (j for j, own in zip(columns, present, strict=True) if _may_be_half_distinct(own))
-    return [j for j in kept if pd.api.types.infer_dtype(table.column(j)) not in _TIMES]
-
-
-def _may_be_half_distinct(sample: list[str]) -> bool:
-    """Allowing for six standard deviations of a binomial."""
-    return len(set(sample)) >= len(sample) / 2 - 3 * math.sqrt(len(sample))
+    rows = (
+        np.random.default_rng(0).choice(len(table), _SAMPLE, replace=False) if len(table) > _SAMPLE else None
+    )
+    for j in columns:
+        column = table.column(j)
+        cells = column.array if rows is None else column.array.take(rows)
+        try:
+            distinct = len(cells.unique())
+        except (TypeError, NotImplementedError):  # cells such as lists, which the fit refuses with the cause
+            continue
+        present = len(cells) - np.count_nonzero(cells.isna())
+        # That allows for six standard deviations of a binomial.
+        if distinct >= present / 2 - 3 * math.sqrt(present) and infer_dtype(column) not in _TIMES:
+            yield j
 
 
 def warn_of_identifiers(names: Sequence[Any]) -> None:

@@ -123,14 +123,13 @@ def _from_another_library(data: Any) -> tuple[Any, bool]:
 
 def _without_arrow_types(data: pd.DataFrame) -> pd.DataFrame:
     """With Arrow's decimals, times, categories and views as their kin in pandas, which can work on those."""
-    odd = [
-        j
-        for j, dtype in enumerate(data.dtypes)
-        if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biuf"
-    ]
-    data = data.copy(deep=False) if odd else data
-    for j in odd:
-        data.isetitem(j, data.iloc[:, j].array.__arrow_array__().to_pandas().array)
+    dtypes = data.dtypes.tolist()
+    if pd.ArrowDtype not in set(map(type, dtypes)):
+        return data
+    data = data.copy(deep=False)
+    for j, dtype in enumerate(dtypes):
+        if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biuf":
+            data.isetitem(j, data.iloc[:, j].array.__arrow_array__().to_pandas().array)
     return data
 
 

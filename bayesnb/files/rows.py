@@ -45,7 +45,8 @@ def units_notes(first_row: Mapping[str, object], profiles: Mapping[str, Profile]
     """A row of units has no number in it, and stands out in columns that otherwise repeat or hold numbers."""
     cells = {name: str(cell).strip() for name in profiles if (cell := first_row[name]) is not None}
     filled = {name: cell for name, cell in cells.items() if cell}
-    if any(is_number(cell) and profiles[name].num_numbers for name, cell in filled.items()):
+    numbers = ((profiles[name], cell) for name, cell in filled.items() if is_number(cell))
+    if any(profile.num_numbers or profile.words[cell] > 1 for profile, cell in numbers):
         return []
     alone = [name for name, cell in filled.items() if _occurrences(cell, profiles[name]) == 1]
     if 2 * len(alone) <= len(filled) or not any(_is_regular(profiles[name]) for name in alone):

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from itertools import accumulate, chain, pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -236,7 +236,7 @@ class TableReader:
 
     def _chunks(self) -> Iterator[Chunk]:
         self.num_rows = 0
-        batches = chain(_read_ahead(self._filled_batches()), [(None, 1.0)])
+        batches: Iterator[tuple[Any, float]] = chain(_read_ahead(self._filled_batches()), [(None, 1.0)])
         for (batch, share), (following, _) in pairwise(batches):
             batch = self._without_totals(batch) if following is None else batch
             self.num_rows += len(batch)

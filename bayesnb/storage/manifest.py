@@ -94,7 +94,7 @@ def _write_notation(notation: Notation) -> dict[str, Any]:
 
 
 def _read_notation(written: dict[str, Any], names: tuple[Any, ...]) -> Notation:
-    lists = {key: read_values(written[key]) for key in ("missing", "not_missing", "naive")}
+    lists: dict[str, Any] = {key: read_values(written[key]) for key in ("missing", "not_missing", "naive")}
     placeholders = {name: read_values(words) for name, words in written["placeholders"].items()}
     notation = Notation(**written | lists | {"placeholders": placeholders})
     texts = chain(notation.missing, notation.not_missing, notation.layouts.values(), *placeholders.values())

@@ -167,6 +167,7 @@ def test_a_row_of_units_gets_a_note_but_a_row_of_gaps_does_not(read):
     rows = "".join(f"{x},{'ab'[i % 2]}\n" for i, x in enumerate(MEASURED))
     assert "row of units" in read("x,kind\n-,-\n" + rows)[1]
     assert "row of units" not in read("x,kind\n-,a\n" + rows)[1]
+    assert "row of units" not in read("x,who,kind\nNaN,p,0\n" + "1.5,q,0\n2.5,q,1\n" * 6)[1]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,34 @@
+"""What is in a DataFrame's target, and is no class."""
+
+import io
+
+import pandas as pd
+import pytest
+
+import bayesnb as bnb
+from bayesnb.data.labels import read_training
+from bayesnb.data.placeholders import without_placeholders
+
+
+def cleaned(labels):
+    rows = without_placeholders(read_training(pd.DataFrame({"x": 0.5, "kind": labels}), "kind"))
+    return [rows.classes[y] if y >= 0 else None for y in rows.y]
+
+
+@pytest.mark.parametrize("labels", [["0", ".", "1", "."], [0, "-", 1, 1], ["p", "q", "p", "Total"]])
+def test_a_code_or_a_total_is_no_label(labels):
+    with pytest.warns(bnb.BayesNBWarning, match="as no label.*`classes`"):
+        assert cleaned(labels) == [None if label in (".", "-", "Total") else label for label in labels]
+
+
+@pytest.mark.parametrize(
+    "labels", [["+", "-", "0"], ["NN", ",", "."], ["total", "part", "part", "total"], [*"ppq", "average"]]
+)
+def test_a_class_may_have_such_a_name(labels):
+    assert cleaned(labels) == labels
+
+
+def test_a_surveys_headings_are_refused_with_the_way_to_skip_them():
+    text = 'kind\nWhich kind?\n"{""ImportId"":""QID1""}"\np\nq\n'
+    with pytest.raises(ValueError, match=r"skiprows=\[1, 2\]"):
+        cleaned(pd.read_csv(io.StringIO(text)).kind)
