@@ -41,7 +41,7 @@ def with_size(value):
         (with_size(0), "kind", {"families": {"size": bnb.LogNormal()}}, "'size' holds 0.*above 0"),
         (with_size(-1), "kind", {"families": {"size": GAMMA}}, "'size' holds -1 in row 2.*Custom"),
         (TABLE, "kind", {"families": {"size": bnb.Bernoulli()}}, "'size' holds 2 in row 1.*0 and 1"),
-        (TABLE.assign(size=pd.Timedelta(0)), "kind", {}, "'size' holds timedelta.*leave it out"),
+        (TABLE.assign(size=1j), "kind", {}, "'size' holds complex.*leave it out"),
         (TABLE, "kind", {"families": {"colour": bnb.Categorical(levels=["p"])}}, "'colour' holds 'q'"),
         (TABLE, "kind", {"families": {"sise": None}}, "Did you mean 'size'"),
         (TABLE, "kind", {"families": bnb.Gaussian}, r"write Gaussian\(\)"),
