@@ -16,6 +16,7 @@ class Point:
 
     `alpha` rows are added to each level and `class_alpha` to each class. A variance divides by
     rows - `ddof`, and gains `var_smoothing` times its own column's variance, so units never matter.
+    `None` is 1e-9, and a class that is constant in a column takes the variance of the classes that are not.
 
     >>> bnb.fit(iris, "species", method=bnb.Point(ddof=0)).method.ddof
     0
@@ -24,11 +25,16 @@ class Point:
     alpha: float = 1.0
     class_alpha: float = 0.0
     ddof: float = 1
-    var_smoothing: float = 1e-9
+    var_smoothing: float | None = None
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            check_number(name, value, least=0)
+            if value is not None or name != "var_smoothing":
+                check_number(name, value, least=0)
+
+    @property
+    def _smoothing(self) -> float:
+        return 1e-9 if self.var_smoothing is None else self.var_smoothing
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,22 +2,26 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import add
 from typing import Any, Self
 
 import jax
 import numpy as np
+import scipy.sparse
 from jaxtyping import Bool, Float
 
 from bayesnb.blocks import Block, compact
-from bayesnb.densities.sparse import damper
+from bayesnb.densities.sparse import capped, damper
 from bayesnb.families import Conjugate, Family, derived
 from bayesnb.families.base import site_shape
+from bayesnb.families.clipped import clip
 from bayesnb.families.likelihood import Parameters, parameters_of
 from bayesnb.families.statistics import Statistics
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import Array, in_jax, namespace
 from bayesnb.numerics.pytrees import label, pytree, static
+from bayesnb.numerics.ranges import Range
 
 
 @pytree
@@ -26,6 +30,7 @@ class Term:
 
     family: Any  # serving all the columns, with arrays for hyperparameters and positions for labels
     statistics: Any = None
+    range: Range | None = None  # of its numbers; a block of counts has one for all its columns
     columns: Sequence[int] = static()
     sparse: bool = static()  # whether the host reads its cells as a CSR array
     blocks: tuple[Block, ...] = label(default=())
@@ -34,6 +39,8 @@ class Term:
     weight: Float[Array, " blocks"]
     damping: float = static(default=0.0)
     generative: bool = static(default=True)  # False for a further view, which is no part of the program
+    # Whether a class with rows but no values has the other classes' density. In early files, it does not.
+    borrows: bool = static(default=True)
 
     @classmethod
     def of(cls, blocks: Sequence[Block], **fields: Any) -> Self:
@@ -47,7 +54,8 @@ class Term:
         )
 
     def with_blocks(self, blocks: Sequence[Block], **changes: Any) -> Self:
-        kept = {name: getattr(self, name) for name in ("statistics", "weight", "damping", "generative")}
+        names = "statistics", "range", "weight", "damping", "generative", "borrows"
+        kept = {name: getattr(self, name) for name in names}
         return self.of(blocks, **kept | changes)
 
     def with_families(self, families: Iterable[Family]) -> Self:
@@ -65,7 +73,8 @@ class Term:
         if block.sparse or len(block.columns) > 1:
             block = replace(block, columns=compact([self.columns[j]]), sparse=False)
         statistics = self.statistics and {name: a[:, j : j + 1] for name, a in self.statistics.items()}
-        return self.with_blocks([block], statistics=statistics, weight=self.weight[at : at + 1])
+        own = {"range": self.range and self.range[j : j + 1], "weight": self.weight[at : at + 1]}
+        return self.with_blocks([block], statistics=statistics, **own)
 
     def split(self) -> list[Self]:
         """A term for each block."""
@@ -92,6 +101,10 @@ class Term:
     def reads_counts(self) -> bool:
         return self.family.reads in ("counts", "text")
 
+    @property
+    def reads_numbers(self) -> bool:
+        return self.family.reads in ("numbers", "parts")
+
     # Rows
 
     def count(self, batch: Batch) -> Statistics:
@@ -106,13 +119,41 @@ class Term:
         each = jax.vmap(of_class)(shares) if in_jax(shares) else _stacked(list(map(of_class, shares)))
         return {name: array[:, 0] for name, array in each.items()}
 
+    def counted(self, batch: Batch, step: int = 1) -> Self:
+        """With the statistics of these cells alone, and the range of every `step`th row."""
+        x = batch.x[::step] if step > 1 else batch.x
+        if in_jax(x):  # there, rows that count for nothing are still among the cells
+            x = namespace(x).where((batch.weights * batch.shares.sum(1) > 0)[:, None], x, np.nan)
+        return replace(self, statistics=self.count(batch), range=self._range_of(x))
+
+    def _range_of(self, x: Array) -> Range | None:
+        """That of some cells, if a calibrated score may clip cells to it or `impute` fill gaps in it."""
+        family = self.family
+        if not (family.has_tails or (self.generative and not self.sparse and self.reads_numbers)):
+            return None
+        if self.reads_counts:
+            counts = x.data if scipy.sparse.issparse(x) else family.as_observed(x)
+            return Range.of(counts.max(initial=0).reshape(1, 1))
+        return Range.of(family.ranged(x))
+
     def total(self, parts: Sequence[Statistics]) -> Statistics:
         """The statistics of all these sets of rows."""
         both = self.family.combine(_stacked(parts)) if parts[1:] else parts[0]
         return {name: both[name] for name in parts[0]}
 
+    def plus(self, *others: Self) -> Self:
+        """With the rows of the others too."""
+        ranges: list[Any] = [term.range for term in (self, *others)]
+        statistics = self.total([term.statistics for term in (self, *others)])
+        return replace(self, statistics=statistics, range=reduce(add, ranges) if all(ranges) else None)
+
     def __add__(self, other: Self) -> Self:
-        return replace(self, statistics=self.total([self.statistics, other.statistics]))
+        return self.plus(other)
+
+    def reweighted(self, factor: Array) -> Self:
+        """Had every row's weight been multiplied."""
+        statistics = self.family.reweight(self.statistics, factor)
+        return replace(self, statistics=statistics, range=self.range and self.range.unless(factor == 0))
 
     # What follows from them
 
@@ -124,6 +165,13 @@ class Term:
     @cached_property
     def informative(self) -> Bool[Array, " columns"]:
         return self.informative_for(point=False)
+
+    @cached_property
+    def num_values(self) -> Float[Array, "classes columns"] | None:
+        """For a class that has none to borrow a density; None where columns do not lend theirs."""
+        if not self.borrows or self.reads_counts or self.family.reads == "gaps":
+            return None
+        return self.family.num_values(self.statistics, self.width)
 
     @cached_property
     def evidence(self) -> Statistics:
@@ -155,6 +203,19 @@ class Term:
 
     def log_evidence(self) -> Array:
         return self.family.across(type(self.family).log_evidence, (self.prior,), (self.evidence,)).sum()
+
+    @property
+    def clips_to(self) -> Range | None:
+        """The range to which a calibrated score clips its cells."""
+        return self.range if self.family.has_tails else None
+
+    def clipped(self, x: Array) -> Array:
+        """Cells as a calibrated score reads them."""
+        if self.clips_to is None:
+            return x
+        return (
+            capped(x, self.clips_to.bounds[1]) if self.reads_counts else clip(x, self.clips_to, self.family)
+        )
 
     def damped(self, scores: Array, x: Array) -> Array:
         """Scores of (..., rows, any), as a calibrated fit counts a row of that length."""
@@ -217,11 +278,12 @@ def gather(singles: Iterable[Term]) -> tuple[Term, ...]:
 
 
 def _side_by_side(terms: Sequence[Term]) -> Term:
-    parts = [term.statistics for term in terms]
+    parts, ranges = [term.statistics for term in terms], [term.range for term in terms]
     return terms[0].with_blocks(
         [term.first for term in terms],
         statistics=parts[0]
         and {name: np.concatenate([part[name] for part in parts], 1) for name in parts[0]},
+        range=jax.tree.map(lambda *each: np.concatenate(each), *ranges) if all(ranges) else None,
         weight=np.concatenate([term.weight for term in terms]),
     )
 

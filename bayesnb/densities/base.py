@@ -49,6 +49,10 @@ class Density(ABC):
     def scaled(self, weight: Float[Array, " blocks"]) -> Self:
         return replace(self, weight=self.weight * weight[:, None])
 
+    def generative(self) -> "Density":
+        """Without what a calibrated score does to the cells, but for the weight."""
+        return self
+
 
 @pytree
 class Elementwise(Density):

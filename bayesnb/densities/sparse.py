@@ -139,23 +139,41 @@ def damper(x: Array, damping: float) -> Float[Array, "rows 1"]:
     return sum_stored(lambda _, values: _counts(values), x).clip(1) ** -damping
 
 
+def capped(x: Array, most: Float[Array, " 1"] | None) -> Array:
+    """Counts in any form, with none above `most`."""
+    if most is None:
+        return x
+    if scipy.sparse.issparse(x):
+        return scipy.sparse.csr_array((x.data.clip(max=most), x.indices, x.indptr), x.shape)
+    if isinstance(x, SparseRows):
+        return replace(x, values=capped(x.values, most))
+    return namespace(x, most).where((x > most) & (x < np.inf), most, x)
+
+
 @pytree
 class Damped(Sparse):
-    """Tokens whose evidence grows more slowly than their number."""
+    """Tokens whose evidence grows more slowly than their number, and not at all beyond a count of `most`."""
 
     tokens: Sparse
     damping: float = static()
+    most: Float[Array, " 1"] | None
 
     compiles_from: ClassVar[float] = math.inf
 
     def score(self, x: Array) -> Array:
+        x = capped(x, self.most)
         return self.tokens.score(x) * damper(x, self.damping)
 
     def on_host(self, x: Array) -> np.ndarray:
+        x = capped(x, self.most)
         return replace(self.tokens, weight=self.weight).on_host(x) * damper(x, self.damping)
 
     def by_entry(self, x: scipy.sparse.csr_array) -> np.ndarray:
+        x = capped(x, self.most)
         return self.tokens.by_entry(x) * damper(x, self.damping)[entry_rows(x)]
+
+    def generative(self) -> Density:
+        return self.tokens
 
 
 @pytree
@@ -171,6 +189,7 @@ class MostlyZeros(Sparse):
     all_zeros: Float[Array, " classes"]
     steep: Float[Array, "steep classes"]
     slots: Float[Array, " columns"]  # each column's place in `steep`, or one past its end
+    unclipped: "MostlyZeros | None" = None  # where `dense` clips the cells
 
     @classmethod
     def of(cls, dense: Density) -> Self:
@@ -185,6 +204,9 @@ class MostlyZeros(Sparse):
             slots=np.where(is_steep, is_steep.cumsum() - 1, is_steep.sum()).astype(float),
             weight=np.ones((1, 1)),
         )
+
+    def generative(self) -> Density:
+        return self.unclipped or self
 
     def _term(self, columns: Array, values: Array) -> Array:
         theirs = jax.tree.map(lambda leaf: _rows_of(leaf, columns), self.dense)

@@ -20,7 +20,7 @@ from bayesnb.families.statistics import Moments, Statistics
 from bayesnb.messages import listing
 from bayesnb.methods import Method
 from bayesnb.numerics.batch import Batch
-from bayesnb.numerics.functions import Array
+from bayesnb.numerics.functions import Array, namespace
 
 NAMED: dict[str, type["Family"]] = {}  # the families that model files and specs can name
 
@@ -161,6 +161,19 @@ class Family(ABC):
         """Cells as the likelihood takes them, with NaN for missing."""
         return x
 
+    @property
+    def has_tails(self) -> bool:
+        """Whether a cell can lie ever farther out. A calibrated score then clips it to the training range."""
+        return self.reads == "numbers" and self.level_labels is None
+
+    def ranged(self, x: Float[Array, "*rows columns"]) -> Array:
+        """The cells that make up a column's range, with NaN for any other."""
+        return self.as_observed(x) if self.has_tails else x
+
+    def within(self, values: np.ndarray, low: float, high: float) -> np.ndarray:
+        """The nearest values that a column of this range could hold."""
+        return values.clip(low, high)
+
     def as_values(self, cells: np.ndarray, rng: np.random.Generator) -> Any:
         """A column's draws from the likelihood, as a table would hold them."""
         return cells
@@ -183,15 +196,14 @@ class Family(ABC):
         """False for a column from which the family, or its `point` fit, can take no scale."""
         return True
 
-    def has_values(self, statistics: Statistics, width: int) -> Bool[np.ndarray, "classes columns"] | None:
-        """Whether each class has had a value in each column, where the statistics tell."""
-        if self.reads in ("counts", "text"):
-            return None
-        counted = [statistics[name] for name in ("count", "weights") if name in statistics]
+    def num_values(self, statistics: Statistics, width: int) -> Float[Array, "classes columns"] | None:
+        """How many each class has had, where the statistics tell; infinity if they tell only of some."""
+        counted = [statistics[name] for name in ("count", "counts") if name in statistics]
         arrays = counted[:1] or list(statistics.values())
         if any(array.shape[:2] != (len(arrays[0]), width) for array in arrays):
             return None
-        return np.any([(array != 0).any(tuple(range(2, array.ndim))) for array in arrays], axis=0)
+        total = sum(abs(array).sum(tuple(range(2, array.ndim))) for array in arrays)
+        return total if counted else namespace(total).where(total > 0, np.inf, 0)
 
     def constant_cells(self, statistics: Statistics) -> Array:
         """What the columns that are not informative held, where the statistics tell."""

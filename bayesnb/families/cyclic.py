@@ -152,6 +152,15 @@ class Cyclic(Mixture, name="Cyclic"):
     def as_observed(self, x: Array) -> Array:
         return namespace(x).where(abs(x) < np.inf, x, np.nan)
 
+    @property
+    def has_tails(self) -> bool:
+        return False
+
+    def within(self, values: np.ndarray, low: float, high: float) -> np.ndarray:
+        """In the column's own turn, such as -180 to 180 or 1 to 12."""
+        turns = np.round((values - (low + high) / 2) / self.period)
+        return (values - turns * self.period).clip(low, high)
+
     def informative_columns(self, statistics: Statistics, point: bool) -> Array:
         count, cos, sin = (statistics[name].sum(0) for name in ("count", "cos", "sin"))
         return _length(cos, sin) < count * (1 - np.finfo(count.dtype).eps ** 0.75)

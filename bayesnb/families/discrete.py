@@ -37,6 +37,10 @@ class Discrete(DirichletFamily):
         return len(self.level_labels or "?")  # a column with no values still needs a valid Dirichlet
 
     @property
+    def has_tails(self) -> bool:
+        return False
+
+    @property
     def _edges(self) -> Array | None:
         return None
 

@@ -140,8 +140,8 @@ class ForestFamily(Broadcasting):
             )
         return {"counts": pair_counts(replace(batch, x=self._coder(batch.x)), levels)}
 
-    def has_values(self, statistics: Statistics, width: int) -> np.ndarray:
-        return self._levels.sums(diagonal(statistics["counts"])) > 0
+    def num_values(self, statistics: Statistics, width: int) -> Array:
+        return self._levels.sums(diagonal(statistics["counts"]))
 
     # The posterior
 

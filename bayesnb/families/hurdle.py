@@ -74,6 +74,13 @@ class Hurdle(Composite, name="Hurdle"):
         xp = namespace(x)
         return xp.where(xp.isnan(self.family.as_observed(x - int(self.counts_events))) & (x != 0), np.nan, x)
 
+    def ranged(self, x: Array) -> Array:
+        """Zeros lie apart, and the amounts next to them may be far out in their family's tail."""
+        return namespace(x).where(x == 0, np.nan, self.as_observed(x))
+
+    def within(self, values: np.ndarray, low: float, high: float) -> np.ndarray:
+        return values.clip(min(low, 0), max(high, 0))
+
     def cell_support(self, num_columns: int) -> Support | None:
         if (own := self.family.cell_support(num_columns)) is None or self.counts_events:
             return own

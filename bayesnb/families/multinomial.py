@@ -16,3 +16,7 @@ class Multinomial(TokenFamily, name="Multinomial"):
             a       b
     0  0.6838  0.3162
     """
+
+    @property
+    def has_tails(self) -> bool:
+        return True

@@ -120,8 +120,8 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
     def reweight(self, statistics: Statistics, factor: Array) -> Statistics:
         return statistics | {name: statistics[name] * factor for name in ("count", "squares", "products")}
 
-    def has_values(self, statistics: Statistics, width: int) -> np.ndarray:
-        return _of_columns(statistics).count > 0
+    def num_values(self, statistics: Statistics, width: int) -> Array:
+        return _of_columns(statistics).count
 
     def informative_columns(self, statistics: Statistics, point: bool) -> Array:
         return self._informative(self.combine(statistics), point)
@@ -220,15 +220,24 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
         xp, (squares, products, df) = namespace(own.count), self._scatter(statistics, method)
         # Smoothing that rounding would swallow could not keep collinear columns apart.
         least = 16 * len(pooled.count) * np.finfo(squares.dtype).eps
-        smoothing = (xp.maximum(method.var_smoothing, least) * pooled.variance + (pooled.squares == 0))[
-            :, None
-        ]
-        squares = divide(squares, df) + smoothing
-        root = root_of(diagonal(squares) ** 0.5, divide(products, df), squares)
+
+        def smoothed_root(share: Array) -> Array:
+            smoothed = divide(squares, df) + (share * pooled.variance + (pooled.squares == 0))[:, None]
+            return root_of(diagonal(smoothed) ** 0.5, divide(products, df), smoothed)
+
+        root, light = smoothed_root(xp.maximum(method._smoothing, least)), self._too_light(statistics, method)
+        if method.var_smoothing is None and not self.shares_parameters:
+            # Where a class is constant given the columns before, the diagonal is the smoothing's alone.
+            varies = diagonal(smoothed_root(4 * least)) < 1.5 * diagonal(smoothed_root(least))
+            weight = varies * ~light[:, None] * diagonal(df)
+            of_others = divide((weight * diagonal(root) ** 2).sum(0), weight.sum(0), diagonal(root) ** 2)
+            root = xp.where(
+                (identity_like(root) > 0) & ~varies[:, None], of_others[..., None, :] ** 0.5, root
+            )
         borrowed = self.initial_values(statistics)["scale_tril"]
         return {
             "loc": xp.where(own.count > 0, own.mean, pooled.mean),
-            "scale_tril": xp.where(self._too_light(statistics, method)[:, None, None], borrowed, root),
+            "scale_tril": xp.where(light[:, None, None], borrowed, root),
         }
 
     def _scatter(self, statistics: Statistics, method: Point) -> list[Array]:

@@ -168,14 +168,25 @@ class NormalFamily(Broadcasting):
         return np.where(pooled.count > 0, pooled.mean, np.nan)
 
     def point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
-        own, pooled = Moments(**statistics), Moments(**self.combine(statistics))
-        xp, spread = namespace(own.count), pooled.variance
-        borrowed = divide(pooled.squares, (pooled.count - method.ddof) * (pooled.squares > 0), spread)
-        variance = xp.where(
-            _too_light(own.count, method), borrowed, divide(own.squares, own.count - method.ddof)
-        )
-        variance = xp.maximum(variance + method.var_smoothing * spread, 1e-24 * spread)
-        return {"loc": xp.where(own.count > 0, own.mean, pooled.mean), "scale": xp.sqrt(variance)}
+        own = Moments(**statistics)
+        return _estimator(own, method)(own)
+
+    def _point_leave_out(self, statistics: Statistics, method: Point) -> Callable[..., Array]:
+        seen = Moments(**statistics)
+        estimate = _estimator(seen, method)
+
+        def leave_out(x: Array, y: Array, taken: Array) -> Array:
+            x = self._transform(plain(x))
+            count, origin, offset, squares = (array[y] for array in vars(seen).values())
+            gap, left = np.nan_to_num(x - origin - offset), count - taken
+            shift = divide(taken * gap, left)
+            less = squares - count * shift * gap
+            less[less < 1e-12 * squares] = 0  # the class is constant without the row
+            loc, scale = estimate(Moments(left, origin, offset - shift, less)).values()
+            terms = self._log_jacobian(x) - (((x - loc) / scale) ** 2 + LOG_TWO_PI) / 2 - np.log(scale)
+            return np.where(np.isnan(x), 0, terms)
+
+        return leave_out
 
     def check_fit(
         self, statistics: Statistics, method: Method, names: Sequence[Any], classes: Sequence[Any]
@@ -300,6 +311,30 @@ class NormalFamily(Broadcasting):
         return of_cells
 
 
+def _estimator(classes: Moments, method: Point) -> Callable[[Moments], Parameters]:
+    """From a class's moments to its point estimate, given what the column pools over these classes."""
+    pooled, xp = classes.pooled(), namespace(classes.count)
+    spread = pooled.variance
+    of_column = divide(pooled.squares, (pooled.count - method.ddof) * (pooled.squares > 0), spread)
+    varies = ~_is_constant(classes) & ~_too_light(classes.count, method)
+    of_others = divide((varies * classes.squares).sum(0), (varies * (classes.count - method.ddof)).sum(0))
+
+    def estimate(own: Moments) -> Parameters:
+        variance = divide(own.squares, own.count - method.ddof)
+        if method.var_smoothing is None:
+            variance = xp.where(_is_constant(own), of_others, variance)
+        variance = xp.where(_too_light(own.count, method), of_column, variance)
+        variance = xp.maximum(variance + method._smoothing * spread, 1e-24 * spread)
+        return {"loc": xp.where(own.count > 0, own.mean, pooled.mean), "scale": xp.sqrt(variance)}
+
+    return estimate
+
+
+def _is_constant(moments: Moments) -> Array:
+    """Whether the squares are no more than the rounding of the mean would leave."""
+    return moments.squares <= np.finfo(moments.squares.dtype).eps ** 1.3 * moments.count * moments.offset**2
+
+
 def _too_light(count: Array, method: Point) -> Array:
     """Whether this much weight is too little for a variance of its own."""
     return (count <= 0) | ((method.ddof > 0) & (count < method.ddof + 1 - 1e-9))
@@ -313,15 +348,13 @@ def _check_variances(moments: Moments, method: Point, names: Sequence[Any], clas
             f"Column {quote(names[j])} weighs {pooled.count[j]:g} rows in all, too little for a variance "
             f"with ddof={method.ddof:g}. Weights count as rows: scale them up, or use Point(ddof=0)."
         )
-    if (light := _too_light(moments.count, method) & varies).any():
+    if (light := _too_light(moments.count, method) & varies & (moments.count > 0)).any():
         several_rows = (moments.count < 1.5) & (moments.squares > 1e-20 * pooled.squares)
         fractional = (light & ((moments.count % 1 > 1e-9) | several_rows)).any()
         of_classes, of_columns = (np.flatnonzero(light.any(axis)).tolist() for axis in (1, 0))
         remedy = "Weights count as rows; for weights that are shares, use Point(ddof=0)."
-        is_empty = (light & (moments.count == 0)).any()  # there, a posterior does worse still
-        advice = "Add rows." if is_empty else "Add rows, or use method='posterior'."
         warn(
-            "Some classes have too few values for a variance of their own, and borrow the column's (with no "
-            f"values, its mean too): classes {listing(classes[c] for c in of_classes)}, in "
-            f"columns {listing(names[j] for j in of_columns)}. " + (remedy if fractional else advice)
+            "Some classes have too few values for a variance of their own, and borrow the column's: classes "
+            f"{listing(classes[c] for c in of_classes)}, in columns {listing(names[j] for j in of_columns)}. "
+            + (remedy if fractional else "Add rows, or use method='posterior'.")
         )

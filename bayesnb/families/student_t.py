@@ -77,6 +77,7 @@ class StudentT(Options, name="StudentT"):
         members = (batch.y == c for c in range(batch.num_classes))
         by_class = [[median(x, own, m) for x, m in zip(columns, pooled, strict=True)] for own in members]
         return {
+            "count": batch.by_class(1.0 * ~np.isnan(batch.x)),
             "median": np.array(by_class),
             "pooled_median": pooled[None],
             "pooled_spread": np.array([spread]),

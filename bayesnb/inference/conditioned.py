@@ -16,12 +16,14 @@ from scipy import special
 from bayesnb.families import cumulants
 from bayesnb.families.class_prior import ClassPrior
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.gaps import borrowed_evidence, borrows
 from bayesnb.inference.scoring import FEW_DRAWS, warn_of_few_draws
 from bayesnb.inference.source import Source, cells_in_a_row, chunks_of
 from bayesnb.numerics.cells import padded_width, plain
 from bayesnb.numerics.chunks import map_chunks
 from bayesnb.numerics.functions import Array, below_best, joins, log, namespace, weigh
 from bayesnb.numerics.random import Random
+from bayesnb.terms import Term
 
 Result = TypeVar("Result")
 Scores = Float[Array, "classes rows draws"]
@@ -58,17 +60,24 @@ def closed_form_scorer(
         return namespace(chosen).where(joins(chosen, fit.num_classes), with_row, without)
 
     def score(cells: list[Array], proba: Array, rng: Random) -> tuple[Array, Scores]:
-        chosen, pairs = choose(proba), list(zip(fit.terms, cells, strict=True))
+        chosen, pairs = choose(proba), _as_scored(fit, cells)
         if with_sum is None:
             scores = prior(chosen)
         else:
             scores = with_sum(sum(summed[term](x) for term, x in pairs if term in summed), chosen)
+        # A factor that no parameter bears on leaves the draws' mean the predictive.
+        if borrowing := [(t, x) for t, x in pairs if borrows(fit, t)]:
+            scores = scores + sum(borrowed_evidence(fit, t, x) for t, x in borrowing).T[..., None]
         scores = sum((t.damped(scorers[t](x, chosen, rng), x) for t, x in pairs if t in scorers), scores)
         if fit.stack is not None:
             scores = fit.stack.boosted(scores, prior(chosen), cells) + fit.stack.draw(cells, rng, draws)
         return chosen, scores
 
     return score
+
+
+def _as_scored(fit: Fit, cells: list[Array]) -> list[tuple[Term, Array]]:
+    return [(t, t.clipped(x) if fit.calibration else x) for t, x in zip(fit.terms, cells, strict=True)]
 
 
 def _choosing(rng: Random, draws: int) -> Callable[[Float[Array, "rows classes"]], Int[Array, "rows draws"]]:
@@ -126,9 +135,9 @@ def _stored(
     count, tables = cells[0].shape[0], list[tuple[float, np.ndarray]]()
     if fit.class_draws is not None:
         tables.append((1.0, np.broadcast_to(log(fit.class_draws).T, (count, *fit.class_draws.shape[::-1]))))
-    densities: Any = fit.densities
-    for term, density, x in zip(fit.terms, densities, cells, strict=True):
+    for term, x in _as_scored(fit, cells):
         if fit.is_drawn(term):
+            density: Any = fit.own_densities[term]
             padded = np.pad(plain(x).astype(float), ((0, size - count), (0, 0)))
             tables += zip(term.weight, density.by_draw(padded).transpose(2, 1, 3, 0)[:, :count], strict=True)
     if fit.user_program is not None:  # its blocks may depend on each other
@@ -154,7 +163,7 @@ def _resample(
 
 def _chunks(fit: Fit, source: Source, draws: int) -> list[slice]:
     """Chunks whose temporaries hold about 2^20 numbers, or 8 times that for tokens and stored draws."""
-    pairs: list[tuple[Any, Any]] = list(zip(fit.terms, fit.densities, strict=True))
+    pairs: list[tuple[Any, Any]] = list(fit.own_densities.items())
     stored = sum(term.width * density.num_draws for term, density in pairs if fit.is_drawn(term))
     tokens = cells_in_a_row(source, (term for term in fit.terms if term.reads_counts))
     per_class = draws + (stored + tokens * draws) / 8 + sum(t.width for t in fit.terms if not t.reads_counts)

@@ -13,7 +13,9 @@ from bayesnb.densities.base import Density
 from bayesnb.densities.sparse import Damped, MostlyZeros
 from bayesnb.families import dirichlet
 from bayesnb.families.class_prior import ClassPrior
+from bayesnb.families.clipped import Clipped
 from bayesnb.families.likelihood import Parameters
+from bayesnb.inference.gaps import with_borrowed_tokens, with_borrowing
 from bayesnb.inference.held_out import HeldOut
 from bayesnb.inference.sites import over_draws, parameters_at
 from bayesnb.messages import quote
@@ -165,9 +167,9 @@ class Fit:
         return parameters_at(term, {} if self.samples is None else self.samples.flat, self.num_classes)
 
     @cached_property
-    def densities(self) -> tuple[Density, ...]:
-        """Each term's density, masked but not weighted."""
-        return tuple(self._density(term) for term in self.terms)
+    def own_densities(self) -> dict[Term, Density]:
+        """For each term, what each class makes of its own values: masked, but not weighted."""
+        return {term: self._density(term) for term in self.terms}
 
     def _density(self, term: Term) -> Density:
         if self.is_drawn(term):
@@ -178,9 +180,29 @@ class Fit:
             )
         else:
             density = term.family.predictive(term.posterior, term.width)
-        density = term.family.masked(density, term.informative_for(self.is_point))
-        by_entry = term.sparse and not term.family.joint and not in_jax(self.class_counts)
-        return MostlyZeros.of(density) if by_entry else density
+        return term.family.masked(density, term.informative_for(self.is_point))
+
+    @cached_property
+    def borrowing_densities(self) -> dict[Term, Density]:
+        """The same, with the other classes' density for a class that has rows but no values."""
+        return {term: self._borrowing(term) for term in self.terms}
+
+    def _borrowing(self, term: Term) -> Density:
+        if self.user_program is not None:  # it says itself what classes share
+            return self.own_densities[term]
+        if not self.is_drawn(term) and (lent := with_borrowed_tokens(term, self.class_counts)) is not term:
+            return self._density(lent)
+        return with_borrowing(self, term)
+
+    @cached_property
+    def densities(self) -> tuple[Density, ...]:
+        """Those, in the form in which each term's cells are best scored."""
+
+        def by_entry(term: Term) -> bool:
+            sparse = term.sparse and not (term.family.joint or self.is_drawn(term))
+            return sparse and not in_jax(self.class_counts)
+
+        return tuple(MostlyZeros.of(d) if by_entry(t) else d for t, d in self.borrowing_densities.items())
 
     @cached_property
     def predictor(self) -> Predictor:
@@ -244,7 +266,7 @@ class Fit:
 
     def reweighted(self, factor: Array) -> "Fit":
         """The fit had every row's weight been multiplied."""
-        terms = tuple(replace(t, statistics=t.family.reweight(t.statistics, factor)) for t in self.terms)
+        terms = tuple(term.reweighted(factor) for term in self.terms)
         return replace(self, class_counts=self.class_counts * factor, terms=terms)
 
     def with_stronger_priors(self, factor: float) -> "Fit":
@@ -261,6 +283,12 @@ class Fit:
 
 def _weighted(density: Any, term: Term) -> Density:
     """The density as a calibrated score counts it."""
-    if term.damping:
-        density = Damped(tokens=density, damping=term.damping, weight=density.weight)
+    bounds = term.clips_to
+    if term.reads_counts and (term.damping or bounds):
+        most = bounds and bounds.bounds[1]
+        density = Damped(tokens=density, damping=term.damping, most=most, weight=density.weight)
+    elif bounds and isinstance(density, MostlyZeros):
+        density = replace(MostlyZeros.of(Clipped.of(density.dense, bounds, term.family)), unclipped=density)
+    elif bounds:
+        density = Clipped.of(density, bounds, term.family)
     return density.scaled(term.weight)

@@ -36,14 +36,14 @@ def best_guesses(
         for j, family, rows in own.columns():
             if family.level_labels is None and not own.is_joint:
                 means = own.term.fitted.expected_cells(parameters, proba[rows], j)
-                yield own.term.columns[j], own.unless_constant(j, means)
+                yield own.filling(j, own.unless_constant(j, means))
                 continue
             cells = own.candidates(j, family, parameters, rng)
             shares = own.shares(own.x[rows], j, cells, proba[rows])
             if family.level_labels is None or family.option_from_data == "edges":
-                yield own.term.columns[j], shares @ cells
+                yield own.filling(j, shares @ cells)
             else:
-                yield own.term.columns[j], family.as_values(shares.argmax(1), rng)
+                yield own.filling(j, family.as_values(shares.argmax(1), rng))
 
 
 def drawn_values(
@@ -89,6 +89,13 @@ class _Incomplete:
         for j, family in enumerate(self.term.families):
             if self.gaps[:, j].any() and family.level_labels != ():
                 yield j, family, np.flatnonzero(np.tile(self.gaps[:, j], copies))
+
+    def filling(self, j: int, values: Any) -> Filling:
+        """Numbers become the nearest that the column could hold: inside its range, and whole if it is."""
+        family, seen = self.term.families[j], self.term.range and self.term.range[j]
+        if family.reads == "numbers" and seen and not seen.is_empty:
+            values = family.within(values.round() if seen.whole else values, *seen.bounds) + 0  # never -0.0
+        return self.term.columns[j], values
 
     def unless_constant(self, j: int, cells: np.ndarray) -> np.ndarray:
         constants = np.broadcast_to(self.term.family.constant_cells(self.term.statistics), self.term.width)
@@ -138,7 +145,7 @@ class _Incomplete:
         cells = draw_from(self.term.fitted, parameters, draw[some], y[some], rng)
         for j, family, rows in self.columns(copies):
             own = self.unless_constant(j, cells[np.searchsorted(some, rows), j])
-            yield self.term.columns[j], family.as_values(own, rng)
+            yield self.filling(j, family.as_values(own, rng))
 
     def drawn_in_turn(
         self, sites: Sites, draw: np.ndarray, y: np.ndarray, rng: np.random.Generator
@@ -150,7 +157,8 @@ class _Incomplete:
             cells = self.candidates(j, family, parameters, rng)
             picked = _pick(self.shares(x[rows], j, cells, proba[rows]), rng)
             if family.level_labels is None:
-                x[rows, j] = picked = cells[picked] + (cells[1] - cells[0]) * (rng.random(len(rows)) - 0.5)
+                values = cells[picked] + (cells[1] - cells[0]) * (rng.random(len(rows)) - 0.5)
+                x[rows, j] = picked = self.filling(j, values)[1]
             else:
                 x[rows, j] = cells[picked]
-            yield self.term.columns[j], family.as_values(picked, rng)
+            yield self.filling(j, family.as_values(picked, rng))

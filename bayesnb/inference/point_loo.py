@@ -1,5 +1,6 @@
 """Leave-one-out for a point fit: each row gets its own estimate, from the statistics less that row."""
 
+from functools import partial
 from operator import itemgetter
 
 import jax
@@ -12,6 +13,7 @@ from bayesnb.families import Conjugate
 from bayesnb.families.class_prior import ClassPrior
 from bayesnb.families.statistics import Statistics
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.gaps import borrowed_evidence, left_out_evidence, without_borrowing
 from bayesnb.inference.source import chunks_of
 from bayesnb.methods import Point
 from bayesnb.numerics.batch import Batch
@@ -27,22 +29,27 @@ def leave_one_out(fit: Fit, method: Point, batch: Batch) -> Float[np.ndarray, " 
     if fit.class_prior is None:
         classes = ClassPrior(values=fit.class_counts + method.class_alpha)
     shortcuts = {t: own for t in fit.terms if (own := t.family._point_leave_out(t.statistics, method))}
+    densities = without_borrowing(fit).densities
     masks = {term: 1.0 * term.informative_for(point=True) for term in fit.terms}
 
-    def scores(
-        term: Term, density: Density, x: Array, y: Array, taken: Array
-    ) -> Float[Array, "rows classes"]:
+    def own_class(term: Term, x: Array, y: Array, taken: Array) -> Float[Array, "rows blocks"]:
+        own = shortcuts[term](x, y, taken)
+        return own if term.family.joint else weigh(masks[term], own)
+
+    def scores(term: Term, density: Density, x: Array, chunk: Batch) -> Float[Array, "rows classes"]:
+        y, taken = chunk.y, chunk.taken
         if term not in shortcuts:
-            return _scores(term.family, method, term.statistics, masks[term], as_floats(plain(x)), y, taken)
-        own, others = shortcuts[term](x, y, taken), density.on_host(x)
-        others[np.arange(len(y)), y] = (own if term.family.joint else weigh(masks[term], own)).sum(1)
-        return others
+            own = _scores(term.family, method, term.statistics, masks[term], as_floats(plain(x)), y, taken)
+            return own + borrowed_evidence(fit, term, x)
+        others = density.on_host(x)
+        others[np.arange(len(y)), y] = own_class(term, x, y, taken).sum(1)
+        return others + left_out_evidence(fit, term, x, chunk.shares * taken, partial(own_class, term))
 
     def run(rows: slice) -> np.ndarray:
         chunk = batch.part(None, rows)
         joint = log_prior = classes.leave_out(chunk.shares.T * chunk.taken.T)
-        for term, density, read in zip(fit.terms, fit.densities, readers, strict=True):
-            joint = joint + scores(term, density, read(rows), chunk.y, chunk.taken).T
+        for term, density, read in zip(fit.terms, densities, readers, strict=True):
+            joint = joint + scores(term, density, read(rows), chunk).T
         return normalise(joint, log_prior)[0][chunk.y, np.arange(len(chunk.y))]
 
     size = sum(a.size for term in fit.terms if term not in shortcuts for a in term.statistics.values())

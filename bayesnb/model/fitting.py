@@ -16,7 +16,6 @@ from bayesnb.data.labels import Training, check_is_classification, read_training
 from bayesnb.data.schema import warn_of_odd_strings
 from bayesnb.families.class_prior import read_class_prior
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.gaps import warn_of_empty_classes
 from bayesnb.inference.source import count
 from bayesnb.messages import quote
 from bayesnb.methods import NUTS, SVI, Calibrated, Method, Stacked, as_method, name_of
@@ -96,7 +95,6 @@ def first_fit(
 def complete(counted: Fit, class_prior: Any, num_rows: int) -> Fit:
     """What needs all the rows' classes and levels: the class prior, and a look at the columns."""
     warn_of_odd_strings(counted, num_rows)
-    warn_of_empty_classes(counted)
     return replace(counted, class_prior=read_class_prior(class_prior, counted.schema.classes))
 
 

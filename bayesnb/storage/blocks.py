@@ -7,9 +7,12 @@ from typing import Any
 import numpy as np
 
 from bayesnb.blocks import Block, RareWords, compact, is_sparse_block
+from bayesnb.families import StudentT
 from bayesnb.families.statistics import Statistics
 from bayesnb.messages import quote
 from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.cells import plain
+from bayesnb.numerics.ranges import Range
 from bayesnb.options import check_number
 from bayesnb.storage.arrays import Numbers, require
 from bayesnb.storage.recipes import read_family, write_family
@@ -38,6 +41,9 @@ def write_block(term: Term, numbers: Numbers) -> dict[str, Any]:
         "weight": float(term.weight[0]),
         "damping": float(term.damping),
         "statistics": {name: numbers.put(term.statistics[name]) for name in term.statistics},
+        "range": term.range
+        and numbers.put(np.stack([*map(plain, (term.range.low, term.range.high)), term.range.whole])),
+        "borrows": bool(term.borrows),
         "rare": rare and {"words": write_values(rare.words), "counts": numbers.put(rare.counts)},
     }
 
@@ -53,7 +59,8 @@ def _read_block(written: dict[str, Any], numbers: Numbers, num_classes: int, kno
     where = f"block {quote(name)}"
     require(isinstance(name, str), f"{where} has no proper name")
     require(columns and all(type(column) is int for column in columns), f"{where} has no proper columns")
-    require(type(written["sparse"]) is type(written["generative"]) is bool, f"{where} has no proper flags")
+    flags = written["sparse"], written["generative"], written["borrows"]
+    require(all(type(flag) is bool for flag in flags), f"{where} has no proper flags")
     check_number("weight", written["weight"])
     check_number("damping", written["damping"], least=0)
     if rare is not None:
@@ -74,6 +81,8 @@ def _read_block(written: dict[str, Any], numbers: Numbers, num_classes: int, kno
         weight=np.array([written["weight"]], float),
         damping=written["damping"],
         generative=written["generative"],
+        range=None if written["range"] is None else _read_range(blank, written["range"], numbers, where),
+        borrows=written["borrows"],
     )
 
 
@@ -105,12 +114,19 @@ def _is_whole(block: Block) -> bool:
     return block.rare is None and (single or block.sparse or family.spans_columns(len(block.columns), True))
 
 
+def _read_range(blank: Term, written: dict[str, Any], numbers: Numbers, where: str) -> Range:
+    shape = (3, 1 if blank.reads_counts else blank.width)
+    return Range.between(*numbers.checked(f"range of {where}", written, shape, signed=True))
+
+
 def _read_statistics(
     blank: Term, written: dict[str, Any], numbers: Numbers, num_classes: int, where: str
 ) -> Statistics:
     """They must be shaped as the blank term's are, whose two classes stand for all."""
     ours, statistics = type(blank.family).__module__.startswith("bayesnb."), {}
     for name, array in blank.statistics.items():
+        if name == "count" and name not in written and isinstance(blank.family, StudentT):
+            continue  # early files lack it, and nothing there reads it
         shape = (num_classes if len(array) == 2 else 1, *array.shape[1:])
         if not blank.conjugate and array.ndim == 3:  # a kernel density has any number of points
             shape = (*shape[:2], max(written["points"]["shape"][-1], 1))

@@ -17,7 +17,7 @@ def _from_1(manifest: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_2(manifest: dict[str, Any]) -> dict[str, Any]:
-    return manifest
+    return manifest | {"blocks": [block | {"range": None, "borrows": False} for block in manifest["blocks"]]}
 
 
 _STEPS = [_from_1, _from_2]  # each leads from one format to the next

@@ -31,7 +31,6 @@ def model():
 
 
 @libraries
-@pytest.mark.filterwarnings("ignore:There is no value at all for class 'x' in column 'legs'")
 def test_fitting(make, model):
     table = make(COLUMNS)
     features = make({name: cells for name, cells in COLUMNS.items() if name not in ("kind", "weight")})

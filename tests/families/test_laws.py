@@ -101,7 +101,6 @@ def test_the_predictive_is_a_ratio_of_evidences(name):
 
 @conjugate_families
 @pytest.mark.parametrize("weighted", [False, True])
-@pytest.mark.filterwarnings("ignore:There is no value at all")  # a class's only value may be left out
 def test_loo_is_a_refit_without_the_row(name, weighted):
     table = random_table(CASES[name], rows=12)
     weight = np.resize([0.4, 1, 2.5], 12) if weighted else np.ones(12)

@@ -133,7 +133,6 @@ def test_pairs_that_contradict_each_other_still_give_a_density():
 
 
 @both
-@pytest.mark.filterwarnings("ignore:There is no value at all")
 def test_rows_add_up_in_any_order_of_rows_and_columns(covariance):
     x, weight = GAPPY.assign(v=GAPPY.v + 1.7e9), np.resize([1, 2, 3], len(Y))
     repeated = np.arange(len(Y)).repeat(weight)

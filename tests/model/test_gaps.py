@@ -1,4 +1,4 @@
-"""Missing cells as evidence, filled in, and warned of."""
+"""Missing cells as evidence and filled in."""
 
 import numpy as np
 import pandas as pd
@@ -11,20 +11,11 @@ GAP = pd.DataFrame({"delay": [np.nan]})
 PETS = pd.DataFrame(
     {
         "coat": list("ppqqqq"),
-        "size": [1.0, 3, 2, 10, 14, 12],
+        "size": [1.5, 2.5, 2, 10, 14, 12],
         "visits": pd.array([0, 1, 2, 5, 6, 7], "Int64"),
         "kind": list("aaabbb"),
     }
 )
-
-
-@pytest.mark.parametrize("method", ["point", "posterior", "calibrated", "stacked"])
-def test_a_class_with_no_value_in_a_column_is_named(method):
-    with pytest.warns(bnb.BayesNBWarning) as caught:
-        bnb.fit(FLIGHTS, "fate", method=method)
-    said = " ".join(str(note.message) for note in caught)
-    assert "class 'cancelled' in column 'delay'" in said
-    assert 'missing="evidence"' in said
 
 
 def test_gaps_count_in_the_intervals_of_a_wide_table():
@@ -36,7 +27,6 @@ def test_gaps_count_in_the_intervals_of_a_wide_table():
     np.testing.assert_allclose(sure[["lower", "upper"]].T, np.quantile(exact, [0.05, 0.95], 0), atol=0.04)
 
 
-@pytest.mark.filterwarnings("ignore:Some classes have too few values")
 @pytest.mark.parametrize("method", ["point", "posterior"])
 def test_a_gap_counts_by_its_beta_predictive(method, tmp_path):
     model = bnb.fit(FLIGHTS, "fate", method=method, missing="evidence", class_prior="uniform")
@@ -94,7 +84,8 @@ def test_impute_keeps_dtypes_and_every_cell_that_is_there(method):
 
 def test_imputed_draws_follow_the_posterior_predictive():
     family = bnb.Gaussian(loc=2, scale=1, loc_strength=1, scale_strength=7)
-    model = bnb.fit(PETS[["size", "kind"]], "kind", method="posterior", families=family)
+    table = PETS[["kind"]].assign(size=[1, 3, 2, -50.5, 50, 0])  # the other class leaves the draws room
+    model = bnb.fit(table, "kind", method="posterior", families=family)
     drawn = model.impute(pd.DataFrame({"size": [np.nan, 5], "kind": "a"}), draws=4000)["size"].unstack()
     # Student's t with 10 degrees of freedom, and a squared scale of (7 + 2) / 10 · (1 + 1/4).
     assert [drawn[0].mean(), drawn[0].var()] == pytest.approx([2, 9 / 8 * 10 / 8], rel=0.08)

@@ -63,9 +63,10 @@ def test_zero_variance_in_one_class():
     family = bnb.Gaussian(loc=0, scale=1, loc_strength=0.01, scale_strength=2)
     posterior = bnb.fit(table, "class", method="posterior", families=family)
     assert proba(posterior, x=1)["a"] == pytest.approx(0.585483, abs=1e-6)
-    # The point fit's variance is 1e-9 of the column's, 1/2, and the other class's is 2.
+    smoothed = bnb.fit(table, "class", method=bnb.Point(var_smoothing=1e-9))
+    # Its variance is 1e-9 of the column's, 1/2, and the other class's is 2.
     odds = stats.norm.pdf(1e-4, 0, 0.5e-9**0.5) / stats.norm.pdf(1e-4, 0, 2**0.5)
-    assert proba(bnb.fit(table, "class"), x=1 + 1e-4)["a"] == pytest.approx(odds / (1 + odds), rel=1e-6)
+    assert proba(smoothed, x=1 + 1e-4)["a"] == pytest.approx(odds / (1 + odds), rel=1e-6)
 
 
 @pytest.mark.parametrize("method", [PLAIN, "posterior"])
@@ -120,13 +121,6 @@ def test_a_class_of_one_row_borrows_the_pooled_variance():
     expected = [2 / 3 * stats.norm.pdf(3, 1, 2**0.5), 1 / 3 * stats.norm.pdf(3, 7, 13**0.5)]
     joint = model.predict_joint_log_proba(pd.DataFrame({"x": [3]}))
     np.testing.assert_allclose(np.exp(joint), [expected], rtol=1e-7)
-
-
-def test_a_class_with_no_value_borrows_the_pooled_mean_too():
-    table = pd.DataFrame({"x": [0.0, 2, np.nan], "class": list("aab")})
-    with pytest.warns(bnb.BayesNBWarning, match="classes 'b'"), pytest.warns(match="no value at all"):
-        model = bnb.fit(table, "class", method=PLAIN)
-    assert proba(model, x=9)["b"] == pytest.approx(1 / 3)
 
 
 def test_fractional_weights_point_to_ddof():

@@ -21,7 +21,6 @@ def early_days():
     """A model of a few rows rightly warns that its classes are small."""
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Some classes have too few values", bnb.BayesNBWarning)
-        warnings.filterwarnings("ignore", "There is no value at all", bnb.BayesNBWarning)
         yield
 
 

@@ -87,14 +87,13 @@ def test_probabilities_of_e1071(read_shared, name, alpha):
 @pytest.mark.parametrize(
     "name", ["house-votes-84", "mushroom", "soybean", "kr-vs-kp", "splice", "car", "tic-tac-toe"]
 )
-@pytest.mark.filterwarnings("ignore:There is no value at all")
 def test_counts_of_weka(read_shared, name):
     table = read_shared(f"tables/{name}.csv", dtype=str)
     expected = read_shared("reference/weka_naivebayes.csv", index_col="name").loc[name, "train_correct"]
     assert (bnb.fit(table, "class", method=LAPLACE).predict(table) == table["class"]).sum() == expected
 
 
-@pytest.mark.filterwarnings("ignore:Some columns have a better family", "ignore:There is no value at all")
+@pytest.mark.filterwarnings("ignore:Some columns have a better family")
 def test_every_public_table_gives_finite_probabilities(shared, read_shared):
     paths = sorted((shared / "tables").glob("*.csv"))
     assert len(paths) == 30

@@ -93,7 +93,7 @@ BY_HAND = {
     "Calibration": "offsets scores score_weights held_out",
     "HeldOut": "evidence y weight",
     "Stack": "views weight sources features salience regain places calibrated_weight notes",
-    "Term": "family statistics columns sparse blocks weight damping generative",
+    "Term": "family statistics range columns sparse blocks weight damping generative borrows",
     "Block": "name columns family given sparse rare suggested",  # the last serves only while calibrating
     "RareWords": "words counts",
 }

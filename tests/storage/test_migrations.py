@@ -48,3 +48,12 @@ def test_a_format_1_model_goes_on_cutting_words_as_it_was_fitted_to():
 def test_a_format_1_model_says_that_its_sets_cannot_follow_a_new_balance():
     with pytest.warns(bnb.BayesNBWarning, match="sets stay cut for the old balance"):
         bnb.load(FORMAT_1 / "calibrated.bnb").with_class_prior("uniform")
+
+
+def test_a_format_2_model_goes_on_without_ranges_or_borrowing():
+    folder = FORMAT_1.with_name("format-2")
+    rows = pd.read_csv(folder / "rows.csv").assign(real=float("nan"))
+    grown = bnb.load(folder / "joint.bnb").update(rows, ["new"] * len(rows))
+    assert grown.predict_proba(rows.assign(real=1e4)).new.min() > 0.99  # by the prior's heavy tails
+    joint = [bnb.load(folder / "calibrated.bnb").explain(rows[:1].assign(real=far)) for far in (1e3, 1e4)]
+    assert not joint[0].equals(joint[1])

@@ -1,0 +1,50 @@
+"""In a calibrated score, a cell says no more than the most extreme training value."""
+
+from typing import Any
+
+from jaxtyping import Float
+
+from bayesnb.densities.base import Density
+from bayesnb.families.conjugate import Conjugate
+from bayesnb.numerics.cells import TwoFloats, plain
+from bayesnb.numerics.functions import Array, namespace
+from bayesnb.numerics.pytrees import pytree
+from bayesnb.numerics.ranges import Range
+
+
+def clip(x: Array, bounds: Range, family: Any) -> Array:
+    """A cell that the family's range does not bound, such as a hurdle's 0, stays as it is."""
+    if isinstance(x, TwoFloats):
+        return bounds.clip(x)
+    x = plain(x)
+    if not isinstance(family, Conjugate) or (ranged := family.ranged(x)) is x:
+        return bounds.clip(x)
+    return namespace(ranged).where(ranged == x, bounds.clip(x), x)
+
+
+@pytree
+class Clipped(Density):
+    density: Density
+    range: Range
+    family: Conjugate | None
+
+    @classmethod
+    def of(cls, density: Density, bounds: Range, family: Any) -> "Clipped":
+        """The weight stays with the density."""
+        conjugate = family if isinstance(family, Conjugate) else None
+        return cls(density=density, range=bounds, family=conjugate, weight=density.weight)
+
+    def by_block(self, x: Array) -> Float[Array, "rows blocks classes"]:
+        return self.density.by_block(clip(x, self.range, self.family))
+
+    def total(self, x: Array) -> Array:
+        return self.density.total(clip(x, self.range, self.family))
+
+    def on_host(self, x: Array) -> Array:
+        return self.density.on_host(clip(x, self.range, self.family))
+
+    def scaled(self, weight: Float[Array, " blocks"]) -> "Clipped":
+        return self.of(self.density.scaled(weight), self.range, self.family)
+
+    def generative(self) -> Density:
+        return self.density
