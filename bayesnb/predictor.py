@@ -15,7 +15,6 @@ from jaxtyping import Float
 from bayesnb.blocks import selector
 from bayesnb.densities.base import Density
 from bayesnb.densities.draws import log_mean_exp
-from bayesnb.densities.sparse import Damped
 from bayesnb.numerics.cells import TwoFloats, subtract
 from bayesnb.numerics.functions import Array, normalise
 from bayesnb.numerics.pytrees import pytree, static
@@ -178,6 +177,6 @@ class Predictor:
         if self._uncalibrated is None:
             return self
         log_prior, weights = self._uncalibrated
-        undamped = (d.tokens if isinstance(d, Damped) else d for d in self._densities)
-        densities = tuple(replace(d, weight=w) for d, w in zip(undamped, weights, strict=True))
+        pairs = zip(self._densities, weights, strict=True)
+        densities = tuple(replace(density.generative(), weight=weight) for density, weight in pairs)
         return replace(self, _log_prior=log_prior, _densities=densities, _uncalibrated=None, _stack=None)

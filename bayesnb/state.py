@@ -204,7 +204,8 @@ def _counted(fit: Fit, centres: Centres, x: Encoded, y: Array, weight: Array) ->
     def count(fit: Fit, *rows: Any) -> Fit:
         batch = arrays.as_batch(fit, *rows)
         terms = (
-            replace(t, statistics=t.count(batch.part(x))) for t, x in zip(fit.terms, batch.x, strict=True)
+            term.counted(batch.part(x)) if term.range else replace(term, statistics=term.count(batch.part(x)))
+            for term, x in zip(fit.terms, batch.x, strict=True)
         )
         return _cast(replace(fit, class_counts=batch.class_counts, terms=tuple(terms)), fit)
 

@@ -18,7 +18,7 @@ from bayesnb.data.spellings import as_known
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.gaps import check_missing, gap_terms
 from bayesnb.inference.source import count
-from bayesnb.methods import Method
+from bayesnb.methods import Calibrated, Method
 from bayesnb.numerics.batch import Batch
 from bayesnb.terms import Term, gather, singles_of, terms_of
 
@@ -39,7 +39,8 @@ def first_count(
     if program is not None:
         known = training.keep(training.y >= 0)
         labelled = known.batch(schema.cells(known.table))
-    terms = tuple(map(set_rare_words_aside, count(labelled, terms_of(blocks) + gaps)))
+    terms = count(labelled, terms_of(blocks) + gaps, exact_ranges=isinstance(method, Calibrated))
+    terms = tuple(map(set_rare_words_aside, terms))
     labelled.x.warn_of_gaps()
     if program is None and not training.table.named and any(map(has_unseen, terms)):
         terms = gather(map(drop_unseen, singles_of(terms)))

@@ -163,6 +163,7 @@ def _reordered(term: Term, columns: Any) -> Term:
     block, order = term.first, positions_of(columns, term.columns)
     both: list[Any] = [block.family, block.given]
     family, given = (own and own.with_columns(order) for own in both)
+    term = replace(term, range=term.range[order]) if term.range and not term.reads_counts else term
     return moved(term, replace(block, columns=columns, family=family, given=given))
 
 

@@ -69,7 +69,8 @@ def moved(fit: Fit, centres: Centres) -> Fit:
 
 def _moved_term(term: Term, centre: Array) -> Term:
     statistics = {name: a - centre if name in LOCATIONS else a for name, a in term.statistics.items()}
-    return replace(term, family=_moved_family(term.family, centre), statistics=statistics)
+    family, seen = _moved_family(term.family, centre), term.range and term.range.less(centre)
+    return replace(term, family=family, statistics=statistics, range=seen)
 
 
 def _moved_family(family: Any, centre: Array) -> Any:

@@ -7,6 +7,7 @@ from jaxtyping import Float
 
 from bayesnb.inference import point_loo
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.gaps import left_out_evidence, without_borrowing
 from bayesnb.inference.scoring import score
 from bayesnb.methods import Point
 from bayesnb.numerics.batch import Batch
@@ -32,7 +33,7 @@ def leave_one_out(fit: Fit, batch: Batch) -> Float[np.ndarray, " rows"]:
         parts = row_chunks(len(joint), made_dense)
         return np.concatenate([of_chunk(_within(rows, part), joint[part]) for part in parts])
 
-    return score(fit, batch.x, "joint", reduce)
+    return score(without_borrowing(fit), batch.x, "joint", reduce)
 
 
 def _within(rows: slice | np.ndarray, part: slice) -> slice | np.ndarray:
@@ -60,6 +61,7 @@ def _log_proba(
     fit: Fit, cells: list[Array], evidence: Array, taken: Float[Array, "classes rows"]
 ) -> Float[Array, "classes rows"]:
     for term, x in zip(fit.terms, cells, strict=True):
+        evidence = evidence + left_out_evidence(fit, term, x, taken.T, term.leave_out).T
         if term.family.joint:
             gain = term.family.left_out_elsewhere(term.posterior, x, taken.T)
             evidence = evidence + term.weight[0] * gain.T

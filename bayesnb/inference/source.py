@@ -2,12 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import replace
 from typing import Protocol
 
 import numpy as np
 
-from bayesnb.families.statistics import Statistics
 from bayesnb.messages import quote
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.chunks import CELLS, map_chunks, row_chunks
@@ -43,28 +41,32 @@ def chunks_of(
     return row_chunks(source.num_rows, per_cell * cells_in_a_row(source, terms) + per_row, room)
 
 
-def count(batch: Batch, terms: Sequence[Term]) -> tuple[Term, ...]:
-    """The terms, with the statistics of these rows. Every weight is positive."""
-    return tuple(replace(term, statistics=_statistics(term, batch)) for term in terms)
+def count(batch: Batch, terms: Sequence[Term], exact_ranges: bool = True) -> tuple[Term, ...]:
+    """The terms, with the statistics of these rows. Every weight is positive.
+
+    Ranges that only bound fills need not be exact, which in a large table would add a third to the time.
+    """
+    is_large = len(batch.y) > 2**16 and len(batch.y) * sum(term.width for term in terms) > 2**22
+    return tuple(_counted(term, batch, 32 if is_large and not exact_ranges else 1) for term in terms)
 
 
-def _statistics(term: Term, batch: Batch) -> Statistics:
+def _counted(term: Term, batch: Batch, step: int) -> Term:
     read = batch.x.reader(term)
 
-    def of_chunk(rows: slice) -> Statistics:
-        return term.count(batch.part(read(rows), rows))
+    def of_chunk(rows: slice) -> Term:
+        return term.counted(batch.part(read(rows), rows), step)
 
     if not term.conjugate:  # medians and kernels do not add up
         return of_chunk(slice(None))
     # A chunk's cells must outnumber its statistics, or adding those up would take the time.
     size = batch.num_classes * _largest_statistic(term)
     _check_room(term, batch.num_classes, size)
-    parts: list[Statistics] = []
+    parts: list[Term] = []
     for part in map_chunks(of_chunk, chunks_of(batch.x, [term], room=max(COUNTED_CELLS, 2 * size))):
         parts.append(part)
         if len(parts) * size > 2**15:  # small ones are added up many at a time
-            parts = [term.total(parts)]
-    return term.total(parts)
+            parts = [Term.plus(*parts)]
+    return Term.plus(*parts)
 
 
 def _largest_statistic(term: Term) -> int:

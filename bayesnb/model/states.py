@@ -19,7 +19,9 @@ from bayesnb.terms import Term
 
 def state_of(fit: Fit) -> State:
     check_mergeable(fit)
-    numbers = replace(fit, method=fit.method if fit.is_point else Posterior())
+    # Only a calibrated score reads the ranges, and keeping them up would slow a stream.
+    terms = fit.terms if fit.calibration else tuple(replace(term, range=None) for term in fit.terms)
+    numbers = replace(fit, method=fit.method if fit.is_point else Posterior(), terms=terms)
     return _on_host(State._of(numbers, centring.centres_of(fit)))
 
 
@@ -63,7 +65,8 @@ def _with_labels(ours: Term, theirs: Term) -> Term:
         changed = {k: a for k, a in family.hyperparameters().items() if a != getattr(block.family, k)}
         given = (block.given or type(family)()).with_options(**changed) if changed else block.given
         blocks.append(replace(block, family=family, given=given))
-    return ours.with_blocks(blocks, statistics={name: theirs.statistics[name] for name in ours.statistics})
+    statistics = {name: theirs.statistics[name] for name in ours.statistics}
+    return ours.with_blocks(blocks, statistics=statistics, range=theirs.range or ours.range)
 
 
 def _with_numbers(options: Any, numbers: dict[str, Any]) -> Any:

@@ -94,6 +94,8 @@ BY_HAND = {
     "HeldOut": "evidence y weight",
     "Stack": "views weight sources features salience regain places calibrated_weight notes",
     "Term": "family statistics range columns sparse blocks weight damping generative borrows",
+    "Range": "low high whole",
+    "TwoFloats": "high low",
     "Block": "name columns family given sparse rare suggested",  # the last serves only while calibrating
     "RareWords": "words counts",
 }

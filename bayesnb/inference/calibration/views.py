@@ -62,9 +62,8 @@ def some_of(term: Term, blocks: Sequence[int]) -> Term:
     if len(blocks) == len(term.blocks):
         return term
     statistics = {name: array[:, blocks] for name, array in term.statistics.items()}
-    return term.with_blocks(
-        [term.blocks[j] for j in blocks], statistics=statistics, weight=term.weight[blocks]
-    )
+    own = {"range": term.range and term.range[blocks], "weight": term.weight[blocks]}
+    return term.with_blocks([term.blocks[j] for j in blocks], statistics=statistics, **own)
 
 
 def _other_families(block: Block, x: np.ndarray, weight: np.ndarray) -> Iterator[Family]:
