@@ -16,6 +16,7 @@ from numpyro import handlers
 
 from bayesnb.families.likelihood import LogLikelihood, Parameters
 from bayesnb.inference import samplers
+from bayesnb.inference.agreement import check_agreement
 from bayesnb.inference.fit import Fit, Samples
 from bayesnb.inference.sites import site_shapes
 from bayesnb.inference.standardised import NotFinite, Standardised
@@ -115,6 +116,7 @@ def sample_user_program(fit: Fit, batch: Batch) -> Fit:
     program = bind_program(fit, batch)
     start = {name: value for t in fit.terms for name, value in t.by_site(_start(t), axis=1).items()}
     samples = _run(program, start | {"class_probs": fit.class_probs}, fit)
+    check_agreement(replace(fit, samples=samples), program)
     return replace(fit, samples=with_prior_draws(samples, program))
 
 
@@ -134,7 +136,7 @@ def _run(program: Callable[[], Any], start: dict[str, Array], fit: Fit) -> Sampl
     # The mode of a user's program may be the neck of a funnel, which is no place to start a chain.
     climb = fit.user_program is None or isinstance(method, SVI)
     reads_rows = fit.user_program is not None or any(map(_reads_rows, fit.terms))
-    with jax.enable_x64(True), numpyro.validation_enabled(False):
+    with jax.enable_x64(True):
         model = Standardised(program, start, climb, reads_rows)
         if isinstance(method, Point) or not model.shapes:
             z, sampler = np.zeros((1, 1, len(model.centre))), dict[str, np.ndarray]()

@@ -27,7 +27,7 @@ from bayesnb.numerics.reusing import run_once
 PRIOR_DRAWS = 1000
 
 
-def bind_program(fit: Fit, batch: Batch) -> Callable[[], Any]:
+def bind_program(fit: Fit, batch: Batch) -> partial[Any]:
     """The user's program on these rows, checked. Here `batch.y` may hold -1."""
     assert fit.user_program is not None
     if fit.class_prior is not None:

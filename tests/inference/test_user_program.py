@@ -109,3 +109,19 @@ def test_the_summary_lists_the_programs_own_parameters(shifted):
     shift = own[own.parameter == "shift"]
     expected = [stats.norm.ppf([0.5, 0.05, 0.95], loc, 0.5) for loc in (3, -1)]
     np.testing.assert_allclose(shift[["estimate", "lower", "upper"]], expected, atol=0.15)
+
+
+def test_an_intercept_for_each_district_is_refused(read_shared):
+    table = read_shared("strata/contraception.csv")[:400]
+    district = pd.factorize(table.district)[0]
+
+    def program(x=None, y=None, *, sample_weight=None, num_rows=None):
+        overall = numpyro.sample("overall", dist.Normal())
+        numpyro.deterministic("class_probs", jax.nn.softmax(jnp.array([0, overall])))
+        intercept = numpyro.sample("intercept", dist.Normal(jnp.zeros(district.max() + 1)).to_event())
+        probs = numpyro.sample("urban.probs", dist.Dirichlet(jnp.ones((2, 2))).to_event())
+        numpyro.sample("y", dist.Bernoulli(logits=overall + intercept[district]), obs=y)
+        numpyro.sample("urban.x", dist.Categorical(probs[y]), obs=x[:, 0].astype(int))
+
+    with pytest.raises(ValueError, match=r"structure that predictions would ignore.*'intercept'"):
+        bnb.fit(table[["urban"]], table["class"], method="svi", program=program, families=bnb.Categorical())
