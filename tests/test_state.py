@@ -242,9 +242,18 @@ def test_single_rows_count_after_float32_has_run_out_of_whole_numbers():
 def test_a_large_offset_costs_a_float32_predictor_nothing(method):
     rng, y = np.random.default_rng(0), np.arange(200) % 2
     x = 1.7e9 + 30 * rng.normal(y, 1 + y)[:, None] ** 3
+    if method == "calibrated":
+        x = np.hstack([x, x * (rng.random((200, 1)) < 0.3)])  # a time that is 0 for never
     model = bnb.fit(x, y, method=method)
     found = jax.jit(bnb.Predictor.log_proba)(model.predictor, model.encode(x))
     np.testing.assert_allclose(np.exp(found), model.predict_proba(x), atol=1e-4)
+
+
+def test_a_large_offset_costs_the_bins_of_a_tree_nothing():
+    model = bnb.fit(x := 1.7e9 + np.nan_to_num(X[:, 1:]), Y, families=bnb.TreeAugmented(parts=bnb.Binned()))
+    for predictor in (model.predictor, model.state.predictor()):
+        found = jax.jit(bnb.Predictor.log_proba)(predictor, model.encode(x))
+        np.testing.assert_allclose(np.exp(found), model.predict_proba(x), atol=1e-5)
 
 
 def test_a_large_offset_costs_a_float32_state_nothing(read_shared):

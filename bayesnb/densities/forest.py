@@ -9,7 +9,7 @@ from jaxtyping import Bool, Float, Int
 
 from bayesnb.densities.base import Density
 from bayesnb.densities.lookup import level_codes
-from bayesnb.numerics.cells import plain
+from bayesnb.numerics.cells import TwoFloats, plain
 from bayesnb.numerics.chunks import row_chunks
 from bayesnb.numerics.functions import Array, in_jax, log, log_sum_exp, namespace, weigh
 from bayesnb.numerics.levels import Levels
@@ -29,14 +29,14 @@ Flat = Float[Array, "entries+1 classes"]  # their logs, and a last entry of 0
 class Coder:
     """From a block's cells to their codes. Levels count as bins, of which only the lower ends are valid."""
 
-    edges: Float[Array, "columns codes"]
+    edges: TwoFloats  # (columns, codes)
     is_cut: tuple[bool, ...] = static()
     levels: Levels = static()
 
     def __call__(self, x: Array) -> Codes:
-        x = plain(x)
-        xp = namespace(x, self.edges)
-        codes = xp.minimum(level_codes(x, 0, self.edges), np.array(self.levels.sizes, np.int32) - 1)
+        passed, x = level_codes(x, 0, self.edges), plain(x)
+        xp = namespace(passed)
+        codes = xp.minimum(passed, np.array(self.levels.sizes, np.int32) - 1)
         return xp.where(xp.isfinite(x) & (np.array(self.is_cut) | (codes == x)), codes, -1)
 
 

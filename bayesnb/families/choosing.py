@@ -35,7 +35,9 @@ def called_for(name: Any, x: Float[np.ndarray, " rows"], weight: Float[np.ndarra
     # Counts start near 0 and repeat, where whole amounts of money do neither.
     if not (x % 1).any() and x.min() <= 1 and np.median(x[x > 0]) < 30 and num_values < len(x) / 2:
         return NegativeBinomial() if _is_spread_out(x, weight / weight.sum()) else None
-    return Hurdle(LogNormal()) if weight @ (x == 0) >= weight.sum() / 2 else None
+    # Amounts differ by a good part of their size. The logs of timestamps hardly differ at all in float32.
+    are_amounts = x.max() > 1.1 * x[x > 0].min()
+    return Hurdle(LogNormal()) if are_amounts and weight @ (x == 0) >= weight.sum() / 2 else None
 
 
 def worth_asking(names: Sequence[str], x: Float[np.ndarray, "rows columns"]) -> Bool[np.ndarray, " columns"]:

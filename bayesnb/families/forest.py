@@ -22,6 +22,7 @@ from bayesnb.families.statistics import Statistics
 from bayesnb.messages import quote
 from bayesnb.methods import Method, Point
 from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.cells import TwoFloats
 from bayesnb.numerics.functions import Array, in_jax, log, namespace, weigh
 from bayesnb.numerics.levels import Levels
 from bayesnb.numerics.matrices import diagonal
@@ -117,7 +118,9 @@ class ForestFamily(Broadcasting):
         xp, most = namespace(*edges), max(levels.sizes)
         padded = xp.stack([xp.concatenate([own, np.full(most - len(own), NO_EDGE)]) for own in edges])
         return Coder(
-            edges=padded, is_cut=tuple(part.reads == "numbers" for part in self._parts), levels=levels
+            edges=TwoFloats.of(padded),
+            is_cut=tuple(part.reads == "numbers" for part in self._parts),
+            levels=levels,
         )
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
