@@ -107,6 +107,8 @@ def test_fits_and_loaded_models_in_threads_are_each_as_alone(tmp_path):
         together = list(pool.map(lambda call: call(), calls * 3))
     for found, expected in zip(together, alone * 3, strict=True):
         np.testing.assert_allclose(found, expected, atol=1e-12)
+    with pytest.raises(ValueError, match="invalid scale"):  # NumPyro's validation is still on
+        dist.Normal(0, -1)
 
 
 def test_a_caller_that_holds_numpyro_starts_no_workers_that_would_wait_for_it(four_cores):

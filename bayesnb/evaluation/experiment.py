@@ -1,7 +1,6 @@
 """A table cut into folds, and the predictions that methods make for one fold."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -19,7 +18,7 @@ from bayesnb.evaluation.folds import Fold, Folding
 from bayesnb.evaluation.metrics import Predictions
 from bayesnb.inference import scoring
 from bayesnb.inference.fit import Fit
-from bayesnb.messages import BayesNBWarning, warn
+from bayesnb.messages import held_warnings, warn
 from bayesnb.methods import Method, Point
 from bayesnb.model.fitting import first_fit, infer
 from bayesnb.numerics.batch import Batch
@@ -159,16 +158,13 @@ class EachWarningOnce:
     """Hold warnings back, and then give the first of each kind: folds differ only in the particulars."""
 
     def __enter__(self) -> None:
-        self._catcher = warnings.catch_warnings(record=True, action="always", category=BayesNBWarning)
-        self._caught = self._catcher.__enter__()
+        self._holder = held_warnings()
+        self._held = self._holder.__enter__()
 
     def __exit__(self, failure: Any, *details: Any) -> None:
-        self._catcher.__exit__(failure, *details)
-        kinds: dict[str, warnings.WarningMessage] = {}
-        for note in [] if failure else self._caught:
-            kinds.setdefault(re.sub(r"(?<!\S)\d[\d,.]*", "", str(note.message).partition(": ")[0]), note)
-        for note in kinds.values():
-            if note.category is BayesNBWarning:
-                warn(str(note.message))
-            else:
-                warnings.warn_explicit(note.message, note.category, note.filename, note.lineno)
+        self._holder.__exit__(failure, *details)
+        kinds: dict[str, str] = {}
+        for message in [] if failure else self._held:
+            kinds.setdefault(re.sub(r"(?<!\S)\d[\d,.]*", "", message.partition(": ")[0]), message)
+        for message in kinds.values():
+            warn(message)

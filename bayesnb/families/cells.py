@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING
 
 import jax
 import numpy as np
-import numpyro
 from jaxtyping import Float
 
 from bayesnb.families.likelihood import LogLikelihood, Parameters
 from bayesnb.numerics.chunks import row_chunks
 from bayesnb.numerics.compiling import quick_jit
 from bayesnb.numerics.functions import Array
+from bayesnb.numerics.locking import numpyro_alone
 
 if TYPE_CHECKING:
     from bayesnb.families.base import Family
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 DRAWS = 1001  # of which the median stands in for a mean that a likelihood lacks
 
 
+@numpyro_alone()
 def _sample(of: LogLikelihood, parameters: Parameters, seed: Array) -> Array:
     return of.family.likelihood(parameters).sample(jax.random.key(seed))
 
@@ -42,7 +43,7 @@ def means_of(family: "Family", parameters: Parameters) -> Float[np.ndarray, "cla
     """Averaged over the draws, which are the parameters' first axis."""
     draws, num_classes = next(iter(parameters.values())).shape[:2]
     flat = {name: a.reshape(-1, *a.shape[2:]) for name, a in parameters.items()}
-    with jax.enable_x64(True), numpyro.validation_enabled(False):
+    with jax.enable_x64(True), numpyro_alone():
         try:
             means = np.asarray(family.likelihood(flat).mean, float).reshape(draws, num_classes, -1).mean(0)
         except NotImplementedError:

@@ -18,6 +18,7 @@ from bayesnb.families.statistics import Statistics
 from bayesnb.numerics.cells import plain
 from bayesnb.numerics.compiling import on_host_too
 from bayesnb.numerics.functions import Array, joins
+from bayesnb.numerics.locking import numpyro_alone
 from bayesnb.numerics.pytrees import pytree
 from bayesnb.numerics.random import Keys
 
@@ -42,6 +43,7 @@ def across(family: "Conjugate", formula: Callable[..., Any], by_column: Any, by_
     return (jax.vmap(columns, (None, None, 0)) if by_class else columns)(family, by_column, by_class)
 
 
+@numpyro_alone()
 @on_host_too()
 def in_support(family: "Conjugate", x: Array) -> Bool[Array, "*rows columns"]:
     support = example(family, x.shape[-1]).support
@@ -66,6 +68,7 @@ def _statistics(family: "Conjugate", x: Array, weight: Array) -> Statistics:
     return family.statistics(x, weight)
 
 
+@numpyro_alone()
 @on_host_too()
 def class_statistics(family: "Conjugate", x: Array, weight: Float[Array, "rows classes"]) -> Statistics:
     cells, present = _usable(family, x)

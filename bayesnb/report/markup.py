@@ -3,6 +3,7 @@
 import html
 import io
 import re
+import threading
 import warnings
 from collections.abc import Callable, Iterable
 from importlib import resources
@@ -48,10 +49,13 @@ def table(header: Iterable[Any], rows: Iterable[Iterable[Any]], **attributes: An
     return tag("div", tag("table", tag("thead", head), tag("tbody", body), **attributes), class_="scroll")
 
 
+_STYLING = threading.Lock()  # the style and the warnings' filters are the whole process's
+
+
 def plot(draw: Callable[..., Any], description: str, height: float = 3.0) -> Markup:
     """What `draw(ax=...)` draws, as inline SVG."""
     out = io.StringIO()
-    with matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
+    with _STYLING, matplotlib.style.context(["default", _STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         figure = Figure((_WIDTH, height), layout="constrained")
         draw(ax=(ax := figure.subplots()))
