@@ -20,19 +20,23 @@ def naive_bayes(
     cells: Sequence[Array | None],
     y: Array | None,
     weight: Array,
+    discount: Array,
 ) -> None:
     """
     class_probs   ~ Dirichlet
     parameters[c] ~ the family's prior                       for each block and class c
     y             ~ Categorical(class_probs)                 for each row
     x             ~ the family's likelihood(parameters[y])   for each row and block, independently
+
+    A row counts `weight` times, and its cells count less by its class's `discount`.
     """
     class_probs = class_prior.sample()
     parameters = [sample_parameters(block, len(class_probs)) for block in blocks]
     with rows(weight):
         y = numpyro.sample("y", dist.Categorical(class_probs), obs=y)
-        for block, of_classes, x in zip(blocks, parameters, cells, strict=True):
-            sample_cells(block, {name: jnp.asarray(value)[y] for name, value in of_classes.items()}, x)
+        with handlers.scale(scale=discount[y]):
+            for block, of_classes, x in zip(blocks, parameters, cells, strict=True):
+                sample_cells(block, {name: jnp.asarray(value)[y] for name, value in of_classes.items()}, x)
 
 
 def sample_parameters(block: Term, num_classes: int) -> Parameters:

@@ -13,6 +13,8 @@ from jaxtyping import Float
 from bayesnb.inference import arrays, centring, conditioned, loo, uncertainty
 from bayesnb.inference.centring import Centres
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.units import with_discount
+from bayesnb.inference.weights import Weights
 from bayesnb.methods import Method
 from bayesnb.numerics.functions import Array, below_best, is_traced
 from bayesnb.numerics.pytrees import pytree
@@ -41,7 +43,8 @@ class State:
     ...
     """
 
-    _fit: Fit  # of the cells less `_centres`
+    _fit: Fit  # of the cells less `_centres`, and in the user's weights
+    _weights: Weights
     _centres: Centres
     # In float32, 1 added to 2²⁴ is lost. So new rows are summed apart, until they weigh `SETTLING_SHARE`
     # of those in `_fit`.
@@ -49,13 +52,13 @@ class State:
     _faults: dict[str, Array]  # for each of `arrays.FAULTS`, above 0 once a traced value has had it
 
     @classmethod
-    def _of(cls, fit: Fit, centres: Centres) -> "State":
+    def _of(cls, fit: Fit, weights: Weights, centres: Centres) -> "State":
         fit = centring.moved(fit, centres)
         recent, faults = fit.reweighted(0.0), dict.fromkeys(arrays.FAULTS, 0.0)
-        return cls(_fit=fit, _centres=centres, _recent=recent, _faults=faults)
+        return cls(_fit=fit, _weights=weights, _centres=centres, _recent=recent, _faults=faults)
 
     def _total(self) -> Fit:
-        return _added(self._fit, self._recent)
+        return with_discount(_added(self._fit, self._recent), self._weights.discount(self._fit.method))
 
     def _checked(self) -> "State":
         """Raise any fault as soon as it is no longer traced."""
@@ -82,7 +85,7 @@ class State:
         return _merged(self, other)._checked()
 
     def decay(self, factor: Array) -> "State":
-        """The state had every row so far weighed `factor` times as much. 0 forgets them all."""
+        """The state had there been `factor` times as many of the rows so far. 0 forgets them all."""
         check_number("factor", factor, least=0)
         return _decayed(self, factor)._checked()
 
@@ -151,7 +154,7 @@ def fit_state(
     """
     x = x if isinstance(x, jax.Array) else np.asarray(x)
     blank = arrays.blank_fit(x, num_classes, families, method, class_prior)
-    return _fitted(blank, *arrays.read_rows(blank, x, y, sample_weight))._checked()
+    return _fitted(blank, arrays.no_weights(blank), *arrays.read_rows(blank, x, y, sample_weight))._checked()
 
 
 def fit_arrays(
@@ -198,16 +201,17 @@ def _added(fit: Fit, other: Fit) -> Fit:
     return replace(fit, class_counts=fit.class_counts + other.class_counts, terms=terms)
 
 
-def _counted(fit: Fit, centres: Centres, x: Encoded, y: Array, weight: Array) -> Fit:
+def _counted(fit: Fit, centres: Centres, x: Encoded, y: Array, weight: Array) -> tuple[Fit, Weights]:
     """The same recipe with the statistics of these rows alone."""
 
-    def count(fit: Fit, *rows: Any) -> Fit:
+    def count(fit: Fit, *rows: Any) -> tuple[Fit, Weights]:
         batch = arrays.as_batch(fit, *rows)
         terms = (
             term.counted(batch.part(x)) if term.range else replace(term, statistics=term.count(batch.part(x)))
             for term, x in zip(fit.terms, batch.x, strict=True)
         )
-        return _cast(replace(fit, class_counts=batch.class_counts, terms=tuple(terms)), fit)
+        counted = replace(fit, class_counts=batch.class_counts, terms=tuple(terms))
+        return _cast((counted, Weights.of(batch)), fit)
 
     return partitioned(count, jax.tree.leaves(x)[0], kept_axes=0)(_cast(fit, fit), centres, x, y, weight)
 
@@ -217,35 +221,37 @@ def _noting(state: State, faults: dict[str, Array]) -> State:
     return _cast(replace(state, _faults=noted), state._fit)
 
 
-def _with_more(state: State, more: Fit) -> State:
+def _with_more(state: State, more: Fit, weights: Weights) -> State:
     fit, recent = state._fit, _added(state._recent, more)
     settled = _added(fit, recent), recent.reweighted(0.0)
     is_enough = recent.class_counts.sum() >= SETTLING_SHARE * fit.class_counts.sum()
     fit, recent = jax.tree.map(partial(jnp.where, is_enough), settled, (fit, recent))
-    return _cast(replace(state, _fit=fit, _recent=recent), state._fit)
+    return _cast(replace(state, _fit=fit, _weights=state._weights + weights, _recent=recent), state._fit)
 
 
 @_jit
-def _fitted(blank: Fit, x: Encoded, y: Array, weight: Array) -> State:
+def _fitted(blank: Fit, none: Weights, x: Encoded, y: Array, weight: Array) -> State:
     centres = {k: jnp.zeros(term.width) for k, term in enumerate(blank.terms) if centring.can_move(term)}
-    state = State._of(_counted(blank, {}, x, y, weight), centres)
+    fit, weights = _counted(blank, {}, x, y, weight)
+    state = State._of(fit, none + weights, centres)
     return _noting(state, arrays.faults_in(x, y, weight, blank.num_classes))
 
 
 @_jit
 def _updated(state: State, x: Encoded, y: Array, weight: Array) -> State:
-    state = _with_more(state, _counted(state._fit, state._centres, x, y, weight))
+    state = _with_more(state, *_counted(state._fit, state._centres, x, y, weight))
     return _noting(state, arrays.faults_in(x, y, weight, state._fit.num_classes))
 
 
 @_jit
 def _merged(state: State, other: State) -> State:
     centres = jax.tree.map(lambda ours, theirs: jnp.where(ours, ours, theirs), state._centres, other._centres)
-    ours, theirs = _about(state, centres), _about(other, centres)._total()
+    ours, other = _about(state, centres), _about(other, centres)
+    theirs = _added(other._fit, other._recent)
     edges = ([a for term in fit.terms for a in centring.edges_of(term.family)] for fit in (ours._fit, theirs))
     gaps = (jnp.abs(a - b) > 1e-6 * jnp.abs(a).sum(-1, keepdims=True) for a, b in zip(*edges, strict=True))
     ours = _noting(_noting(ours, other._faults), {"edges": sum(gap.sum() for gap in gaps)})
-    return _with_more(ours, theirs)
+    return _with_more(ours, theirs, other._weights)
 
 
 def _about(state: State, centres: Centres) -> State:
@@ -257,7 +263,7 @@ def _about(state: State, centres: Centres) -> State:
 @_jit
 def _decayed(state: State, factor: Array) -> State:
     fit, recent = _cast((state._fit.reweighted(factor), state._recent.reweighted(factor)), state._fit)
-    state = replace(state, _fit=fit, _recent=recent)
+    state = replace(state, _fit=fit, _weights=state._weights.thinned(factor), _recent=recent)
     return _noting(state, {"factor": ~arrays.is_weight(factor)})
 
 
@@ -286,7 +292,9 @@ def _log_evidence(state: State) -> jax.Array:
 @_jit
 def _loo(state: State, x: Encoded, y: Array, weight: Array) -> tuple[jax.Array, dict[str, Array]]:
     fit = state._total()
-    scores = loo.traced(fit, arrays.as_batch(fit, state._centres, x, y, weight)).reshape(x.shape)
+    batch = arrays.as_batch(fit, state._centres, x, y, weight)
+    unit = jnp.where(state._weights.are_counts, batch.weights.clip(max=1), batch.weights)
+    scores = loo.traced(fit, fit.discounted(replace(batch, unit=unit))).reshape(x.shape)
     faults = _noting(state, arrays.faults_in(x, y, weight, fit.num_classes))._faults
     return _unless_faulty(scores, faults), faults
 

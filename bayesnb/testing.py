@@ -191,7 +191,7 @@ def _statistics_add(case: _Case) -> None:
         case.predicts_alike(merge([case.fit(slice(4)), case.fit(slice(4, None))]))
     state, x = case.model.state, case.model.encode(case.cells)
     with jax.enable_x64(True):
-        state = state.decay(0.25).update(x, case.y, np.full(len(case.y), 0.75))
+        state = state.decay(0.5).update(x, case.y, np.full(len(case.y), 2)).decay(0.4)
     case.predicts_alike(case.model.with_state(state))
 
 

@@ -147,6 +147,7 @@ def test_a_bootstrap_by_vmap():
 @pytest.mark.parametrize("method", ["point", "posterior"])
 def test_the_gradient_through_a_fit(method):
     x = np.column_stack([X, np.ones(len(X))])  # a constant column must not spoil it
+    weight = np.random.default_rng(0).uniform(0.5, 2, len(Y))
 
     def score(x, weight):
         predictor = bnb.fit_arrays(
@@ -156,12 +157,12 @@ def test_the_gradient_through_a_fit(method):
 
     def by_fit(step):
         model = bnb.fit(
-            x, Y, families=FAMILIES, method=method, sample_weight=1 + step * (np.arange(300) == 1)
+            x, Y, families=FAMILIES, method=method, sample_weight=weight + step * (np.arange(300) == 1)
         )
         return model.predict_log_proba([[0.5, 1, 2, 3, 1]]).iloc[0, 0]
 
     with jax.enable_x64(True):
-        of_cells, of_weights = jax.jit(jax.grad(score, (0, 1)))(x, np.ones(len(Y)))
+        of_cells, of_weights = jax.jit(jax.grad(score, (0, 1)))(x, weight)
     assert np.isfinite(of_cells).all()
     assert np.asarray(of_weights)[1] == pytest.approx((by_fit(1e-5) - by_fit(-1e-5)) / 2e-5, rel=1e-6)
 

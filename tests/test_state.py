@@ -49,15 +49,17 @@ def test_ten_thousand_updates_in_a_scan_are_one_fit(wide, tolerance):
 
 def test_merging_and_decay(float64):
     other = rows(20, seed=1)
-    both = jax.jit(lambda a, b: a.decay(0.25).merge(b))(MODEL.state, bnb.fit_state(*other, **OPTIONS))
-    weight = np.repeat([0.25, 1], 20)
+    both = jax.jit(lambda a, b: a.decay(0.25).merge(b).decay(4))(
+        MODEL.state, bnb.fit_state(*other, **OPTIONS)
+    )
+    weight = np.repeat([1, 4], 20)
     assert_fits(both, np.vstack([X, other[0]]), np.append(Y, other[1]), sample_weight=weight)
 
 
 def test_soft_labels_are_each_row_in_each_class(float64):
-    shares = np.random.default_rng(0).dirichlet([1, 1], 20)
-    state = bnb.fit_state(X, shares, sample_weight=np.full(20, 2.0), **OPTIONS)
-    assert_fits(state, np.vstack([X, X]), np.repeat([0, 1], 20), sample_weight=2 * shares.T.ravel())
+    shares = np.random.default_rng(0).multinomial(8, [0.5, 0.5], 20) / 8
+    state = bnb.fit_state(X, shares, sample_weight=np.full(20, 8.0), **OPTIONS)
+    assert_fits(state, np.vstack([X, X]), np.repeat([0, 1], 20), sample_weight=8 * shares.T.ravel())
 
 
 def test_a_row_with_no_label_adds_nothing(float64):

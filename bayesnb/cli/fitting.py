@@ -88,4 +88,4 @@ def _fit_by_chunk(roles: Roles, frames: Iterator[pd.DataFrame]) -> Model:
         raise ValueError("No row has both a label and a weight above 0.")
     check_classes(total.schema.classes, num_labelled, declared=given["classes"] is not None)
     warn_of_unlabelled(num_rows - num_labelled, num_rows)
-    return Model(complete(total, given["class_prior"], num_labelled).checked())
+    return Model(complete(total, given["class_prior"]).checked())

@@ -1,11 +1,12 @@
-"""The calibrated method's two further passes: one draws its sample, and one counts its histograms."""
+"""The calibrated method's further passes: two draw its sample, and one counts its histograms."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import scipy.sparse
@@ -16,43 +17,43 @@ from bayesnb.data.cells import Cells
 from bayesnb.data.labels import Training
 from bayesnb.data.schema import Schema
 from bayesnb.data.table import Table
-from bayesnb.inference.calibration import SamplePlan, Subsample, calibrate_on
+from bayesnb.inference.calibration import SamplePlan, sample_of
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.pooling import pooled
 from bayesnb.inference.source import count
-from bayesnb.inference.stacking import stack_on
-from bayesnb.methods import Stacked
+from bayesnb.inference.units import Distinct
 from bayesnb.numerics.batch import Batch
 from bayesnb.terms import Term
 
-
-class _Picked(NamedTuple):
-    """A partition's rows in the sample."""
-
-    data: Any  # the schema's columns alone
-    y: np.ndarray
-    weight: np.ndarray  # in the table
-    worth: np.ndarray  # in the sample
+# How the partitions' `Distinct` rows add up to the table's. Here `first` is the number of a partition.
+TOTALS = {"first": "min", "y": "min", "weight": "sum", "rows": "sum", "lot": "min"}
+TYPES = {"key": np.uint64, "first": int, "y": int, "weight": float, "rows": int, "lot": float}
 
 
-def calibrate(
-    fit: Fit, partitions: Partitions, num_rows: int, class_weights: Sequence[dict[Any, float]]
-) -> Fit:
-    """What one machine learns from the same rows in the same order."""
-    schema = fit.schema
-    weights = np.array([[part.get(label, 0.0) for label in schema.classes] for part in class_weights])
-    before = np.vstack([np.zeros(len(schema.classes)), weights[:-1]]).cumsum(0)
-
-    def of_those_with_rows(tasks: list[Any]) -> list[Any]:
-        return [task for task, part in zip(tasks, class_weights, strict=True) if part]
+def calibrate(fit: Fit, partitions: Partitions) -> Fit:
+    """What one machine learns from the same rows."""
+    picked, worth, is_whole = _pick(fit, partitions)
+    batch = _fetch(fit, partitions, picked)
+    fit, sample = sample_of(fit, batch, None, picked._replace(first=np.arange(len(worth))), worth, is_whole)
 
     def recount(terms: Sequence[Term]) -> tuple[Term, ...]:
-        return in_a_tree(_add, of_those_with_rows(partitions.map(partial(_count, schema, terms))))
+        return in_a_tree(_add, partitions.map(partial(_count, fit, terms)))
 
-    pick = partial(_pick, schema, SamplePlan.of(fit, num_rows))
-    picked = dask.compute(*of_those_with_rows(partitions.map(pick, before)))
-    return (stack_on if isinstance(fit.method, Stacked) else calibrate_on)(
-        fit, _joined(schema, picked), recount
-    )
+    return pooled(fit, sample, recount)
+
+
+def _pick(fit: Fit, partitions: Partitions) -> tuple[Distinct, np.ndarray, bool]:
+    """The sampled rows in the order of their partitions, what each stands for, and whether they are all."""
+    plan, size = SamplePlan.of(fit), len(partitions.parts)
+    parts = dd.from_delayed(partitions.map(partial(_distinct, fit), range(size)), meta=TYPES)
+    distinct = parts.groupby("key").agg(TOTALS, split_out=size).reset_index()
+    # With one more of each class than is picked, the rows of a partition show the bar that they cleared.
+    candidates = distinct.map_partitions(partial(_candidates, replace(plan, picks=plan.picks + 1)))
+    frame, num_rows = dask.compute(candidates, distinct.shape[0])
+    rows = Distinct(**{name: column.to_numpy() for name, column in frame.sort_values("key").items()})
+    picked, worth = plan.pick(rows.y, rows.weight, rows.lot, num_rows)
+    order = rows.first[picked].argsort()
+    return rows.take(picked[order]), worth[order], len(picked) == num_rows
 
 
 def _rows(schema: Schema, training: Training) -> tuple[Table, Batch]:
@@ -61,28 +62,47 @@ def _rows(schema: Schema, training: Training) -> tuple[Table, Batch]:
     return cells.table, training.batch(cells)
 
 
-def _count(schema: Schema, terms: Sequence[Term], training: Training) -> tuple[Term, ...]:
-    return count(_rows(schema, training)[1], terms)
+def _distinct(fit: Fit, training: Training, number: int) -> pd.DataFrame:
+    if not training.num_labelled:
+        return pd.DataFrame(columns=list(TYPES)).astype(TYPES)
+    distinct, _ = Distinct.of(fit, _rows(fit.schema, training)[1])
+    return pd.DataFrame(distinct._replace(first=np.full(len(distinct.y), number))._asdict()).astype(TYPES)
 
 
-def _add(left: Sequence[Term], right: Sequence[Term]) -> tuple[Term, ...]:
-    return tuple(a + b for a, b in zip(left, right, strict=True))
+def _candidates(plan: SamplePlan, rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows.sort_values("key")
+    y, weight, lot = (rows[name].to_numpy() for name in ("y", "weight", "lot"))
+    return rows.iloc[plan.pick(y, weight, lot, len(rows))[0]]
 
 
-def _pick(schema: Schema, plan: SamplePlan, training: Training, before: np.ndarray) -> _Picked:
-    table, batch = _rows(schema, training)
-    positions, worth = plan.pick(batch.y, batch.weight, before)
-    data = table.keep(positions).data
-    data = (data.iloc if isinstance(data, pd.DataFrame) else data)[:, selector(table.positions)]
-    return _Picked(data, batch.y[positions], batch.weights[positions], worth)
-
-
-def _joined(schema: Schema, picked: Sequence[_Picked]) -> Subsample:
-    parts, *by_row = zip(*picked, strict=True)
-    y, weight, worth = map(np.concatenate, by_row)
+def _fetch(fit: Fit, partitions: Partitions, picked: Distinct) -> Batch:
+    """Rows are found again by their keys, since a shuffle leaves a partition in any order each time."""
+    keys = [picked.key[picked.first == number] for number in range(len(partitions.parts))]
+    tasks = partitions.map(partial(_with_keys, fit), keys)
+    parts = dask.compute(*(task for task, own in zip(tasks, keys, strict=True) if len(own)))
     if isinstance(parts[0], pd.DataFrame):
         data = pd.concat(parts)
     else:
         data = scipy.sparse.vstack(parts) if scipy.sparse.issparse(parts[0]) else np.concatenate(parts)
-    cells = Cells(replace(Table.of(data), names=schema.names))
-    return Subsample(Batch(cells, y, weight, len(schema.classes)), np.arange(len(y)), worth)
+    cells = Cells(replace(Table.of(data), names=fit.schema.names))
+    return Batch(cells, picked.y, picked.weight, fit.num_classes)
+
+
+def _with_keys(fit: Fit, training: Training, keys: np.ndarray) -> Any:
+    """These rows, in the schema's columns alone."""
+    table, batch = _rows(fit.schema, training)
+    distinct, _ = Distinct.of(fit, batch)
+    if ((found := pd.Index(distinct.key).get_indexer(keys)) < 0).any():
+        raise ValueError("The data changed during the fit. Use `persist` to hold it still.")
+    data = table.keep(distinct.first[found]).data
+    return (data.iloc if isinstance(data, pd.DataFrame) else data)[:, selector(table.positions)]
+
+
+def _count(fit: Fit, terms: Sequence[Term], training: Training) -> tuple[Term, ...]:
+    if not training.num_labelled:
+        return ()
+    return count(fit.discounted(_rows(fit.schema, training)[1]), terms)
+
+
+def _add(left: Sequence[Term], right: Sequence[Term]) -> tuple[Term, ...]:
+    return tuple(a + b for a, b in zip(left, right, strict=True)) if left and right else (*left, *right)

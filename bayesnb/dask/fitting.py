@@ -6,10 +6,14 @@ from functools import partial
 from itertools import compress
 from typing import Any
 
+import numpy as np
+
 from bayesnb.blocks import Block, assign_families
 from bayesnb.dask.calibrating import calibrate
 from bayesnb.dask.partitions import Partitions, in_a_tree
 from bayesnb.data.counting import first_count
+from bayesnb.data.groups import leaving_out
+from bayesnb.data.identifiers import Tally, suspects
 from bayesnb.data.labels import Training, check_classes, warn_of_unlabelled
 from bayesnb.data.merging import add, check_adds_up
 from bayesnb.inference.fit import Fit
@@ -37,7 +41,7 @@ def fit(
     """`bayesnb.fit` for a Dask DataFrame or array: the same model, with no rows brought to the client.
 
     It runs on Dask's current scheduler, which is local threads until there is a `distributed.Client`.
-    "point" and "posterior" read the data once. "calibrated" and "stacked" read it up to three times, and
+    "point" and "posterior" read the data once. "calibrated" and "stacked" read it up to four times, and
     bring about `max_rows` rows to the client. Families must be conjugate, and `Binned` needs its edges.
 
     `target` and `sample_weight` are columns' names, or Dask Series or arrays. Beside a Dask array they may
@@ -52,16 +56,17 @@ def fit(
     method, missing = as_method(method), check_missing(missing)
     partitions = Partitions.of(data, target, sample_weight, classes)
     _check_recipe(method, families, partitions.names)
+    families = leaving_out(_identifiers(partitions, families), families)
     count = partial(
         _Summary.of, method=method, families=families, missing=missing, declared=classes is not None
     )
     summary = in_a_tree(operator.add, partitions.map(count))
-    seen = list(dict.fromkeys(label for weights in summary.class_weights for label in weights))
+    seen = list(compress(summary.fit.schema.classes, summary.fit.class_counts)) if summary.fit else []
     check_classes(seen, summary.num_rows, declared=classes is not None)
     warn_of_unlabelled(summary.num_unlabelled, summary.num_rows + summary.num_unlabelled)
-    counted = complete(summary.fit, class_prior, summary.num_rows).checked()
+    counted = complete(summary.fit, class_prior).checked()
     if isinstance(method, Calibrated):
-        counted = calibrate(counted, partitions, summary.num_rows, summary.class_weights)
+        counted = calibrate(counted, partitions)
     return Model(counted)
 
 
@@ -81,6 +86,21 @@ def _check_recipe(method: Method, families: Any, names: list[Any]) -> None:
             )
 
 
+def _identifiers(partitions: Partitions, families: Any) -> list[Any]:
+    """The first partition clears nearly every column. Only for any others are all partitions read."""
+
+    def suspected(training: Training) -> list[Any]:
+        return training.table.names[suspects(training.table, families)].tolist()
+
+    def tallies(training: Training) -> np.ndarray:
+        return np.array([Tally.of_column(training.table, j) for j in training.table.find(names, "")])
+
+    if not (names := partitions.map(suspected)[0].compute()):
+        return []
+    totals = in_a_tree(operator.add, partitions.map(tallies))
+    return [name for name, tally in zip(names, totals, strict=True) if tally.identifies(name)]
+
+
 @dataclass(frozen=True, eq=False)
 class _Summary:
     """All that is kept of some consecutive partitions."""
@@ -88,7 +108,6 @@ class _Summary:
     fit: Fit | None  # None if no row counts
     num_rows: int
     num_unlabelled: int
-    class_weights: tuple[dict[Any, float], ...]  # for each partition, of the labels that it has
 
     @classmethod
     def of(
@@ -97,17 +116,14 @@ class _Summary:
         training = everything.keep(everything.y >= 0)
         num_rows, num_unlabelled = len(training.y), len(everything.y) - len(training.y)
         if not num_rows:
-            return cls(None, 0, num_unlabelled, ({},))
+            return cls(None, 0, num_unlabelled)
         check_classes(training.seen(), num_rows, declared, MANY_CLASSES)
         counted, _ = first_count(training, method, families, missing=missing)
-        weights = counted.class_counts.tolist()
-        present = compress(zip(training.classes, weights, strict=True), weights)
-        return cls(counted, num_rows, num_unlabelled, (dict(present),))
+        return cls(counted, num_rows, num_unlabelled)
 
     def __add__(self, other: "_Summary") -> "_Summary":
         return _Summary(
             add(self.fit, other.fit) if self.fit and other.fit else self.fit or other.fit,
             self.num_rows + other.num_rows,
             self.num_unlabelled + other.num_unlabelled,
-            self.class_weights + other.class_weights,
         )

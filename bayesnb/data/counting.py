@@ -1,5 +1,6 @@
 """From labelled rows to a `Fit` of their statistics. It is not yet checked, since more rows may follow."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from itertools import starmap
@@ -8,9 +9,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.blocks import Block
+from bayesnb.blocks import Block, assign_families
 from bayesnb.data.cells import Cells
-from bayesnb.data.labels import Training, check_is_classification, union
+from bayesnb.data.labels import Training, check_is_classification, factorize, union
 from bayesnb.data.levels import drop_unseen, has_unseen, set_rare_words_aside
 from bayesnb.data.merging import is_undecided, with_classes
 from bayesnb.data.schema import describe, family_by_dtype, with_data, with_zone
@@ -18,9 +19,13 @@ from bayesnb.data.spellings import as_known
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.gaps import check_missing, gap_terms
 from bayesnb.inference.source import count
+from bayesnb.inference.weights import Weights
 from bayesnb.methods import Calibrated, Method
 from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.copies import FEW
 from bayesnb.terms import Term, gather, singles_of, terms_of
+
+MOST_COLUMNS = 256  # so many make too many possible rows for any table to list
 
 
 def first_count(
@@ -30,22 +35,56 @@ def first_count(
     program: Callable[..., Any] | None = None,
     missing: str = "ignore",
 ) -> tuple[Fit, Batch]:
-    """Choose the families, and count. Only with a `program` may rows lack a label."""
-    schema, blocks, cells = describe(training, families, guess_codes=program is None)
+    """Choose the families, and count the rows with a label. The batch has all, in the user's weights."""
+    weights = weights_of(training, families)
+    discount = None if weights is None else weights.discount(method, by_class=program is None)
+    weight = training.weight if discount is None else training.weight * discount[training.y]
+    has_all = training.num_labelled == len(training.y)
+    schema, blocks, cells = describe(
+        replace(training, weight=weight), families, guess_codes=has_all and program is None
+    )
     gaps = gap_terms(schema.names) if check_missing(missing) == "evidence" else ()
     if gaps and program is not None:
         raise ValueError('missing="evidence" cannot add to your own program. Model the gaps in it.')
-    batch = labelled = training.batch(cells)
-    if program is not None:
-        known = training.keep(training.y >= 0)
-        labelled = known.batch(schema.cells(known.table))
+    known = replace(training, weight=weight).keep(training.y >= 0)
+    labelled = known.batch(cells if has_all else schema.cells(known.table))
     terms = count(labelled, terms_of(blocks) + gaps, exact_ranges=isinstance(method, Calibrated))
     terms = tuple(map(set_rare_words_aside, terms))
     labelled.x.warn_of_gaps()
-    if program is None and not training.table.named and any(map(has_unseen, terms)):
+    if program is None and has_all and not training.table.named and any(map(has_unseen, terms)):
         terms = gather(map(drop_unseen, singles_of(terms)))
-    counted = {"class_counts": labelled.class_counts, "terms": terms, "num_columns": len(schema.names)}
-    return Fit(method=method, schema=schema, user_program=program, **counted), batch
+    fit = Fit(
+        method=method,
+        class_counts=labelled.class_counts,
+        terms=terms,
+        num_columns=len(schema.names),
+        discount=discount,
+        weights=weights,
+        schema=schema,
+        user_program=program,
+    )
+    return fit, training.batch(cells)
+
+
+def weights_of(training: Training, families: Any = None) -> Weights | None:
+    """Those of the labelled rows. Where they do not tell by themselves what they are, the columns do."""
+    if training.weight is None:
+        return None
+    training = training.keep(training.y >= 0)
+    weights = Weights.of(training.batch(None))
+    if weights.fractional.any() or replace(weights, continuous=1.0).are_counts:
+        return weights
+    table = training.table
+    table = table.choose(assign_families(table.names.tolist(), families, table.sparse)[0])
+    if len(table.names) > MOST_COLUMNS:
+        return replace(weights, log_possible=1.0 * MOST_COLUMNS)
+    values = [factorize(table.column(j), name)[1] for j, name in enumerate(table.names)]
+    unrepeated = (own for own in values if len(own) > max(0.75 * len(table), 2 * FEW))
+    return replace(
+        weights,
+        continuous=1.0 * any(isinstance(value, float) and value % 1 for own in unrepeated for value in own),
+        log_possible=sum(math.log(len(own) or 1) for own in values),
+    )
 
 
 def count_more(fit: Fit, training: Training) -> Fit:
@@ -55,15 +94,16 @@ def count_more(fit: Fit, training: Training) -> Fit:
         check_is_classification(training, declared=False)
     cells = fit.schema.cells(training.table)
     if not len(training.y):
-        empty = with_classes(fit, classes).reweighted(0.0)
+        empty = replace(with_classes(fit, classes).reweighted(0.0), discount=None, weights=None)
         return replace(
             empty, terms=tuple(t.with_blocks([replace(b, rare=None) for b in t.blocks]) for t in empty.terms)
         )
     terms = tuple(own for term in fit.terms for own in _ready_for(term, cells, training.weight))
-    batch = training.among(classes, "").batch(cells)
-    terms = count(batch, terms)
+    training = replace(training.among(classes, ""), table=cells.table)
+    batch = training.batch(cells)
+    counted = {"class_counts": batch.class_counts, "terms": count(batch, terms)}
     cells.warn_of_gaps()
-    return replace(with_classes(fit, classes), class_counts=batch.class_counts, terms=terms)
+    return replace(with_classes(fit, classes), discount=None, weights=weights_of(training), **counted)
 
 
 def _ready_for(term: Term, cells: Cells, weight: np.ndarray | None) -> tuple[Term, ...]:

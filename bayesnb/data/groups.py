@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesnb.data.identifiers import find_identifiers, warn_of_identifiers
 from bayesnb.data.labels import Training, _column_or_values, factorize, in_order, positions_of
 from bayesnb.data.table import Table
 from bayesnb.messages import quote
@@ -56,6 +57,16 @@ def without_columns(training: Training, names: list[Any]) -> Training:
         table=training.table.choose(np.flatnonzero(~gone).tolist()),
         set_aside=(*training.set_aside, *training.table.names[gone].tolist()),
     )
+
+
+def less_identifiers(table: Table, families: Any) -> Any:
+    """`families`, with entries that leave out the table's row numbers and identifiers."""
+    return leaving_out(find_identifiers(table, families), families)
+
+
+def leaving_out(identifiers: list[Any], families: Any) -> Any:
+    warn_of_identifiers(identifiers)
+    return {**(families or {}), **dict.fromkeys(identifiers)} if identifiers else families
 
 
 def columns_left_out(families: Any, names: Collection[Any]) -> list[Any]:

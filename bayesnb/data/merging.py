@@ -5,6 +5,8 @@ from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from bayesnb.blocks import Block, compact
 from bayesnb.data.labels import positions_of, union
 from bayesnb.data.levels import (
@@ -20,6 +22,7 @@ from bayesnb.families import Conjugate
 from bayesnb.families.class_prior import ClassPrior
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.gaps import counts_gaps
+from bayesnb.inference.units import weights_in, with_discount
 from bayesnb.messages import listing, quote
 from bayesnb.methods import NUTS, SVI, Method, name_of
 from bayesnb.terms import Term, gather, singles_of
@@ -30,6 +33,10 @@ def add(left: Fit, right: Fit) -> Fit:
     right = _with_class_spellings_of(right, left)
     classes = union(left.schema.classes, right.schema.classes)
     left, right = with_classes(left, classes), with_classes(right, classes)
+    if left.weights or right.weights:
+        weights = weights_in(left) + weights_in(right)
+        discount = weights.discount(left.method)
+        left, right = (with_discount(replace(fit, weights=weights), discount) for fit in (left, right))
     if _line_up(left, right):
         terms = tuple(map(operator.add, left.terms, right.terms))
     else:
@@ -124,6 +131,8 @@ def with_classes(fit: Fit, classes: tuple[Any, ...]) -> Fit:
         class_prior=_class_prior_for(fit, classes),
         class_counts=take(fit.class_counts, place),
         terms=tuple(map(with_room, fit.terms)),
+        discount=None if fit.discount is None else np.append(fit.discount, fit.discount.max())[place],
+        weights=fit.weights and fit.weights.with_classes(place),
         calibration=(own := fit.calibration)
         and replace(
             own, offsets=take(own.offsets, place), held_out=own.held_out and own.held_out.with_classes(place)

@@ -17,10 +17,9 @@ from bayesnb.data.spellings import as_known, match_levels
 from bayesnb.data.table import Table
 from bayesnb.data.tokens import warn_of_unspaced
 from bayesnb.families import Categorical, Family, Gaussian, Ordinal, Timestamp
-from bayesnb.inference.fit import Fit
 from bayesnb.messages import listing, quote, warn
 from bayesnb.notation import Notation
-from bayesnb.terms import Term, singles_of
+from bayesnb.terms import Term
 
 NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "timedelta")
 DATES = ("date", "datetime", "datetime64", "time")
@@ -194,30 +193,3 @@ def _check_declared(cells: Cells, column: int, levels: Sequence[Any]) -> None:
             f"Column {quote(cells.table.names[column])} holds {listing(strangers)}, but its declared "
             f"levels are {listing(levels, 10)}. Add to the levels, or use NaN for a missing cell."
         )
-
-
-def warn_of_odd_strings(fit: Fit, num_rows: int) -> None:
-    """Warn of prose and identifiers that went to `Categorical` by default, in a fit of `num_rows` rows."""
-    by_default = (
-        t for t in fit.terms if t.family.reads == "levels" and any(b.given is None for b in t.blocks)
-    )
-    for term in singles_of(by_default):
-        block, totals, levels = term.first, term.statistics["counts"].sum((0, 1)), term.first.labels or ()
-        distinct = np.count_nonzero(totals)
-        present = round(num_rows * totals.sum() / fit.class_counts.sum())  # with weights, an estimate
-        if block.given is not None or distinct < 10 or distinct <= present / 2:
-            continue
-        if not isinstance(levels[0], str) or block.suggested is not None:
-            continue
-        name = quote(fit.schema.names[block.columns[0]])
-        found = (
-            f"Column {name} has {distinct:,} distinct values in {num_rows:,} rows, so as Categorical it "
-            "tells little."
-        )
-        if np.mean([len(str(value).split()) for value in levels[:: len(levels) // 1000 + 1]]) >= 3.5:
-            warn(f"{found} It looks like prose: use families={{{name}: bayesnb.Text()}}.")
-        elif distinct >= 50 or distinct >= present >= 20:
-            warn(
-                f"{found} If it holds identifiers, leave it out with families={{{name}: None}}; "
-                "if text, use bayesnb.Text()."
-            )

@@ -10,7 +10,16 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.data.cells import Cells
-from bayesnb.data.groups import columns_left_out, has_weight, less_entries, read_groups, without_columns
+from bayesnb.data.counting import first_count
+from bayesnb.data.groups import (
+    columns_left_out,
+    has_weight,
+    less_entries,
+    less_identifiers,
+    read_groups,
+    without_columns,
+)
+from bayesnb.data.identifiers import find_identifiers
 from bayesnb.data.labels import Training, check_is_classification, read_training, warn_of_unlabelled
 from bayesnb.data.table import Table
 from bayesnb.evaluation.contenders import Arguments, Contender, Contenders
@@ -18,6 +27,7 @@ from bayesnb.evaluation.folds import Fold, Folding
 from bayesnb.evaluation.metrics import Predictions
 from bayesnb.inference import scoring
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.units import copies_in
 from bayesnb.messages import held_warnings, warn
 from bayesnb.methods import Method, Point
 from bayesnb.model.fitting import first_fit, infer
@@ -61,13 +71,15 @@ class Experiment:
         kept, y = has_weight(table, sample_weight), np.full(len(table), -1)
         y[kept] = training.y
         group, group_column = (None, []) if groups is None else read_groups(table, groups, training, kept)
-        place = kept.cumsum() - 1
-        folds = [Fold(place[train], place[test]) for train, test in folding.cut(table.data, y, group)]
 
         left_out = columns_left_out(families, table.names)
         table.find(left_out, "named in families")
         training = without_columns(training, group_column + left_out)
         families = less_entries(families, training.set_aside)
+
+        copies, place = _copies(training, families, methods), kept.cumsum() - 1
+        cut = folding.cut(table.data, y, group, None if copies is None else copies[place])
+        folds = [Fold(place[train], place[test]) for train, test in cut]
         group = None if group is None else group[kept]
         return cls(training, group, folds, methods, ties, families, class_prior, missing)
 
@@ -82,6 +94,7 @@ class Experiment:
     def arguments_under(self, own: Mapping[str, Any]) -> dict[str, Any]:
         """The shared arguments of `fit`, with a method's own in their place."""
         families = less_entries(own.get("families", self.families), self.training.set_aside)
+        families = less_identifiers(self.training.table, families)
         return {"class_prior": self.class_prior, "missing": self.missing, **own, "families": families}
 
     def trial(self, fold: Fold) -> "Trial":
@@ -92,6 +105,23 @@ class Experiment:
         """Fold by fold, each method's predictions of the test rows."""
         for trial in map(self.trial, self.folds):
             yield {name: trial.predict(method) for name, method in self.methods.items()}
+
+
+def _copies(training: Training, families: Any, methods: Contenders) -> np.ndarray | None:
+    """For each row, a number that only its copies share, by the columns as the first method reads them."""
+    first = next(iter(methods.values()))
+    if isinstance(first, Arguments):
+        families = less_entries(first.given.get("families", families), training.set_aside)
+    labelled = training.keep(training.y >= 0)
+    with held_warnings():  # the fits give them again
+        if len(find_identifiers(training.table, families)) < len(training.table.names):
+            families = less_identifiers(training.table, families)
+        found = copies_in(*first_count(labelled, Point(), families))
+    if found is None:
+        return None
+    copies = np.full(len(training.y), -1)
+    copies[training.y >= 0] = found
+    return copies
 
 
 def _features(table: Table) -> Any:
@@ -132,8 +162,10 @@ class Trial:
 
     @cached_property
     def _counted(self) -> tuple[Fit, Batch]:
-        run = self.experiment
-        return first_fit(self.train, Point(), run.families, run.class_prior, missing=run.missing)
+        return self._count(Point())
+
+    def _count(self, method: Method) -> tuple[Fit, Batch]:
+        return first_fit(self.train, method, **self.experiment.arguments_under({}))
 
     @cached_property
     def _test_cells(self) -> Cells:
@@ -141,7 +173,8 @@ class Trial:
 
     def fit(self, method: Method, change: Callable[[Fit], Fit] = lambda fit: fit) -> Fit:
         """A fit of the training rows that predicts as `bayesnb.fit`'s does. `change` may alter its priors."""
-        counted, batch = self._counted
+        # What weights are worth depends on the method.
+        counted, batch = self._counted if self.train.weight is None else self._count(method)
         return infer(change(replace(counted, method=method)).checked(), batch, self.groups, cuts_sets=False)
 
     def predict(self, method: Contender, change: Callable[[Fit], Fit] = lambda fit: fit) -> Predictions:

@@ -44,31 +44,49 @@ class Folding:
             return False
         return hasattr(self.folds, "split") or isinstance(self.folds, Iterable)
 
-    def cut(self, data: Any, y: np.ndarray, groups: np.ndarray | None) -> list[Fold]:
-        """Folds of the rows that count, which are those where `y` is not -1."""
+    def cut(
+        self, data: Any, y: np.ndarray, groups: np.ndarray | None, copies: np.ndarray | None = None
+    ) -> list[Fold]:
+        """Folds of the rows where `y` is not -1. No fold trains on a copy of a row that it tests."""
+        rows = np.flatnonzero(y >= 0)
         if self._given:
             splits = self.folds.split(data, y, groups) if hasattr(self.folds, "split") else self.folds
-            return _checked(splits, y >= 0, groups)
-        rows = np.flatnonzero(y >= 0)
+            return _purged(_checked(splits, y >= 0, groups), copies)
         if self.folds == 1:
             return [Fold(rows, rows)]
-        # Whole units are dealt out: groups, or else single rows.
-        unit = np.arange(len(rows)) if groups is None else pd.factorize(groups[rows])[0]
-        labels = y[rows] if groups is None else _commonest(y[rows], unit)
+        # Whole units are dealt out: groups, or else rows with their copies.
+        together = copies if groups is None else groups
+        unit = np.arange(len(rows)) if together is None else pd.factorize(together[rows])[0]
+        labels = y[rows] if together is None else _commonest(y[rows], unit)
         if self.folds > len(labels):
-            units = "rows" if groups is None else "groups"
+            units = "groups" if groups is not None else "rows" if copies is None else "distinct rows"
             raise ValueError(
                 f"folds is {self.folds}, but only {len(labels):,} {units} have a label. Use fewer folds."
             )
-        rng, blocks = np.random.RandomState(self.seed % 2**32), np.sort(np.arange(len(labels)) % self.folds)
+        sizes = np.bincount(unit) if groups is None else np.ones(len(labels), int)
+        blocks = np.sort(np.arange(sizes.sum()) % self.folds)[sizes.cumsum() - sizes]
+        rng = np.random.RandomState(self.seed % 2**32)
         deals = (
             _stratified(labels, self.folds, rng) if self.shuffle else blocks for _ in range(self.repeats)
         )
-        return [
+        folds = [
             Fold(rows[fold_of != fold], rows[fold_of == fold])
             for fold_of in (deal[unit] for deal in deals)
-            for fold in range(self.folds)
+            for fold in np.unique(fold_of)
         ]
+        return _purged(folds, copies)
+
+
+def _purged(folds: list[Fold], copies: np.ndarray | None) -> list[Fold]:
+    """Without the training rows that are copies of test rows. A row on both sides was meant to be."""
+    if copies is None:
+        return folds
+    purged = [
+        Fold(train[~np.isin(copies[train], copies[np.setdiff1d(test, train)])], test) for train, test in folds
+    ]
+    if not all(len(fold.train) for fold in purged):
+        raise ValueError("A fold's training rows are all copies of its test rows. Give folds a number.")
+    return purged
 
 
 def _commonest(y: np.ndarray, group: np.ndarray) -> np.ndarray:

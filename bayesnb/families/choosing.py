@@ -33,7 +33,8 @@ def called_for(name: Any, x: Float[np.ndarray, " rows"], weight: Float[np.ndarra
     if (num_values := len(np.unique(x))) < LEAST_VALUES:
         return None
     # Counts start near 0 and repeat, where whole amounts of money do neither.
-    if not (x % 1).any() and x.min() <= 1 and np.median(x[x > 0]) < 30 and num_values < len(x) / 2:
+    are_small = x.min() <= 1 and weight @ (x >= 30) < weight @ (x > 0) / 2
+    if not (x % 1).any() and are_small and num_values < max(len(x), weight.sum()) / 2:
         return NegativeBinomial() if _is_spread_out(x, weight / weight.sum()) else None
     # Amounts differ by a good part of their size. The logs of timestamps hardly differ at all in float32.
     are_amounts = x.max() > 1.1 * x[x > 0].min()

@@ -10,10 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 
 from bayesnb.blocks import Block, assign_families, compact, with_parts
-from bayesnb.families import Conjugate, Gaussian
+from bayesnb.families import Conjugate, Gaussian, LogNormal
 from bayesnb.families.class_prior import read_class_prior
 from bayesnb.inference.centring import Centres
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.units import weights_in
+from bayesnb.inference.weights import Weights
 from bayesnb.messages import quote
 from bayesnb.methods import Method, Point, Posterior, as_method, name_of
 from bayesnb.numerics.batch import Batch
@@ -59,6 +61,12 @@ def blank_fit(x: Array, num_classes: int, families: Any, method: str | Method, c
         terms=terms_of(blocks),
         num_columns=x.shape[1],
     )
+
+
+def no_weights(fit: Fit) -> Weights:
+    """What the families say of weights to come, in place of a look at the cells."""
+    continuous = any(term.family.is_located or isinstance(term.family, LogNormal) for term in fit.terms)
+    return replace(weights_in(fit), continuous=1.0 * continuous)
 
 
 def _block(columns: Any, family: Any, method: Method) -> Block:

@@ -8,7 +8,7 @@ from jaxtyping import Float
 from scipy import optimize, sparse, special
 
 from bayesnb.families.class_prior import ClassPrior
-from bayesnb.inference.fit import Fit, Samples
+from bayesnb.inference.fit import Calibration, Fit, Samples
 from bayesnb.inference.held_out import HeldOut
 from bayesnb.messages import warn
 from bayesnb.numerics.functions import log
@@ -32,8 +32,14 @@ def with_class_prior(fit: Fit, prior: ClassPrior | None) -> Fit:
             "balance. Fit it again, or give predict_set calibration=(rows, labels) of the new balance."
         )
         return moved
-    scores, weights = rows.under(moved.class_probs).scores, rows.weights_at(moved.class_probs)
-    return replace(moved, calibration=replace(fit.calibration, scores=scores, score_weights=weights))
+    return with_held_out(moved, rows, moved.class_probs)
+
+
+def with_held_out(fit: Fit, rows: HeldOut, shares: Float[np.ndarray, " classes"]) -> Fit:
+    """A calibrated fit whose sets are cut from these rows, for classes that come in these shares."""
+    scores, weights = rows.under(fit.class_probs).scores, rows.weights_at(shares)
+    calibration = Calibration(offsets=fit.offsets, scores=scores, score_weights=weights, held_out=rows)
+    return replace(fit, calibration=calibration)
 
 
 def _with_class_draws(samples: Samples, classes: ClassPrior) -> Samples:

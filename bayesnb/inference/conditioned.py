@@ -66,8 +66,7 @@ def closed_form_scorer(
         else:
             scores = with_sum(sum(summed[term](x) for term, x in pairs if term in summed), chosen)
         # A factor that no parameter bears on leaves the draws' mean the predictive.
-        if borrowing := [(t, x) for t, x in pairs if borrows(fit, t)]:
-            scores = scores + sum(borrowed_evidence(fit, t, x) for t, x in borrowing).T[..., None]
+        scores = sum((borrowed_evidence(fit, t, x).T[..., None] for t, x in pairs if borrows(fit, t)), scores)
         scores = sum((t.damped(scorers[t](x, chosen, rng), x) for t, x in pairs if t in scorers), scores)
         if fit.stack is not None:
             scores = fit.stack.boosted(scores, prior(chosen), cells) + fit.stack.draw(cells, rng, draws)

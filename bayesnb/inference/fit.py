@@ -18,8 +18,10 @@ from bayesnb.families.likelihood import Parameters
 from bayesnb.inference.gaps import with_borrowed_tokens, with_borrowing
 from bayesnb.inference.held_out import HeldOut
 from bayesnb.inference.sites import over_draws, parameters_at
+from bayesnb.inference.weights import Weights
 from bayesnb.messages import quote
 from bayesnb.methods import NUTS, SVI, Method, Point, Posterior
+from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import Array, in_jax, log
 from bayesnb.numerics.pytrees import label, pytree, register_fields, static
 from bayesnb.predictor import Layout, Predictor
@@ -76,6 +78,9 @@ class Fit:
     num_columns: int = static()
     calibration: Calibration | None = None
     stack: Stack | None = None  # the stacked method's joint views
+    # How many observations a user's weight of 1 counts for, in `class_counts` and the statistics.
+    discount: Float[Array, " classes"] | None = None
+    weights: Weights | None = label(default=None)  # None if every row counted once
     schema: "Schema" = label(default=None)
     samples: Samples | None = label(default=None)
     user_program: Callable[..., Any] | None = label(default=None)
@@ -131,7 +136,24 @@ class Fit:
             term.family.check_fit(term.statistics, self.method, names, self.schema.classes)
         return self
 
+    def discounted(self, batch: Batch) -> Batch:
+        """The rows with the user's weights turned into observations."""
+        if self.discount is None:
+            return batch
+        factor = self.discount[batch.y] if batch.y.ndim == 1 else batch.y @ self.discount
+        unit = None if batch.unit is None else batch.unit * factor
+        return replace(batch, weight=batch.weights * factor, unit=unit)
+
     # The classes
+
+    @cached_property
+    def class_scale(self) -> Float[Array, " classes"] | float:
+        """What undoes the discount between classes, so that it never moves their balance."""
+        return 1.0 if self.discount is None else self.discount.max() / self.discount
+
+    @property
+    def class_weights(self) -> Float[Array, " classes"]:
+        return self.class_counts * self.class_scale
 
     @cached_property
     def prior_on_classes(self) -> ClassPrior:
@@ -139,11 +161,11 @@ class Fit:
 
     @cached_property
     def posterior_on_classes(self) -> ClassPrior:
-        return self.prior_on_classes.update(self.class_counts)
+        return self.prior_on_classes.update(self.class_weights)
 
     def point_class_probs(self, method: Point) -> Float[Array, " classes"]:
         if self.class_prior is None:
-            return dirichlet.mean(self.class_counts + method.class_alpha)
+            return dirichlet.mean(self.class_weights + method.class_alpha)
         return self.posterior_on_classes.mean
 
     @cached_property
@@ -242,7 +264,7 @@ class Fit:
     def log_evidence(self) -> Array:
         return sum(
             (t.log_evidence() for t in self.generative_terms),
-            self.prior_on_classes.log_evidence(self.class_counts),
+            self.prior_on_classes.log_evidence(self.class_weights),
         )
 
     # Other fits

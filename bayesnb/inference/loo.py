@@ -65,5 +65,5 @@ def _log_proba(
         if term.family.joint:
             gain = term.family.left_out_elsewhere(term.posterior, x, taken.T)
             evidence = evidence + term.weight[0] * gain.T
-    log_prior = fit.posterior_on_classes.leave_out(taken) + fit.offsets[:, None]
+    log_prior = fit.posterior_on_classes.leave_out((taken.T * fit.class_scale).T) + fit.offsets[:, None]
     return normalise(log_prior + evidence, log_prior)[0]

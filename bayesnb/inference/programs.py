@@ -10,7 +10,10 @@ import numpyro.distributions as dist
 from numpyro import handlers
 
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.units import weights_in
+from bayesnb.inference.weights import Weights
 from bayesnb.methods import Point
+from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import plain
 from bayesnb.numerics.functions import Array
 from bayesnb.numerics.random import Keys
@@ -47,7 +50,13 @@ class Program:
         weight = jnp.ones(next(iter(sizes), 1)) if sample_weight is None else jnp.asarray(sample_weight)
         if y is not None:  # a row with no label, y = -1, is left out
             weight, y = weight * (jnp.asarray(y) >= 0), jnp.maximum(jnp.asarray(y), 0)
-        naive_bayes(fit.prior_on_classes, blocks, cells, y, weight)
+        discount = jnp.ones(fit.num_classes)
+        if y is not None and sample_weight is not None:
+            weights = weights_in(fit).thinned(0) + Weights.of(Batch(None, y, 1.0 * weight, fit.num_classes))
+            discount = jnp.asarray(weights.discount(fit.method))
+        naive_bayes(
+            fit.prior_on_classes, blocks, cells, y, weight * discount.max(), discount / discount.max()
+        )
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -70,7 +70,7 @@ def grouped_program(fit: Fit, terms: Sequence[Term], batch: Batch) -> Callable[[
 
     def program() -> None:
         if fit.is_sampled and not fit.prior_on_classes.fixed:
-            numpyro.factor("y", weigh(fit.class_counts, log(fit.prior_on_classes.sample())).sum())
+            numpyro.factor("y", weigh(fit.class_weights, log(fit.prior_on_classes.sample())).sum())
         for term in terms:
             with handlers.scope(prefix=term.first.name, divider="."):
                 parameters = term.sample_parameters(fit.num_classes)

@@ -6,7 +6,6 @@ tempered, together they weigh a few times the labelled rows, and held-out labels
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Self
 
 import numpy as np
@@ -16,7 +15,7 @@ from scipy import special
 from bayesnb.families import Binned
 from bayesnb.families.binned import quantile_edges
 from bayesnb.inference import balance
-from bayesnb.inference.calibration import Subsample, calibration_of
+from bayesnb.inference.calibration import Count, Subsample, calibration_of
 from bayesnb.inference.calibration.crossfit import Procedure, Refits, doubted, evidence_of_new
 from bayesnb.inference.calibration.folds import Remembered, SomeRows
 from bayesnb.inference.calibration.labels import labels_of
@@ -24,6 +23,7 @@ from bayesnb.inference.calibration.pool import NormalPrior, Pooled, held_out_poo
 from bayesnb.inference.calibration.views import takes_views
 from bayesnb.inference.fit import Calibration, Fit
 from bayesnb.inference.source import Source, count
+from bayesnb.inference.units import Distinct
 from bayesnb.methods import Posterior
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import log
@@ -52,9 +52,13 @@ class Unlabelled:
     @classmethod
     def of(cls, fit: Fit, batch: Batch) -> Self:
         size = min(len(batch.y), MAX_ROWS, max(MAX_SCORES // fit.num_classes, 1))
-        rng = np.random.default_rng(getattr(fit.method, "seed", 0))
-        rows = np.sort(rng.choice(len(batch.y), size, replace=False))
-        return cls(Remembered(SomeRows(batch.x, rows)), batch.weights[rows])
+        distinct, _ = Distinct.of(fit, batch)
+        rows = np.argsort(distinct.lot / distinct.weight, kind="stable")[:size]
+        weight = distinct.weight[rows].clip(
+            distinct.weight[rows[-1]] / distinct.lot[rows[-1]] * (size < len(distinct.y))
+        )
+        observations = distinct.repeats(fit)[rows].sum()
+        return cls(Remembered(SomeRows(batch.x, distinct.first[rows])), weight * observations / weight.sum())
 
     def worth(self, fit: Fit, multiple: float) -> float:
         """How many rows they count for: a multiple of the labelled ones, but no more than they are."""
@@ -89,8 +93,8 @@ def maximised(fit: Fit, rows: Unlabelled, multiple: float, pooled_rows: float = 
     return current
 
 
-def in_statistics(fit: Fit, sample: Subsample, rows: Unlabelled) -> Fit:
-    """For a point or posterior fit: with the weight, 0 included, that best predicts held-out labels."""
+def best_multiple(fit: Fit, sample: Subsample, rows: Unlabelled) -> float:
+    """For a point or posterior fit: the weight, 0 included, that best predicts held-out labels."""
     refits = Refits.of(fit, sample)
     labels = labels_of(fit, refits.judges)
 
@@ -99,19 +103,19 @@ def in_statistics(fit: Fit, sample: Subsample, rows: Unlabelled) -> Fit:
         return -float(np.vdot(labels.observed, labels.log_proba(held_out)))
 
     distinct = {rows.worth(fit, multiple): multiple for multiple in reversed(MULTIPLES)}
-    return maximised(fit, rows, min(sorted(distinct.values()), key=loss))
+    return min(sorted(distinct.values()), key=loss)
 
 
 def as_views(
-    procedure: Procedure, fit: Fit, terms: Sequence[Term], sample: Subsample, rows: Unlabelled
+    procedure: Procedure, fit: Fit, terms: Sequence[Term], sample: Subsample, recount: Count, rows: Unlabelled
 ) -> Fit:
     """The procedure's fit of the labelled rows, pooled with views of `terms` that know the other rows too."""
-    recount, refits = partial(count, sample.batch), Refits.of(fit, sample)
-    learned, held_out = doubted(procedure, refits)
+    refits = Refits.of(fit, sample)
+    learned, held_out = doubted(procedure, refits, recount)
     viewing = replace(fit, terms=recount(gather(_views(terms, sample, rows, learned))))
     views = _scaled(rows, viewing)
     scores = np.stack([held_out, replace(refits, fit=viewing).scores(lambda own, *_: _scaled(rows, own))])
-    share = FIRST_SHARE / (1 + sample.independent_weight.sum() / HALVING_ROWS)
+    share = FIRST_SHARE / (1 + sample.weight.sum() / HALVING_ROWS)
     loc, scale = np.array(
         [(1 - share, WEIGHT_SCALE), (share, WEIGHT_SCALE), *[(0, 1e-9)] * fit.num_classes]
     ).T

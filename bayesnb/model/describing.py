@@ -16,10 +16,8 @@ MOST_CLASSES = 8
 
 def describe(fit: Fit) -> str:
     schema = fit.schema
-    counts = [
-        f"{quote(label)} ({count:,.10g})"
-        for label, count in zip(schema.classes, fit.class_counts, strict=True)
-    ]
+    given = fit.class_counts if fit.discount is None else fit.class_counts / fit.discount
+    counts = [f"{quote(label)} ({count:,.10g})" for label, count in zip(schema.classes, given, strict=True)]
     more = f" and {len(counts) - MOST_CLASSES:,} more" if len(counts) > MOST_CLASSES else ""
     columns: dict[str, list[Any]] = {}
     for block in singles_of(fit.generative_terms):
@@ -33,7 +31,9 @@ def describe(fit: Fit) -> str:
     if fit.stack is not None and fit.stack.views:
         lines["joint views"] = ", ".join(dict.fromkeys(view.name for view in fit.stack.views))
     target = "" if schema.target is None else f" of {quote(schema.target)}"
-    title = f"Model: {name_of(fit.method)} fit{target} on {fit.class_counts.sum():,.10g} rows"
+    title = f"Model: {name_of(fit.method)} fit{target} on {given.sum():,.10g} rows"
+    if fit.discount is not None:
+        title += f", which count as {fit.class_counts.sum():,.0f}"
     return "\n".join([title, *(f"  {name:{max(map(len, lines))}}  {text}" for name, text in lines.items())])
 
 

@@ -11,14 +11,13 @@ import numpy as np
 from bayesnb.data import merging
 from bayesnb.data.advice import warn_of_better_families
 from bayesnb.data.counting import first_count
-from bayesnb.data.groups import less_entries, set_groups_aside
+from bayesnb.data.groups import less_entries, less_identifiers, set_groups_aside
 from bayesnb.data.labels import Training, check_is_classification, read_training
-from bayesnb.data.schema import warn_of_odd_strings
 from bayesnb.families.class_prior import read_class_prior
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.source import count
 from bayesnb.messages import quote
-from bayesnb.methods import NUTS, SVI, Calibrated, Method, Stacked, as_method, name_of
+from bayesnb.methods import NUTS, SVI, Calibrated, Method, as_method, name_of
 from bayesnb.model import semi_supervised
 from bayesnb.model.model import Model
 from bayesnb.numerics.batch import Batch
@@ -49,7 +48,8 @@ def fit(
             out}`. Other columns go by dtype: numbers are `Gaussian`; the rest are `Categorical`.
         class_prior: None to learn it, "uniform", `{label: probability}`, or a NumPyro `Dirichlet`.
         classes: All labels, where the data may lack some.
-        sample_weight: Frequencies, or the name of their column: weight 2 is the row twice.
+        sample_weight: Counts of the rows, or their importance, such as survey weights, on any scale; or the
+            name of their column.
         program: Your own NumPyro program, for "nuts" and "svi". It gets unlabelled rows too, as -1.
         groups: For rows that belong together, such as one patient's visits: a value for each row, or the
             name of their column, which is then no feature. Calibration leaves a whole group out at a time.
@@ -69,10 +69,11 @@ def fit(
     check_is_classification(everything, declared=classes is not None)
     everything, group = set_groups_aside(everything, data, groups, sample_weight)
     families = families if groups is None else less_entries(families, everything.set_aside)
+    families = less_identifiers(everything.table, families)
     group = None if group is None else group[everything.y >= 0]
     if unlabelled == "learn" and (everything.y < 0).any():
         counted, batch, others = semi_supervised.first_count(everything, method, families, missing)
-        counted = complete(counted, class_prior, len(batch.y))
+        counted = complete(counted, class_prior)
         return Model(semi_supervised.learn(counted, batch, others, group).checked())
     training = everything if program else everything.labelled()
     counted, batch = first_fit(training, method, families, class_prior, program, missing)
@@ -87,14 +88,13 @@ def first_fit(
     program: Callable[..., Any] | None = None,
     missing: str = "ignore",
 ) -> tuple[Fit, Batch]:
-    """The statistics of a table that is at hand, and its rows as inference takes them."""
+    """The statistics of a table that is at hand, and its rows with the user's weights."""
     counted, batch = first_count(training, method, families, program, missing)
-    return complete(counted, class_prior, training.num_labelled), batch
+    return complete(counted, class_prior), batch
 
 
-def complete(counted: Fit, class_prior: Any, num_rows: int) -> Fit:
-    """What needs all the rows' classes and levels: the class prior, and a look at the columns."""
-    warn_of_odd_strings(counted, num_rows)
+def complete(counted: Fit, class_prior: Any) -> Fit:
+    """With its class prior, which needs all the rows' classes."""
     return replace(counted, class_prior=read_class_prior(class_prior, counted.schema.classes))
 
 
@@ -106,16 +106,17 @@ def infer(counted: Fit, batch: Batch, groups: np.ndarray | None = None, cuts_set
     from bayesnb.inference import sampling
 
     if counted.user_program is not None:
-        return sampling.sample_user_program(counted, batch)
-    sampled = sampling.sample(counted, batch)
+        return sampling.sample_user_program(counted, counted.discounted(batch))
     if not isinstance(counted.method, Calibrated):
-        return sampled
-    from bayesnb.inference.calibration import Subsample, calibrate_on
-    from bayesnb.inference.stacking import stack_on
+        return sampling.sample(counted, counted.discounted(batch))
+    from bayesnb.inference.calibration import draw_sample
+    from bayesnb.inference.pooling import pooled
 
-    sample = replace(Subsample.of(sampled, batch, groups), cuts_sets=cuts_sets)
-    procedure = stack_on if isinstance(counted.method, Stacked) else calibrate_on
-    return procedure(sampled, sample, partial(count, batch))
+    counted, sample = draw_sample(counted, batch, groups)
+    batch = counted.discounted(batch)
+    return pooled(
+        sampling.sample(counted, batch), replace(sample, cuts_sets=cuts_sets), partial(count, batch)
+    )
 
 
 def _check_program(program: Any, method: Method) -> None:

@@ -229,7 +229,7 @@ class Model:
     def loo(self, data: Any, target: Any, sample_weight: Any = None) -> pd.Series:
         """Exact leave-one-out log p(y given x) for each training row, with the prior held fixed.
 
-        It takes out min(weight, 1) of a row, and refuses rows that do not reproduce the model's statistics.
+        A row leaves with its copies. Rows that do not reproduce the model's statistics are refused.
         In a point fit, what a column pools over all classes is held fixed, as are the levels.
         """
         requirements.closed_form(self._fit, "loo")

@@ -11,6 +11,7 @@ from bayesnb.inference.fit import Fit
 from bayesnb.inference.held_out import HeldOut
 from bayesnb.inference.scoring import score
 from bayesnb.inference.source import count
+from bayesnb.inference.units import with_units
 from bayesnb.messages import quote
 from bayesnb.numerics.batch import Batch
 from bayesnb.options import check_whole
@@ -48,8 +49,8 @@ def labelled_rows(fit: Fit, data: Any, target: Any, sample_weight: Any = None) -
 
 def training_rows(fit: Fit, data: Any, target: Any, sample_weight: Any) -> tuple[Batch, pd.Index]:
     """`labelled_rows`, which must be the very rows that were fitted."""
-    batch, index = labelled_rows(fit, data, target, sample_weight)
-    cause = None
+    given, index = labelled_rows(fit, data, target, sample_weight)
+    batch, cause = fit.discounted(given), None
     if not np.allclose(batch.class_counts, fit.class_counts, rtol=1e-9, atol=0):
         cause = "the classes' counts differ"
     else:
@@ -66,7 +67,7 @@ def training_rows(fit: Fit, data: Any, target: Any, sample_weight: Any) -> tuple
             'with the same sample_weight; a fit with unlabelled="learn" has no such rows. '
             "To score new rows, use predict_log_proba."
         )
-    return batch, index
+    return with_units(fit, given), index
 
 
 def calibration_rows(fit: Fit, calibration: Any, member: str) -> Batch:

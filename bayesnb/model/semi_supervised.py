@@ -1,6 +1,7 @@
 """The fit of a table in which only some rows have a label."""
 
 from dataclasses import replace
+from functools import partial
 from inspect import unwrap
 from typing import Any
 
@@ -12,7 +13,7 @@ from bayesnb.data.levels import moved, relabelled
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.source import count
 from bayesnb.messages import quote
-from bayesnb.methods import NUTS, SVI, Calibrated, Method, Stacked, name_of
+from bayesnb.methods import NUTS, SVI, Calibrated, Method, name_of
 from bayesnb.numerics.batch import Batch
 from bayesnb.terms import Term
 
@@ -28,33 +29,40 @@ def first_count(training: Training, method: Method, families: Any, missing: str)
     """The labelled rows' statistics, over the levels, words and bins of all rows; and both kinds of row."""
     from bayesnb.inference.calibration.folds import rows_of
 
-    fit, batch = counting.first_count(
-        replace(training, y=training.y.clip(0)), method, families, None, missing
-    )
+    weights = counting.weights_of(training, families)
+    discount = None if weights is None else weights.discount(method)
+    # Levels, words and bins go by all rows, each of which counts once.
+    everything = replace(training, y=training.y.clip(0), weight=None)
+    fit, batch = counting.first_count(everything, method, families, None, missing)
     _check_closed_form(fit)
+    fit, batch = replace(fit, weights=weights, discount=discount), replace(batch, weight=training.weight)
     labelled, others = (rows_of(batch, np.flatnonzero(rows)) for rows in (training.y >= 0, training.y < 0))
     # The words below `min_count` were counted under a label that their rows may not have.
     terms = [term.with_blocks([replace(b, rare=None) for b in term.blocks]) for term in fit.terms]
-    return replace(fit, terms=count(labelled, terms), class_counts=labelled.class_counts), labelled, others
+    rows = fit.discounted(labelled)
+    return replace(fit, terms=count(rows, terms), class_counts=rows.class_counts), labelled, others
 
 
 def learn(counted: Fit, labelled: Batch, others: Batch, groups: np.ndarray | None) -> Fit:
     from bayesnb.inference import unlabelled
-    from bayesnb.inference.calibration import Subsample, calibrate_on
-    from bayesnb.inference.stacking import stack_on
+    from bayesnb.inference.calibration import draw_sample
+    from bayesnb.inference.pooling import procedure_of, with_sets
 
-    if len(labelled.y if groups is None else np.unique(groups)) < 3:
+    (discounted, sample), rows = (
+        draw_sample(counted, labelled, groups),
+        unlabelled.Unlabelled.of(counted, others),
+    )
+    if (sample.independent.sum() if sample.groups is None else len(np.unique(sample.groups))) < 3:
         raise ValueError(
             'unlabelled="learn" needs at least three labelled rows, or groups of them, to tell whether the '
             "others help. Label more rows."
         )
-    sample, rows = Subsample.of(counted, labelled, groups), unlabelled.Unlabelled.of(counted, others)
     if not isinstance(counted.method, Calibrated):
-        return _without_unused_words(unlabelled.in_statistics(counted, sample, rows))
-    procedure = unwrap(stack_on if isinstance(counted.method, Stacked) else calibrate_on)
-    return unlabelled.as_views(
-        procedure, _without_unused_words(counted), counted.generative_terms, sample, rows
-    )
+        multiple = unlabelled.best_multiple(discounted, sample, rows)
+        return _without_unused_words(unlabelled.maximised(counted, rows, multiple))
+    fit, recount = _without_unused_words(discounted), partial(count, discounted.discounted(labelled))
+    procedure = unwrap(procedure_of(fit))
+    return with_sets(unlabelled.as_views(procedure, fit, discounted.generative_terms, sample, recount, rows))
 
 
 def _check_closed_form(fit: Fit) -> None:

@@ -11,7 +11,9 @@ from bayesnb.data.labels import refuse_tracers
 from bayesnb.data.merging import check_mergeable
 from bayesnb.families.base import Family, options_of
 from bayesnb.inference import centring
+from bayesnb.inference.arrays import no_weights
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.units import weights_in, with_discount
 from bayesnb.methods import Point, Posterior
 from bayesnb.state import State
 from bayesnb.terms import Term
@@ -19,10 +21,12 @@ from bayesnb.terms import Term
 
 def state_of(fit: Fit) -> State:
     check_mergeable(fit)
+    weights = weights_in(fit) if fit.weights else no_weights(fit)
+    fit = with_discount(fit, None)
     # Only a calibrated score reads the ranges, and keeping them up would slow a stream.
     terms = fit.terms if fit.calibration else tuple(replace(term, range=None) for term in fit.terms)
     numbers = replace(fit, method=fit.method if fit.is_point else Posterior(), terms=terms)
-    return _on_host(State._of(numbers, centring.centres_of(fit)))
+    return _on_host(State._of(numbers, weights, centring.centres_of(fit)))
 
 
 def _on_host(state: State) -> State:
@@ -44,6 +48,7 @@ def with_state(fit: Fit, state: Any) -> Fit:
         )
     state = _on_host(state._checked())
     new = centring.moved(state._total(), jax.tree.map(np.negative, state._centres))
+    is_weighted = fit.weights is not None or (state._weights.squares != state._weights.rows).any()
     method = Posterior() if fit.is_point else fit.method
     if new.is_point:
         method = _with_numbers(fit.method if fit.is_point else Point(), options_of(new.method))
@@ -52,6 +57,8 @@ def with_state(fit: Fit, state: Any) -> Fit:
         method=method,
         class_prior=new.class_prior,
         class_counts=new.class_counts,
+        discount=new.discount,
+        weights=state._weights if is_weighted else None,
         terms=tuple(_with_labels(*pair) for pair in zip(fit.terms, new.terms, strict=True)),
     )
 

@@ -21,10 +21,13 @@ class Batch:
     y: Array  # (rows,) positions of classes, or (rows, classes) shares of each row
     weight: Array | None  # None stands for all ones
     num_classes: int
+    # The weight of one observation of each row. None stands for 1, or for all of a lighter row.
+    unit: Array | None = None
 
     def part(self, x: Array, rows: slice | np.ndarray = slice(None)) -> "Batch":
         """These rows, whose cells are `x`."""
-        return replace(self, x=x, y=self.y[rows], weight=None if self.weight is None else self.weight[rows])
+        weight, unit = (None if own is None else own[rows] for own in (self.weight, self.unit))
+        return replace(self, x=x, y=self.y[rows], weight=weight, unit=unit)
 
     @property
     def weights(self) -> Float[Array, " rows"]:
@@ -37,8 +40,8 @@ class Batch:
 
     @property
     def taken(self) -> Float[Array, "rows 1"]:
-        """How much of each row leave-one-out takes: one row's worth, or all of a lighter one."""
-        return self.weights.clip(max=1)[:, None]
+        """How much of each row leave-one-out takes."""
+        return (self.weights.clip(max=1) if self.unit is None else self.unit)[:, None]
 
     @property
     def class_counts(self) -> Float[Array, " classes"]:

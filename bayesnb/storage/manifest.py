@@ -14,9 +14,11 @@ from bayesnb.families.class_prior import ClassPrior
 from bayesnb.inference.fit import Calibration, Fit, Samples
 from bayesnb.inference.held_out import HeldOut
 from bayesnb.inference.sites import site_shapes
+from bayesnb.inference.weights import SUMS, Weights
 from bayesnb.messages import quote
 from bayesnb.methods import Calibrated, Stacked
 from bayesnb.notation import Notation
+from bayesnb.options import check_number
 from bayesnb.storage.arrays import Numbers, require
 from bayesnb.storage.blocks import read_blocks, write_block
 from bayesnb.storage.recipes import OWN_CODE, read_method, write_method
@@ -36,6 +38,7 @@ def write_manifest(fit: Fit, numbers: Numbers) -> dict[str, Any]:
         "method": write_method(fit.method),
         "class_prior": fit.class_prior and _write_class_prior(fit.class_prior, numbers),
         "class_counts": numbers.put(fit.class_counts),
+        **({} if fit.weights is None else {"weights": _write_weights(fit.weights, fit.discount, numbers)}),
         # In the order in which their evidence is added, so that not even the last bit of a score changes.
         "blocks": [write_block(single, numbers) for term in fit.terms for single in term.split()],
         "samples": fit.samples and _write_samples(fit.samples, numbers),
@@ -63,6 +66,8 @@ def read_manifest(written: dict[str, Any], numbers: Numbers) -> Fit:
         samples=None if samples is None else _read_samples(samples, numbers),
         calibration=None if calibration is None else _read_calibration(calibration, numbers, len(classes)),
     )
+    if "weights" in written:
+        fit = replace(fit, **_read_weights(written["weights"], numbers, len(classes)))
     _check_blocks(fit)
     _check_draws(fit)
     require(
@@ -96,7 +101,8 @@ def _write_notation(notation: Notation) -> dict[str, Any]:
 def _read_notation(written: dict[str, Any], names: tuple[Any, ...]) -> Notation:
     lists: dict[str, Any] = {key: read_values(written[key]) for key in ("missing", "not_missing", "naive")}
     placeholders = {name: read_values(words) for name, words in written["placeholders"].items()}
-    notation = Notation(**written | lists | {"placeholders": placeholders})
+    lists["placeholders"] = placeholders
+    notation = Notation(**written | lists)
     texts = chain(notation.missing, notation.not_missing, notation.layouts.values(), *placeholders.values())
     require(
         all(isinstance(text, str) for text in (*texts, notation.encoding or ""))
@@ -105,6 +111,24 @@ def _read_notation(written: dict[str, Any], names: tuple[Any, ...]) -> Notation:
         "it does not say properly how its table was written",
     )
     return notation
+
+
+def _write_weights(weights: Weights, discount: np.ndarray | None, numbers: Numbers) -> dict[str, Any]:
+    return {name: numbers.put(getattr(weights, name)) for name in (*SUMS, "design_effect")} | {
+        "continuous": float(weights.continuous),
+        "log_possible": float(weights.log_possible),
+        "discount": None if discount is None else numbers.put(discount),
+    }
+
+
+def _read_weights(written: dict[str, Any], numbers: Numbers, num_classes: int) -> dict[str, Any]:
+    own = {name: numbers.checked(name, written[name], (num_classes,)) for name in (*SUMS, "design_effect")}
+    discount = written["discount"] and numbers.checked("discount", written["discount"], (num_classes,))
+    require(own["design_effect"].all() and (discount is None or discount.all()), "its weights are odd")
+    for name in ("continuous", "log_possible"):
+        check_number(name, written[name], least=0)
+        own[name] = written[name]
+    return {"weights": Weights(**own), "discount": discount}
 
 
 def _write_class_prior(prior: ClassPrior, numbers: Numbers) -> dict[str, Any]:

@@ -23,6 +23,7 @@ REACH = 6.0  # standard deviations, beyond which all numbers are alike
 MAX_LEVELS = 32  # the commonest of a column have a feature each
 SHRINKAGE = 0.02  # of the covariance toward its diagonal, however many rows there are
 FILLING_STEPS = 4
+DONORS = 20  # from whom a training row's missing cell is chosen
 
 
 @pytree
@@ -104,6 +105,24 @@ class Features:
         gapped = ~present.all(1)
         x[gapped] = _filled(x[gapped], ~present[gapped], self.precision)
         return x, present
+
+    def with_donors(
+        self, x: np.ndarray, present: np.ndarray, weight: np.ndarray, rng: np.random.Generator
+    ) -> Float[np.ndarray, "rows features"]:
+        """Training rows, with each gap filled by the real cell of a like row: predictive mean matching.
+
+        A mean can be told from a real cell, so a view would learn from it where the gaps were.
+        """
+        filled, lots = x.copy(), 1 - rng.random((len(x), DONORS))
+        for column in np.unique(self.column[~present.all(0)]):
+            own = np.flatnonzero(self.column == column)
+            there, precision = present[:, own[0]], self.precision[own]
+            expected = x[:, own] - np.linalg.solve(precision[:, own], precision @ x.T).T
+            gaps = np.flatnonzero(~there)
+            donors = np.searchsorted((weight * there).cumsum(), lots[gaps] * (weight @ there) * (1 - 1e-9))
+            nearest = ((expected[donors] - expected[gaps, None]) ** 2).sum(2).argmin(1)
+            filled[np.ix_(gaps, own)] = x[np.ix_(donors[np.arange(len(gaps)), nearest], own)]
+        return filled
 
     def _raw(self, centred: Array, present: Array) -> Float[Array, "rows features"]:
         xp, split = namespace(centred), len(self.numbers)

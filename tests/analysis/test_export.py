@@ -120,7 +120,7 @@ def test_too_large_a_result_is_refused_with_its_size_and_the_way_out():
     with pytest.raises(
         ValueError, match=r"take 4 GB.*100,005 numbers, mostly in 'code.probs'.*draws=134 takes 0.54 GB"
     ):
-        bnb.fit(table, "y", method="posterior").to_arviz()
+        bnb.fit(table, "y", method="posterior", families=bnb.Categorical()).to_arviz()
 
 
 def test_the_limit_is_on_the_bytes_of_the_result(model):

@@ -94,7 +94,7 @@ def test_a_check_takes_the_users_own_statistic(visits):
 def test_a_check_that_would_not_fit_in_memory_is_refused_with_the_way_out():
     table = pd.DataFrame({"code": pd.Categorical(np.arange(100_000)), "y": np.arange(100_000) % 5})
     with pytest.raises(ValueError, match=r"0.8 GB, .*'code.probs'. Give draws=33,"):
-        bnb.fit(table, "y", method="posterior").predictive_check(table[:10], "y")
+        bnb.fit(table, "y", method="posterior", families=bnb.Categorical()).predictive_check(table[:10], "y")
 
 
 def test_a_sparse_block_is_neither_sampled_into_a_huge_table_nor_drawn_for_a_check():

@@ -92,13 +92,12 @@ def test_warnings_speak_once_and_of_the_whole_table(fit):
     }
     with pytest.warns(bnb.BayesNBWarning) as caught:
         fit(pd.DataFrame(columns).assign(y=[None] * 10 + ["a", "b"] * 30), "y")
-    unlabelled, identifiers, prose = (str(warning.message) for warning in caught)
+    identifiers, unlabelled = sorted((str(warning.message) for warning in caught), reverse=True)
     assert "10 of 70 rows have no label" in unlabelled
-    assert "'id' has 60 distinct values in 60 rows" in identifiers
-    assert "use families={'note': bayesnb.Text()}" in prose
+    assert "Left out 'id', 'note', whose" in identifiers
 
 
-@pytest.mark.parametrize("method, passes", [("posterior", 1), (bnb.Calibrated(max_rows=100), 3)])
+@pytest.mark.parametrize("method, passes", [("posterior", 1), (bnb.Calibrated(max_rows=100), 4)])
 def test_what_reaches_the_client_does_not_grow_with_the_rows(method, passes):
     def bytes_received(rows):
         def scheduler(graph, keys, **options):
@@ -109,7 +108,7 @@ def test_what_reaches_the_client_does_not_grow_with_the_rows(method, passes):
         table = pd.DataFrame({"x": rng.normal(size=rows), "y": rng.integers(0, 2, rows)})
         with dask.config.set(scheduler=scheduler):
             bnb.dask.fit(cut(table, rows // 2), "y", method=method)
-        assert len(sizes) == passes
+        assert len(sizes) == 1 + passes  # after a look at the first partition
         return sum(sizes)
 
     assert bytes_received(100_000) < 1.1 * bytes_received(1000)
@@ -157,7 +156,7 @@ def test_a_calibrated_fit_is_that_of_one_machine(max_rows):
     # loo refuses rows that do not reproduce the statistics of every view, the new histograms among them.
     assert any(isinstance(term.family, bnb.Binned) for term in model._fit.terms)
     assert len(model.loo(table, "y", "w")) == 600
-    assert len(model._fit.calibration.scores) <= min(600, max_rows + 3)
+    assert len(model._fit.calibration.scores) <= min(600, 1.1 * max_rows)  # a point for each observation
 
 
 @pytest.mark.parametrize("form", [np.asarray, scipy.sparse.csr_matrix])

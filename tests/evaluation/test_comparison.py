@@ -112,11 +112,13 @@ def test_an_impossible_row_gets_the_class_prior():
 
 
 def test_each_kind_of_warning_comes_once_and_points_at_the_caller(birds):
-    odd = birds.assign(tag=[f"t{k}" for k in range(60)], kind=[None, "emu", *birds.kind[2:]])
+    odd = birds.assign(
+        tag=[f"t{k}" for k in range(60)], ring=["y"] * 59 + ["x"], kind=[None, "emu", *birds.kind[2:]]
+    )
     with pytest.warns(bnb.BayesNBWarning) as caught:
         bnb.compare(odd, "kind", methods=["point", "posterior"])
     first_words = sorted(str(note.message).split()[0] for note in caught)
-    assert first_words == ["1", "Column", "Levels", "Some", "There"]
+    assert first_words == ["1", "Left", "Levels", "Some"]
     assert {note.filename for note in caught} == {__file__}
 
 

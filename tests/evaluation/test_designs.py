@@ -20,6 +20,11 @@ def visits():
     return table.assign(patient=[f"p{k}" for k in patient], treated=rng.integers(2, size=40)[patient])
 
 
+def blurred(visits):
+    """The measurements, so noisy that no visit is a near copy of another."""
+    return visits.filter(like="x") + np.random.default_rng(1).normal(size=(320, 12))
+
+
 def test_no_method_predicts_a_random_treatment_of_patients_that_it_has_not_seen(visits):
     def against_zero_r(table, **options):
         scores = bnb.compare(table, "treated", methods="all", by_fold=True, **options)
@@ -46,7 +51,7 @@ def test_groups_reach_the_calibration_inside_each_fit(visits, method):
     ],
 )
 def test_a_splitter_gives_scikit_learns_scores(visits, splitter, grouped):
-    x, groups = visits.filter(like="x"), visits.patient if grouped else None
+    x, groups = blurred(visits), visits.patient if grouped else None
     names = ["accuracy", "roc_auc", "average_precision", "balanced_accuracy"]
     peer = splitters.cross_validate(
         GaussianNB(var_smoothing=0), x, visits.treated, groups=groups, cv=splitter, scoring=names
@@ -90,7 +95,7 @@ def test_repeats_do_not_shrink_the_standard_error(birds, options):
 
 @pytest.mark.parametrize("labels", [[False, True], ["label", "proba"], [1, "one"]])
 def test_held_out_predictions_are_scikit_learns(visits, labels):
-    x, y = visits.filter(like="x").set_axis(range(1000, 680, -1)), visits.treated.to_numpy()
+    x, y = blurred(visits).set_axis(range(1000, 680, -1)), visits.treated.to_numpy()
     folds = splitters.StratifiedKFold(5, shuffle=True, random_state=0)
     expected = splitters.cross_val_predict(
         GaussianNB(var_smoothing=0), x, y, cv=folds, method="predict_proba"

@@ -103,12 +103,12 @@ def test_the_predictive_is_a_ratio_of_evidences(name):
 @pytest.mark.parametrize("weighted", [False, True])
 def test_loo_is_a_refit_without_the_row(name, weighted):
     table = random_table(CASES[name], rows=12)
-    weight = np.resize([0.4, 1, 2.5], 12) if weighted else np.ones(12)
+    weight = np.array([0.4, 1, 2.5])[table.y] if weighted else np.ones(12)
 
     def fit(weight):
         return bnb.fit(table, "y", families=CASES[name].fixed, method="posterior", sample_weight=weight)
 
-    refits = [fit(weight - np.minimum(weight, 1) * (np.arange(12) == i)) for i in range(12)]
+    refits = [fit(weight * (np.arange(12) != i)) for i in range(12)]
     expected = [refit.predict_log_proba(table).iloc[i, table.y[i]] for i, refit in enumerate(refits)]
     np.testing.assert_allclose(fit(weight).loo(table, "y", weight), expected, atol=1e-10)
 
@@ -143,8 +143,8 @@ def test_the_posterior_nears_the_point_fit(name):
     table = random_table(CASES[name])
 
     def gap(copies):
-        options = {"families": CASES[name].fixed, "sample_weight": np.full(len(table), copies)}
-        point, posterior = (bnb.fit(table, "y", method=m, **options) for m in ("point", "posterior"))
+        models = (bnb.fit(table, "y", method=m, families=CASES[name].fixed) for m in ("point", "posterior"))
+        point, posterior = (bnb.Model(model._fit.reweighted(copies)) for model in models)
         return (point.predict_proba(table) - posterior.predict_proba(table)).abs().max(axis=None)
 
     # The gap goes as 1 / rows, once it is small: probabilities cannot differ by more than 1.

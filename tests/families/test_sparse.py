@@ -84,7 +84,8 @@ def test_bernoulli_refuses_counts_and_names_the_remedy():
 def test_nothing_is_made_dense(family):
     rows, width = 1500, 8000
     y = np.arange(rows) % 2
-    x = scipy.sparse.coo_array((np.ones(rows), (np.arange(rows), y * (width - 1))))
+    columns = np.c_[y * (width - 1), 1 + np.arange(rows)].ravel()  # the second tells only the rows apart
+    x = scipy.sparse.coo_array((np.ones(2 * rows), (np.arange(rows).repeat(2), columns)))
     model = bnb.fit(x, y, families=family, method="posterior")
     assert model.predict(x).tolist() == y.tolist()  # compiled here, where it is not traced
     tracemalloc.start()
@@ -94,7 +95,7 @@ def test_nothing_is_made_dense(family):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert (loo > np.log(0.5)).all() and len(terms) == 3 * rows
+    assert (loo > np.log(0.5)).all() and len(terms) == 4 * rows
     assert sum(leaf.size for leaf in jax.tree.leaves(encoded)) < 100 * rows
     assert peak < rows * width * 8
 

@@ -143,21 +143,11 @@ def test_bad_options_are_refused(options, message):
         china(bnb.Text(**options))
 
 
-@pytest.mark.parametrize(
-    ("pattern", "message"),
-    [
-        (
-            "we met on day {} again",
-            r"'text' has 30 distinct .* prose: use families=\{'text': bayesnb.Text\(\)\}",
-        ),
-        ("user-{}", r"identifiers, leave it out with families=\{'text': None\}"),
-        ("今天是第{}天", r"if text, use bayesnb.Text\(\)"),
-    ],
-)
-def test_prose_and_identifiers_left_as_levels_get_a_warning(pattern, message):
-    rows, y = table([pattern.format(i) for i in range(30)]), np.arange(30) % 2
-    with pytest.warns(bnb.BayesNBWarning, match=message):
-        bnb.fit(rows, y)
+@pytest.mark.parametrize("pattern", ["we met on day {} again", "user-{}", "今天是第{}天"])
+def test_prose_and_identifiers_are_left_out_with_a_warning(pattern):
+    rows, y = table([pattern.format(i) for i in range(30)]).assign(x=1.5), np.arange(30) % 2
+    with pytest.warns(bnb.BayesNBWarning, match=r"Left out 'text'.*families=\{'text': bayesnb.Text\(\)\}"):
+        assert list(bnb.fit(rows, y).schema) == ["x"]
     # Neither a choice that was made, nor levels that repeat, get one: a warning would fail the test.
     assert len(bnb.fit(rows, y, families=bnb.Categorical()).schema["text"].levels) == 30
     assert len(bnb.fit(pd.concat([rows] * 3), np.tile(y, 3)).schema["text"].levels) == 30

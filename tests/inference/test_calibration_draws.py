@@ -19,12 +19,11 @@ def model():
     rows = pd.DataFrame(
         {"x": [-1, 1, 0, 0, 2, 1], "colour": list("rrgrgg"), "body": bodies, "y": [0] * 3 + [1] * 3}
     )
-    families, weight = {"x": bnb.Gaussian(), "body": bnb.Text()}, np.full(6, COPIES)
-    fit = bnb.fit(
-        rows, "y", method=bnb.Calibrated(max_rows=100), families=families, sample_weight=weight
-    )._fit
+    families = {"x": bnb.Gaussian(), "body": bnb.Text()}
+    fit = bnb.fit(rows, "y", method="calibrated", families=families)._fit.reweighted(COPIES)
     terms = [
-        replace(t, weight=np.array([WEIGHTS[t.first.name]]), damping=0.5 * t.reads_counts) for t in fit.terms
+        replace(t, weight=np.array([WEIGHTS[t.first.name]]), damping=0.5 * t.reads_counts, range=None)
+        for t in fit.terms
     ]
     calibration = replace(fit.calibration, offsets=np.array([0, OFFSET]))
     return bnb.Model(replace(fit, terms=tuple(terms), calibration=calibration))

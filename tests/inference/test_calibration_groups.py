@@ -8,8 +8,8 @@ from scipy import special, stats
 import bayesnb as bnb
 from bayesnb.data.labels import read_training
 from bayesnb.inference.calibration import Subsample
-from bayesnb.inference.calibration.folds import design_effect
 from bayesnb.inference.calibration.scores import view_scores
+from bayesnb.inference.units import design_effect
 from bayesnb.model.fitting import first_fit
 
 
@@ -23,7 +23,7 @@ def visits(num_patients, seed, repeats=8):
     return table.loc[table.index.repeat(repeats)].reset_index(drop=True)
 
 
-def test_repeated_rows_mislead_only_a_fit_that_is_not_told_of_them():
+def test_repeated_rows_do_not_mislead_with_or_without_their_groups():
     train, new = visits(100, 0), visits(1000, 1, repeats=1)
 
     def error(**options):
@@ -31,7 +31,7 @@ def test_repeated_rows_mislead_only_a_fit_that_is_not_told_of_them():
         return np.abs(found - special.expit(2 * new.x)).mean()
 
     assert error(groups="patient", families={"patient": None}) < 0.07
-    assert error(families={"patient": None}) > 0.14
+    assert error(families={"patient": None}) < 0.07
 
 
 def test_sets_cover_new_groups():
@@ -44,7 +44,8 @@ def test_sets_cover_new_groups():
 
 def scores_of(table, family, groups):
     fit, rows = first_fit(read_training(table, "y"), bnb.Calibrated(), family, None)
-    scores = view_scores(fit, Subsample.of(fit, rows, groups))[0]
+    sample = Subsample(rows, np.arange(30), np.ones(30), np.ones((30, 1)), np.ones(30), groups)
+    scores = view_scores(fit, sample)[0]
     return scores[0] - scores[1]
 
 

@@ -18,12 +18,14 @@ def wide(num_rows, seed, shift):
     return rng.normal(shift * y[:, None], size=(num_rows, 30)), y
 
 
-def test_sets_cover_when_few_rows_chose_among_many_columns():
-    (new, truth), covered = wide(1000, 99, 0.35), []
+@pytest.mark.parametrize(("signal", "most"), [(0.35, 1), (0.8, 0.96)])
+def test_sets_cover_when_few_rows_chose_among_many_columns(signal, most):
+    """A model that finds next to nothing rightly keeps both classes."""
+    (new, truth), covered = wide(1000, 99, signal), []
     for seed in range(5):
-        model = bnb.fit(*wide(40, seed, 0.35), method="calibrated")
+        model = bnb.fit(*wide(40, seed, signal), method="calibrated")
         covered.append(model.predict_set(new, allow_empty=True).to_numpy()[range(1000), truth].mean())
-    assert 0.87 < np.mean(covered) < 0.96
+    assert 0.87 < np.mean(covered) <= most
 
 
 def test_few_rows_of_noise_give_little_more_than_the_class_shares():

@@ -34,7 +34,7 @@ def test_it_is_what_scikit_learn_gets_by_refitting(x, family, peer):
     ("method", "prior"),
     [(bnb.Point(alpha=0), None), (bnb.Point(alpha=0.5, class_alpha=2), None), ("point", "uniform")],
 )
-def test_it_takes_out_one_row_of_a_weight_among_gaps_and_constants(method, prior):
+def test_it_takes_out_a_weighted_row_among_gaps_and_constants(method, prior):
     rng = np.random.default_rng(1)
     table = pd.DataFrame({"x": rng.normal(Y), "level": pd.Categorical(COUNTS[:, 1].clip(max=3))})
     table = table.mask(rng.random((24, 2)) < 0.15).assign(same=7.0)
@@ -43,7 +43,7 @@ def test_it_takes_out_one_row_of_a_weight_among_gaps_and_constants(method, prior
     def fit(weight):
         return bnb.fit(table, Y, method=method, class_prior=prior, sample_weight=weight)
 
-    without = (fit(weight - weight.clip(max=1) * own).predict_log_proba(table) for own in np.eye(24))
+    without = (fit(weight * (1 - own)).predict_log_proba(table) for own in np.eye(24))
     expected = [found.iloc[row, Y[row]] for row, found in enumerate(without)]
     np.testing.assert_allclose(fit(weight).loo(table, Y, weight), expected, atol=1e-6)
 
@@ -82,7 +82,7 @@ def test_counts_lose_just_the_row_even_from_a_class_that_it_has_alone(x, family,
     def fit(weight):
         return bnb.fit(x, y, method=bnb.Point(alpha=alpha), sample_weight=weight, **options)
 
-    without = (fit(weight - weight.clip(max=1) * own).predict_log_proba(x) for own in np.eye(24))
+    without = (fit(weight * (1 - own)).predict_log_proba(x) for own in np.eye(24))
     expected = [found.iloc[row, y[row]] for row, found in enumerate(without)]
     np.testing.assert_allclose(fit(weight).loo(x, y, weight), expected, atol=1e-9)
 

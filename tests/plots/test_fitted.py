@@ -75,7 +75,7 @@ def test_histograms_are_of_the_weighted_rows_that_have_a_value(ax):
 def test_neither_a_spike_nor_a_stray_value_hides_the_data(ax):
     x = np.append(np.random.default_rng(0).normal(size=500), np.zeros(20))
     table = pd.DataFrame({"x": x, "y": np.repeat(["wide", "spike"], [500, 20])})
-    model = bnb.fit(table, "y")
+    model = bnb.fit(table, "y", method=bnb.Point(var_smoothing=1e-9))
     table.loc[0, "x"] = 1e6
     plots.density(model, table, "y", "x", ax=ax)
     assert ax.get_xlim()[1] < 6

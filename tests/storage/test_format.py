@@ -87,7 +87,9 @@ BY_HAND = {
     "Schema": "names classes target unused notation",
     "Notation": "encoding decimal semicolons missing not_missing merge_spellings layouts placeholders naive",
     # `user_program` is refused, and only such a program has `derived`, `prior` and `log_prior`.
-    "Fit": "method class_prior class_counts schema terms num_columns samples calibration stack user_program",
+    "Fit": "method class_prior class_counts schema terms num_columns samples calibration stack user_program "
+    "discount weights",
+    "Weights": "rows light fractional total squares design_effect continuous log_possible",
     "Samples": "sites sampler derived prior log_prior",
     "ClassPrior": "values fixed uniform",
     "Calibration": "offsets scores score_weights held_out",

@@ -3,7 +3,7 @@
 from bayesnb.inference.calibration.crossfit import cross_fitted
 from bayesnb.inference.calibration.labels import calibration_of
 from bayesnb.inference.calibration.recipe import Learned, calibrate_on, learn
-from bayesnb.inference.calibration.subsample import SamplePlan, Subsample
+from bayesnb.inference.calibration.subsample import SamplePlan, Subsample, draw_sample, sample_of
 from bayesnb.inference.calibration.views import Count
 
 __all__ = [
@@ -14,5 +14,7 @@ __all__ = [
     "calibrate_on",
     "calibration_of",
     "cross_fitted",
+    "draw_sample",
     "learn",
+    "sample_of",
 ]

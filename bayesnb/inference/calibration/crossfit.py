@@ -10,11 +10,11 @@ from functools import cached_property, partial, wraps
 from typing import Any, Self
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from scipy import special
 
 from bayesnb.families.class_prior import ClassPrior
-from bayesnb.inference.calibration.folds import Remembered, SomeRows, rows_of
+from bayesnb.inference.calibration.folds import Remembered, SomeRows, group_folds
 from bayesnb.inference.calibration.labels import calibration_of
 from bayesnb.inference.calibration.pool import Labels, Pooled
 from bayesnb.inference.calibration.subsample import Subsample
@@ -43,27 +43,29 @@ def cross_fitted(procedure: Procedure) -> Procedure:
         if not are_few(fit, sample):
             return procedure(fit, sample, recount)
         batch = replace(sample.batch, x=Remembered(sample.batch.x))
-        return doubted(procedure, Refits.of(fit, replace(sample, batch=batch)))[0]
+        return doubted(procedure, Refits.of(fit, replace(sample, batch=batch)), partial(count, batch))[0]
 
     return run
 
 
 def are_few(fit: Fit, sample: Subsample) -> bool:
     """Whether refitting is worth its time, and can be done: all rows are at hand, and no sampler must run."""
-    units, weight = np.ceil(sample.batch.weights).sum(), sample.weight.sum()
-    if sample.batch_groups is not None and units <= MAX_GROUPED_ROWS:
+    units = sample.independent.sum()
+    if sample.batch_groups is not None and len(sample.y) <= MAX_GROUPED_ROWS:
         units = len(np.unique(sample.batch_groups))
+    elif sample.batch_groups is not None:
+        return False
     size = fit.num_classes + sum(len(term.blocks) for term in fit.generative_terms)
-    whole = np.isclose(weight, fit.class_counts.sum(), atol=0)
+    whole = np.allclose(sample.batch.part(None, sample.positions).class_counts, fit.class_counts, atol=0)
     return bool(3 <= units < min(FEW[0] + FEW[1] * size, FEW[2]) and whole and fit.samples is None)
 
 
-def doubted(procedure: Procedure, refits: "Refits") -> tuple[Fit, Any]:
+def doubted(procedure: Procedure, refits: "Refits", recount: Count) -> tuple[Fit, Any]:
     """The procedure's fit and its held-out scores, both times the probability of a signal.
 
     Once that is beyond doubt, the other folds serve only to cut sets. Without those there are no scores.
     """
-    learned = procedure(refits.fit, refits.sample, partial(count, refits.sample.batch))
+    learned = procedure(refits.fit, refits.sample, recount)
     judges, folds, log_odds = refits.judges, [], 0.0
     for scores in refits.fold_by_fold(procedure):
         folds.append(scores)
@@ -87,30 +89,27 @@ class Refits:
 
     @classmethod
     def of(cls, fit: Fit, sample: Subsample) -> Self:
-        return cls(fit, sample, _fold_shares(fit, sample))
+        return cls(fit, sample, _fold_shares(sample))
 
     @cached_property
     def judges(self) -> Subsample:
         """The sample's rows, fold after fold."""
         shares = self.shares[:, self.sample.positions]
         fold, rows = np.nonzero(shares)
-        weight = shares[fold, rows] * self.sample.weight[rows]
-        return replace(self.sample, positions=self.sample.positions[rows], weight=weight)
+        return self.sample.take(rows, shares[fold, rows])
 
     def scores(self, procedure: Procedure) -> Pooled:
         """The judges' scores, less the log prior, from the procedure without their fold."""
         return np.hstack(list(self.fold_by_fold(procedure)))
 
     def fold_by_fold(self, procedure: Procedure) -> Iterator[Pooled]:
-        batch, groups = self.sample.batch, self.sample.batch_groups
         for held in self.shares:
-            kept, rows = np.flatnonzero(held < 1), self.sample.positions[held[self.sample.positions] > 0]
-            if len(rows):
-                rest = rows_of(replace(batch, weight=batch.weights * (1 - held)), kept)
+            if len(rows := self.sample.positions[held[self.sample.positions] > 0]):
+                others = self.sample.without(held)
+                rest = others.batch
                 counted = replace(self.fit, terms=count(rest, self.fit.terms), class_counts=rest.class_counts)
-                others = Subsample.of(counted, rest, None if groups is None else groups[kept])
                 learned = procedure(counted, others, partial(count, rest))
-                yield evidence_of_new(learned, SomeRows(batch.x, rows))
+                yield evidence_of_new(learned, SomeRows(self.sample.batch.x, rows))
 
 
 def evidence_of_new(fit: Fit, source: Source) -> Pooled:
@@ -122,38 +121,18 @@ def evidence_of_new(fit: Fit, source: Source) -> Pooled:
 def _log_odds_of_signal(held_out: Pooled, judges: Subsample, fit: Fit) -> float:
     """From even odds: that the first judges' scores at some temperature, not chance, gave their labels."""
     rows = slice(held_out.shape[1])
-    labels = Labels(judges.y[rows], judges.independent_weight[rows], log(fit.class_counts + 1)[:, None])
+    labels = Labels(judges.y[rows], judges.weight[rows], log(fit.class_counts + 1)[:, None])
     chance, *signal = (np.vdot(labels.observed, labels.log_proba(t * held_out)) for t in (0, *TEMPERATURES))
     return float(special.logsumexp(signal, b=1 / len(signal)) - chance)
 
 
-def _fold_shares(fit: Fit, sample: Subsample) -> Float[np.ndarray, "folds rows"]:
-    """How much of each row is in each fold. Groups, or else copies of rows, are dealt in turn.
-
-    Sorted by label and by how well they fit it, they give like folds whatever the table's order.
-    """
-    batch, folds = sample.batch, np.arange(NUM_FOLDS)[:, None]
-    equal = replace(fit, class_prior=ClassPrior.equal(fit.num_classes))
-
-    def lead(rows: slice | np.ndarray, joint: np.ndarray) -> np.ndarray:
-        joint = joint.clip(-1e100)
-        return np.arcsinh(joint[np.arange(len(joint)), batch.y[rows]] - joint.mean(1))
-
-    typical = score(equal, batch.x, "log_proba", lead)
+def _fold_shares(sample: Subsample) -> Float[np.ndarray, "folds all_rows"]:
+    """How much of each row is in each fold. Groups, or else a row's observations, are dealt in turn."""
+    folds = np.arange(NUM_FOLDS)[:, None]
     if sample.batch_groups is not None:
-        group = np.unique(sample.batch_groups, return_inverse=True)[1]
-        means = (
-            np.bincount(group, a * batch.weights) / np.bincount(group, batch.weights)
-            for a in (batch.y, typical)
-        )
-        return 1.0 * (np.argsort(_order(*means))[group] % NUM_FOLDS == folds)
-    order, copies = _order(batch.y, typical), np.ceil(batch.weights)
-    end = copies[order].cumsum()[np.argsort(order)]
-    return (np.ceil((end - folds) / NUM_FOLDS) - np.ceil((end - copies - folds) / NUM_FOLDS)) / copies
-
-
-def _order(label: np.ndarray, typical: np.ndarray) -> Int[np.ndarray, " rows"]:
-    return np.lexsort([typical.round(7), label.round(7)])
+        return 1.0 * (group_folds(sample.batch_groups, sample.positions, NUM_FOLDS) == folds)
+    end, draws = sample.independent.cumsum(), sample.independent
+    return (np.ceil((end - folds) / NUM_FOLDS) - np.ceil((end - draws - folds) / NUM_FOLDS)) / draws
 
 
 @dataclass(frozen=True, eq=False)

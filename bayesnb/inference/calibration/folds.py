@@ -4,13 +4,13 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 
 from bayesnb.inference import sampling
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.source import Reader, Source, count
 from bayesnb.numerics.batch import Batch
-from bayesnb.numerics.functions import Array
+from bayesnb.numerics.functions import Array, divide
 from bayesnb.terms import Term
 
 NUM_FOLDS = 10
@@ -62,12 +62,13 @@ def rows_of(batch: Batch, positions: Int[np.ndarray, " rows"]) -> Batch:
     return batch.part(SomeRows(batch.x, positions), positions)
 
 
-def group_folds(batch: Batch, groups: Int[np.ndarray, " rows"], seed: int) -> Int[np.ndarray, " rows"]:
-    """Each row's fold. Groups are shuffled, sorted by their labels and dealt in turn, so folds are alike."""
+def group_folds(
+    groups: Int[np.ndarray, " rows"], order: Int[np.ndarray, " some"], num_folds: int = NUM_FOLDS
+) -> Int[np.ndarray, " rows"]:
+    """Each row's fold. Groups are dealt in turn, by their rows' mean place in this order."""
     group = np.unique(groups, return_inverse=True)[1]
-    label = np.bincount(group, batch.y * batch.weights) / np.bincount(group, batch.weights)
-    order = np.lexsort([np.random.default_rng(seed).random(len(label)), label.round(9)])
-    return np.argsort(order)[group] % NUM_FOLDS
+    total, size = (np.bincount(group[order], own, group.max() + 1) for own in (np.arange(len(order)), None))
+    return np.argsort(divide(total, size, -1), kind="stable").argsort()[group] % num_folds
 
 
 def without_each(fit: Fit, batch: Batch, folds: Int[np.ndarray, " rows"]) -> Iterator[tuple[Fit, int]]:
@@ -80,22 +81,3 @@ def without_each(fit: Fit, batch: Batch, folds: Int[np.ndarray, " rows"]) -> Ite
         added = (replace(own[0], statistics=own[0].total([t.statistics for t in own])) for own in by_term)
         terms = tuple(next(added) if term.conjugate else count(rest, [term])[0] for term in fit.terms)
         yield sampling.sample(replace(fit, terms=terms, class_counts=rest.class_counts), rest), fold
-
-
-def design_effect(
-    y: Int[np.ndarray, " rows"], weight: Float[np.ndarray, " rows"], groups: Int[np.ndarray, " rows"]
-) -> Float[np.ndarray, " rows"]:
-    """How many rows of its group say as much as one independent row: Kish's 1 + (size - 1) · agreement.
-
-    The agreement is Fleiss's kappa over pairs of rows in one group: 1 if each group has a single label.
-    """
-
-    def pairs(codes: np.ndarray) -> float:
-        return float((np.bincount(np.unique(codes, return_inverse=True)[1], weight) ** 2).sum() - themselves)
-
-    themselves = weight @ weight.clip(max=1)
-    within, chance = pairs(groups), pairs(y) / max(pairs(0 * y), 1e-9)
-    if within < 1e-9 * themselves or chance > 1 - 1e-9:
-        return np.ones(len(y))
-    agreement = (pairs(groups * (y.max() + 1) + y) / within - chance) / (1 - chance)
-    return 1 + (np.bincount(groups, weight)[groups] - 1).clip(0) * np.clip(agreement, 0, 1)

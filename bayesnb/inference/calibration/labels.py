@@ -13,20 +13,17 @@ from bayesnb.numerics.functions import joins
 
 
 def labels_of(fit: Fit, sample: Subsample) -> Labels:
-    """Weights are learned at the rows' own class frequencies, whatever prior the user then applies."""
-    return _labels(sample, ClassPrior(values=fit.class_counts + 1))
+    """Weights are learned at the observations' own class frequencies, whatever prior is then applied."""
+    taken = joins(sample.y, fit.num_classes) * sample.taken.T
+    log_prior = ClassPrior(values=fit.class_counts + 1).leave_out(taken)
+    return Labels(sample.y, sample.weight, log_prior, 1 / sample.independent.clip(1))
 
 
 def calibration_of(
     fit: Fit, sample: Subsample, held_out: Pooled, offsets: Float[np.ndarray, " classes"]
 ) -> Calibration:
     """The offsets, with the scores from which conformal sets are cut."""
-    log_proba = _labels(sample, fit.posterior_on_classes).log_proba(held_out)
-    own = log_proba[sample.y, np.arange(len(sample.y))]
-    rows = HeldOut(special.log_softmax(held_out.T, axis=1), sample.y, sample.weight_within_classes)
-    return Calibration(offsets=offsets, scores=own, score_weights=sample.weight, held_out=rows)
-
-
-def _labels(sample: Subsample, classes: ClassPrior) -> Labels:
-    taken = joins(sample.y, len(classes.values)) * sample.taken.T
-    return Labels(sample.y, sample.independent_weight, classes.leave_out(taken))
+    # A row is held out of its class's share too.
+    evidence = labels_of(fit, sample).log_proba(held_out).T - np.log(fit.class_counts + 1)
+    rows = HeldOut(special.log_softmax(evidence, axis=1), sample.y, sample.weight_within_classes)
+    return Calibration(offsets=offsets, held_out=rows)

@@ -28,6 +28,7 @@ class Labels:
     y: Int[np.ndarray, " rows"]
     weight: Float[np.ndarray, " rows"]
     log_prior: Pooled
+    one: Float[np.ndarray, " rows"] | float = 1.0  # the share of each row that is one observation
 
     @cached_property
     def observed(self) -> Pooled:
@@ -124,7 +125,7 @@ def held_out_modes(
     mode: np.ndarray,
     groups: Int[np.ndarray, " rows"] | None,
 ) -> Float[np.ndarray, "views+classes rows"]:
-    """For each row, the mode had it been found without one row's worth of it, or without its group.
+    """For each row, the mode had it been found without one observation of it, or without its group.
 
     To first order the mode moves by H⁻¹ g, for their gradient g in the parameters that are not held at 0.
     """
@@ -133,7 +134,7 @@ def held_out_modes(
     if not free.any():
         return modes
     residual = proba - labels.observed / labels.weight
-    residual *= labels.weight.clip(max=1) if groups is None else labels.weight
+    residual *= labels.weight * (labels.one if groups is None else 1)
     gradients = np.vstack([np.einsum("vcr,cr->vr", scores, residual), residual])[free]
     if groups is not None:
         gradients = np.stack([np.bincount(groups, own)[groups] for own in gradients])

@@ -36,4 +36,4 @@ def draw_rivals(
     odds = np.exp((np.take_along_axis(log_rate, np.stack(drawn), 0) - keys[next_best, rows]).clip(max=5))
     classes, chance = np.vstack([labels.y, *drawn]), np.vstack([np.ones(len(rows)), -np.expm1(-odds)])
     log_prior = np.take_along_axis(labels.log_prior, classes, 0) - np.log(chance)
-    return classes, Labels(0 * labels.y, labels.weight, special.log_softmax(log_prior, axis=0))
+    return classes, Labels(0 * labels.y, labels.weight, special.log_softmax(log_prior, axis=0), labels.one)

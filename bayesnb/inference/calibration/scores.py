@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,7 +15,6 @@ from bayesnb.inference.calibration.pool import Labels, Pooled, Scores
 from bayesnb.inference.calibration.subsample import Subsample
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.held_out import IMPOSSIBLE
-from bayesnb.methods import Calibrated
 from bayesnb.numerics.chunks import CELLS, map_chunks, row_chunks
 from bayesnb.numerics.functions import Array
 from bayesnb.terms import Term
@@ -96,7 +95,7 @@ def _without_their_rows(fit: Fit, sample: Subsample) -> Iterator[tuple[Fit, np.n
     if sample.batch_groups is None:
         yield fit, np.arange(len(sample.y)), sample.taken
         return
-    folds = group_folds(sample.batch, sample.batch_groups, cast(Calibrated, fit.method).seed)
+    folds = group_folds(sample.batch_groups, sample.positions)
     for others, fold in without_each(fit, sample.batch, folds):
         if len(rows := np.flatnonzero(folds[sample.positions] == fold)):
             yield others, rows, np.zeros((len(rows), 1))

@@ -13,8 +13,10 @@ from bayesnb.numerics.functions import divide
 
 SOLO_WEIGHTS = 0.4 ** np.arange(7)
 CHANCE_GAIN = 1.5  # nats that a column must gain before it is evidence against noise
+ALL_NOISE = 0.2  # the prior probability that no column tells anything
 LOC, SCALE = 0.6, 0.7  # of a weight, in units of the common temperature
 OFFSET_SCALE = 0.5
+MOST_RAISED = 2.0  # the greatest common temperature
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,16 +41,20 @@ class Merit:
 
 
 def weight_prior(scores: Scores, labels: Labels, merit: Merit, offsets: bool) -> NormalPrior:
-    """weight ~ Normal(0.6 t share, 0.7 t √share), where t is the best temperature for the shares.
+    """weight ~ Normal(0.6 t share, 0.7 t √(share · relevance)), where t is the shares' best temperature.
 
-    Mean and variance are both linear in the share, so k copies at 1/k each have the prior of one.
+    Mean and variance are both linear in the share, so k copies at 1/k each have the prior of one. These rows
+    chose the shares, so the luckiest noise looks telling again: hence the bound on t, and the narrow scale.
     """
     share = np.maximum(merit.weight * merit.relevance, 1e-3) / _redundancy(scores, labels, merit.relevance)
-    t, _ = temperature(np.tensordot(share, scores, 1), labels)
+    t = min(temperature(np.tensordot(share, scores, 1), labels)[0], MOST_RAISED)
     num_classes = scores.shape[1]
     return NormalPrior(
         loc=np.append(LOC * t * share, np.zeros(num_classes)),
-        scale=np.append(SCALE * t * np.sqrt(share), np.full(num_classes, OFFSET_SCALE if offsets else 1e-9)),
+        scale=np.append(
+            SCALE * t * np.sqrt(share * merit.relevance.clip(1e-12)),
+            np.full(num_classes, OFFSET_SCALE if offsets else 1e-9),
+        ),
     )
 
 
@@ -65,12 +71,17 @@ def _solo_gains(scores: Scores, labels: Labels) -> Float[np.ndarray, "views weig
 
 
 def _relevance(gain: Float[np.ndarray, " columns"]) -> Float[np.ndarray, " columns"]:
-    """Read each gain as a log Bayes factor against noise, and learn the share of useful columns by EM."""
-    useful = 0.5
-    for _ in range(50):
-        relevance = special.expit(gain - CHANCE_GAIN + special.logit(useful))
-        useful = (relevance.sum() + 1) / (len(gain) + 2)
-    return relevance
+    """Each column's probability of being useful, with its gain as a log Bayes factor against noise.
+
+    The share of useful columns is uniform, but for a chance that it is 0. So the more noise there is, the
+    more a column must gain (Scott and Berger, 2010).
+    """
+    log_odds = np.linspace(-12, 8, 81)  # of that share
+    log_prior = special.log_softmax(special.log_expit(log_odds) + special.log_expit(-log_odds))
+    each = log_odds[:, None] + gain - CHANCE_GAIN
+    log_factor = np.logaddexp(0, each).sum(1) + len(gain) * special.log_expit(-log_odds)
+    posterior = special.softmax(np.append(log_prior + log_factor, special.logit(ALL_NOISE)))
+    return posterior[:-1] @ special.expit(each)
 
 
 def _redundancy(scores: Scores, labels: Labels, relevance: np.ndarray) -> Float[np.ndarray, " views"]:

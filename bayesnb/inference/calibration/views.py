@@ -41,7 +41,7 @@ def with_linear_views(fit: Fit) -> Fit:
 
 def with_counted_views(fit: Fit, sample: "Subsample", recount: Count, columns: Container[int]) -> Fit:
     """Those that need the rows again: for these columns of numbers, and for any with a suggested family."""
-    others, weight = list[Block](), sample.independent_weight
+    others, weight = list[Block](), sample.weight
     for term in fit.generative_terms:
         chosen = [
             j for j in _viewed(term) if term.blocks[j].suggested or term.blocks[j].columns[0] in columns

@@ -11,7 +11,7 @@ from jaxtyping import Float, Int
 from bayesnb.inference.calibration import Learned, Subsample
 from bayesnb.inference.calibration.folds import SomeRows
 from bayesnb.inference.scoring import score
-from bayesnb.inference.stacking.salience import salience_of
+from bayesnb.inference.stacking.salience import RELEVANT, salience_of
 from bayesnb.numerics.cells import as_floats
 from bayesnb.numerics.chunks import row_chunks
 from bayesnb.terms import Term
@@ -20,15 +20,13 @@ from bayesnb.views.features import MAX_LEVELS, Features, Places, has_features, p
 from bayesnb.views.stack import trust
 
 MAX_FEATURES = 256
-BY_CHANCE = 0.05  # a row expected this often among the others has twins, and a rarer one has copies
 
 
 @dataclass(frozen=True, eq=False)
 class Panel:
-    """The sample's distinct rows, as some views read them."""
+    """The sample's rows, as some views read them."""
 
     rows: Rows
-    row_of: Int[np.ndarray, " sample"]
     groups: Int[np.ndarray, " rows"] | None
     source: int | None = None  # the term of counts; None for features
     features: Features | None = None
@@ -48,27 +46,32 @@ class Panels:
 
     @cached_property
     def of_counts(self) -> list[Panel]:
-        terms, chance = enumerate(self.learned.fit.terms), np.zeros(len(self.sample.y))
-        counts = [(j, term) for j, term in terms if term.generative and term.reads_counts]
-        return [Panel(*self._distinct(self.sample.cells(term), chance), j) for j, term in counts]
+        counts = [(j, t) for j, t in enumerate(self.learned.fit.terms) if t.generative and t.reads_counts]
+        return [Panel(self._rows(self.sample.cells(term)), self.sample.groups, j) for j, term in counts]
 
     @cached_property
     def of_features(self) -> list[Panel]:
         """One, of the columns that gain most if there are too many; or none, if no dense column varies."""
         learned, weight = self.learned, self.sample.weight
-        used, passed_over = _most_telling(learned.fit.terms, self.sample, learned.gain)
+        used, passed_over = _most_telling(learned.fit.terms, self.sample, self._ranks)
         if not used:
             return []
         columns, cells = [own.column for own in used], np.stack([own.cells for own in used], 1)
         features = Features.of(cells, weight, [own.is_level for own in used])
         x, present = features((cells - features.high) - features.low)
-        rows, row_of, groups = self._distinct(x, np.exp(sum(own.log_share(weight) for own in used)))
+        rows = self._rows(features.with_donors(x, present, weight, np.random.default_rng([self.seed, 2])))
         salience = salience_of(rows, features.column, learned.gain[columns], learned.relevance[columns])
         note = f"reads the {len(used)} most telling of {len(used) + passed_over:,} columns" * bool(
             passed_over
         )
         places, trusted = places_of(learned.fit.terms, columns), trust(present, salience.shares)
-        return [Panel(rows, row_of, groups, None, features, places, salience, trusted, note)]
+        return [Panel(rows, self.sample.groups, None, features, places, salience, trusted, note)]
+
+    @property
+    def _ranks(self) -> Int[np.ndarray, " columns"]:
+        """By gain, or by name for what looks like noise: the luckiest of that would flatter every view."""
+        gain = np.where(self.learned.relevance >= RELEVANT, self.learned.gain.round(9), -np.inf)
+        return np.lexsort((np.array([str(name) for name in self.learned.fit.schema.names]), -gain)).argsort()
 
     @cached_property
     def _difficulty(self) -> Float[np.ndarray, " sample"]:
@@ -78,31 +81,17 @@ class Panels:
         doubt = 2 - proba[np.arange(len(proba)), sample.y] - proba.max(1)
         return doubt + np.average(doubt, weights=sample.weight) / 4 + 1e-6
 
-    def _distinct(self, x: Any, chance: np.ndarray) -> tuple[Rows, np.ndarray, Any]:
-        """Equal rows become one of their whole weight, so that weight 2 is the row twice.
-
-        `chance` is a row's probability if columns were independent. Where that explains its twins, new rows
-        will have twins too, and they stay when it is left out. Otherwise they are copies, and go with it.
-        """
-        sample, rng = self.sample, np.random.default_rng(self.seed)
-        y, groups = sample.y, sample.groups
-        keys = np.c_[(x * rng.normal(size=x.shape[1])).sum(1), y, y if groups is None else groups]
-        _, first, row_of = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-        order = first.argsort()
-        first, row_of = first[order], order.argsort()[row_of.ravel()]
-        weight, count = (
-            np.bincount(row_of, w) for w in (sample.weight, sample.batch.weights[sample.positions])
-        )
-        rows = Rows(
-            x=x[first],
-            y=y[first],
-            weight=weight,
-            twins=weight * (1 - 1 / count.clip(1)) * (chance[first] * len(first) > BY_CHANCE),
-            difficulty=self._difficulty[first],
-            lot=1 - rng.random(len(first)),
+    def _rows(self, x: Any) -> Rows:
+        sample = self.sample
+        return Rows(
+            x=x,
+            y=sample.y,
+            weight=sample.weight,
+            twins=sample.weight * (1 - 1 / sample.independent.clip(1)),
+            difficulty=self._difficulty,
+            lot=1 - np.random.default_rng(self.seed).random(len(sample.y)),
             num_classes=sample.batch.num_classes,
         )
-        return rows, row_of, None if groups is None else groups[first]
 
 
 @dataclass(frozen=True, eq=False)
@@ -117,13 +106,8 @@ class _Column:
         values = len(np.unique(self.cells[~np.isnan(self.cells)]))
         return min(values, MAX_LEVELS) if self.is_level and values > 2 else int(values > 1)
 
-    def log_share(self, weight: np.ndarray) -> Float[np.ndarray, " sample"]:
-        """Of the rows that hold each cell's value."""
-        value = np.unique(self.cells, return_inverse=True)[1]
-        return np.log(np.bincount(value, weight) / weight.sum())[value]
 
-
-def _most_telling(terms: Sequence[Term], sample: Subsample, gain: np.ndarray) -> tuple[list[_Column], int]:
+def _most_telling(terms: Sequence[Term], sample: Subsample, rank: np.ndarray) -> tuple[list[_Column], int]:
     """The columns that vary and that there is room for, in the terms' order; and how many found no room."""
     dense = [
         (term, cell)
@@ -131,9 +115,7 @@ def _most_telling(terms: Sequence[Term], sample: Subsample, gain: np.ndarray) ->
         for cell in np.flatnonzero(term.informative).tolist()
         if term.families[cell].reads in ("numbers", "levels")
     ]
-    best = np.argsort([-gain[term.columns[cell]].round(9) for term, cell in dense], kind="stable")[
-        :MAX_FEATURES
-    ]
+    best = np.argsort([rank[term.columns[cell]] for term, cell in dense])[:MAX_FEATURES]
     wanted: dict[Term, list[int]] = {}
     for term, cell in (dense[j] for j in np.sort(best)):
         wanted.setdefault(term, []).append(cell)

@@ -16,6 +16,7 @@ from bayesnb.inference.calibration import (
     cross_fitted,
     learn,
 )
+from bayesnb.inference.calibration.folds import group_folds
 from bayesnb.inference.calibration.pool import Labels, NormalPrior, held_out_pool, posterior_mode, temperature
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.stacking.panels import Panel, Panels
@@ -64,11 +65,11 @@ def stack_on(fit: Fit, sample: Subsample, recount: Count) -> Fit:
 def _thinned(fit: Fit, sample: Subsample) -> tuple[Subsample, Int[np.ndarray, " judges"]]:
     """As many of the sample's rows as the calibrated method would take, and their places in the sample."""
     method, y = cast(Stacked, fit.method), sample.y
-    plan = SamplePlan.of(replace(fit, method=Calibrated(max_rows=method.max_rows, seed=method.seed)), len(y))
-    if plan.marks is None:
-        return sample, np.arange(len(y))
-    picked, weight = plan.pick(y, sample.weight * (fit.class_counts[y] / np.bincount(y, sample.weight)[y]))
-    return replace(sample, positions=sample.positions[picked], weight=weight), picked
+    plan = SamplePlan.of(replace(fit, method=Calibrated(max_rows=method.max_rows, seed=method.seed)))
+    lot = 1 - np.random.default_rng([method.seed, 1]).random(len(y))
+    picked, worth = plan.pick(y, sample.weight, lot, len(y))
+    weight = plan.scaled(fit, y[picked], worth, len(picked) == len(y))
+    return replace(sample.take(picked), weight=weight), picked
 
 
 def _best(kind: type[View], panel: Panel, picked: np.ndarray, labels: Labels) -> _Candidate:
@@ -77,14 +78,14 @@ def _best(kind: type[View], panel: Panel, picked: np.ndarray, labels: Labels) ->
     views, left_out = zip(*kind.fit(panel.rows, priors), strict=True)
     held_out = left_out if panel.groups is None else _by_group(kind, panel, priors)
     for view, own in zip(views, held_out, strict=True):
-        scores = np.ascontiguousarray((own[panel.row_of] * panel.trust)[picked].T)
+        scores = np.ascontiguousarray((own * panel.trust)[picked].T)
         candidates.append(_Candidate(view, panel, scores, *temperature(scores, labels)))
     return min(candidates, key=lambda own: round(own.loss, 6))
 
 
 def _by_group(kind: type[View], panel: Panel, priors: Sequence[Any]) -> list[LeftOut]:
     """Each row's scores from a fit without its group. With only one group, no view has anything to say."""
-    rows, fold = panel.rows, np.unique(np.asarray(panel.groups), return_inverse=True)[1] % GROUP_FOLDS
+    rows, fold = panel.rows, group_folds(np.asarray(panel.groups), np.arange(len(panel.rows)), GROUP_FOLDS)
     scores = np.zeros((len(priors), len(rows), rows.num_classes))
     for out in (fold == own for own in range(fold.max() + 1) if fold.any()):
         views = [view for view, _ in kind.fit(rows[~out], priors)]

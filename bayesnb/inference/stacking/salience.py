@@ -25,7 +25,7 @@ def salience_of(
     covariance = (rows.x.T * rows.weight) @ rows.x / rows.weight.sum()
     variance = np.diag(covariance)
     copies = (divide(covariance**2, np.outer(variance, variance)) ** COPY).sum(1).clip(1)
-    squares = (gain.clip(0) + 1) ** 0.5 * (relevance + BENEFIT_OF_DOUBT) / copies
+    squares = ((gain.clip(0) + 1) ** 0.5 * relevance**2 + BENEFIT_OF_DOUBT) / copies
     scale = np.sqrt(squares / (2 * squares @ variance))
     return Salience(column, scale, relevance >= min(RELEVANT, relevance.max()), 2 * scale**2 * variance)
 
