@@ -122,6 +122,7 @@ def unlabelled(folder: Path, method: str) -> Iterator[Target]:
     found = pd.DataFrame({name: with_few_labels(table, 5, method=method) for name, table in tables.items()}).T
     show("log loss with 5 labels a class", found)
     yield "fall in mean log loss", 1 - found.learn.mean() / found["drop"].mean(), "at least", 0.05
+    yield "worst ratio of log losses", (found.learn / found["drop"]).max(), "at most", 1.1
     yield "tables over 0.03 worse", (found.learn > found["drop"] + 0.03).sum(), "at most", 2
 
 

@@ -16,12 +16,19 @@ from bayesnb.families import Binned
 from bayesnb.families.binned import quantile_edges
 from bayesnb.inference import balance
 from bayesnb.inference.calibration import Count, Subsample, calibration_of
-from bayesnb.inference.calibration.crossfit import Procedure, Refits, doubted, evidence_of_new
+from bayesnb.inference.calibration.crossfit import (
+    Procedure,
+    Refits,
+    doubted,
+    evidence_of_new,
+    log_odds_of_signal,
+)
 from bayesnb.inference.calibration.folds import Remembered, SomeRows
 from bayesnb.inference.calibration.labels import labels_of
 from bayesnb.inference.calibration.pool import NormalPrior, Pooled, held_out_pool, posterior_mode
 from bayesnb.inference.calibration.views import takes_views
 from bayesnb.inference.fit import Calibration, Fit
+from bayesnb.inference.held_out import IMPOSSIBLE
 from bayesnb.inference.source import Source, count
 from bayesnb.inference.units import Distinct
 from bayesnb.methods import Posterior
@@ -32,7 +39,9 @@ from bayesnb.terms import Term, gather
 MAX_ROWS, MAX_SCORES = 20_000, 2**22
 NUM_STEPS = 8
 MAX_SPREAD = 4.0  # of the scores from which responsibilities come, in nats
-MULTIPLES = (0, 1, 4, 16)  # of the labelled rows' weight, among which a point or posterior fit chooses
+MULTIPLES = (1, 4, 16)  # of the labelled rows' weight, among which a point or posterior fit chooses
+ERRORS = 2  # standard errors by which they must help held-out labels, if columns depend on each other
+MOST_DEPENDENCE, MOST_TESTED = 1.5, 500
 
 # The views of a calibrated or stacked fit
 VIEW_MULTIPLE, SHARES_MULTIPLE = 1.5, 1.0
@@ -98,12 +107,31 @@ def best_multiple(fit: Fit, sample: Subsample, rows: Unlabelled) -> float:
     refits = Refits.of(fit, sample)
     labels = labels_of(fit, refits.judges)
 
-    def loss(multiple: float) -> float:
+    def of_truth(multiple: float) -> Float[np.ndarray, " rows"]:
         held_out = refits.scores(lambda counted, *_: maximised(counted, rows, multiple))
-        return -float(np.vdot(labels.observed, labels.log_proba(held_out)))
+        return labels.log_proba(held_out)[labels.y, np.arange(len(labels.y))]
 
-    distinct = {rows.worth(fit, multiple): multiple for multiple in reversed(MULTIPLES)}
-    return min(sorted(distinct.values()), key=loss)
+    def sure_gain(multiple: float) -> float:
+        gains = of_truth(multiple) - without
+        return float(labels.weight @ gains - errors * np.sqrt(labels.weight @ gains**2))
+
+    errors = 0 if _dependence(maximised(fit, rows, MULTIPLES[-1]), rows) < MOST_DEPENDENCE else ERRORS
+    without, distinct = of_truth(0), {rows.worth(fit, multiple): multiple for multiple in reversed(MULTIPLES)}
+    gains = {0.0: 0.0} | {own: sure_gain(own) for own in sorted(distinct.values())}
+    return max(gains, key=gains.__getitem__)
+
+
+def _dependence(fit: Fit, rows: Unlabelled) -> float:
+    """The mean χ² of the correlations of blocks' scores within predicted classes: 1 if they have none."""
+    fit, some = replace(fit, method=Posterior()), slice(MOST_TESTED)
+    each = [d.by_block(rows.x.reader(t)(some)) for t, d in zip(fit.terms, fit.densities, strict=True)]
+    scores = np.concatenate(each, 1)[:, some].clip(IMPOSSIBLE)
+    predicted = scores.sum(1).argmax(1)
+    own = scores[np.arange(len(scores)), :, predicted] - scores.mean(2)
+    residuals = np.concatenate([own[predicted == c] - own[predicted == c].mean(0) for c in set(predicted)])
+    if (varying := residuals[:, residuals.std(0) > 1e-9]).shape[1] < 2:
+        return np.inf
+    return len(varying) * float((np.corrcoef(varying.T)[np.triu_indices(varying.shape[1], 1)] ** 2).mean())
 
 
 def as_views(
@@ -116,10 +144,12 @@ def as_views(
     views = _scaled(rows, viewing)
     scores = np.stack([held_out, replace(refits, fit=viewing).scores(lambda own, *_: _scaled(rows, own))])
     share = FIRST_SHARE / (1 + sample.weight.sum() / HALVING_ROWS)
-    loc, scale = np.array(
-        [(1 - share, WEIGHT_SCALE), (share, WEIGHT_SCALE), *[(0, 1e-9)] * fit.num_classes]
-    ).T
-    labels, prior = labels_of(fit, refits.judges), NormalPrior(loc, scale)
+    share *= special.expit(log_odds_of_signal(scores[1], refits.judges, fit))
+    # The views spread by a nat, and take the place of no more of the score than that.
+    kept = 1 - share / max(rows.spread(evidence_of_new(learned, rows.x)), 1)
+    none = np.zeros(fit.num_classes)
+    prior = NormalPrior(np.r_[kept, share, none], np.r_[WEIGHT_SCALE, WEIGHT_SCALE, none + 1e-9])
+    labels = labels_of(fit, refits.judges)
     mode = posterior_mode(scores, labels, prior)
     held_out = held_out_pool(scores, labels, prior, mode, refits.judges.groups)
     calibration = calibration_of(learned, refits.judges, held_out, mode[0] * learned.offsets)

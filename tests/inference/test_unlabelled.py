@@ -64,7 +64,7 @@ def test_the_other_rows_tell_of_the_balance_unless_it_is_fixed():
 def test_words_and_levels_that_no_labelled_row_has_are_learned(method):
     rng, y = np.random.default_rng(0), np.arange(300) % 2
     bodies = [" ".join(f"{'ab'[label]}{word}" for word in rng.integers(30, size=6)) for label in y]
-    train = few_labels(pd.DataFrame({"body": bodies, "kind": "old", "y": y}), each=5)
+    train = few_labels(pd.DataFrame({"body": bodies, "kind": "old", "y": y}), each=12)
     train.loc[101::2, ["body", "kind"]] += " novel"
     model = bnb.fit(train, "y", method=method, families={"body": bnb.Text()}, unlabelled="learn")
     new = pd.DataFrame({"body": ["", "novel", ""], "kind": [None, None, "old novel"]})
@@ -113,3 +113,21 @@ def test_ordered_levels_are_learned_as_levels():
     grade = pd.Categorical.from_codes(2 * table.y, ["low", "mid", "high"], ordered=True)
     model = bnb.fit(few_labels(table.assign(grade=grade)), "y", method="calibrated", unlabelled="learn")
     assert model.predict(pd.DataFrame({"x0": 0.5, "grade": ["low", "high"]})).tolist() == [0, 1]
+
+
+@pytest.mark.parametrize("method", ["posterior", "calibrated", "stacked"])
+def test_they_do_no_harm_where_a_few_labels_of_many_classes_are_enough(method):
+    rng = np.random.default_rng(0)
+    y, kinds = rng.integers(7, size=550), rng.random((7, 16)) < 0.5
+    table = pd.DataFrame(kinds[y] ^ (rng.random((550, 16)) < 0.05)).add_prefix("x").assign(y=y)
+    without, learned = both(few_labels(table[:50], each=5), method=method)
+    assert log_loss(learned, table[50:]) < 1.1 * log_loss(without, table[50:])
+
+
+@pytest.mark.filterwarnings("ignore::bayesnb.BayesNBWarning")
+@pytest.mark.parametrize("name", ["breast-w", "hepatitis", "credit-a"])
+def test_they_do_not_make_a_wrong_posterior_surer(name, read_shared):
+    table = read_shared(f"tables/{name}.csv").sample(frac=1, random_state=0)
+    table = table.assign(y=pd.factorize(table.pop("class"))[0])
+    without, learned = both(few_labels(table[::2], each=5), method="posterior")
+    assert log_loss(learned, table[1::2]) < 1.1 * log_loss(without, table[1::2])

@@ -70,7 +70,7 @@ def doubted(procedure: Procedure, refits: "Refits", recount: Count) -> tuple[Fit
     for scores in refits.fold_by_fold(procedure):
         folds.append(scores)
         if log_odds < DECISIVE:
-            log_odds = _log_odds_of_signal(np.hstack(folds), judges, refits.fit)
+            log_odds = log_odds_of_signal(np.hstack(folds), judges, refits.fit)
         if log_odds >= DECISIVE and not judges.cuts_sets:
             return learned, None
     factor = 1.0 if log_odds >= DECISIVE else float(special.expit(log_odds))
@@ -118,7 +118,7 @@ def evidence_of_new(fit: Fit, source: Source) -> Pooled:
     return score(equal, _AsNew(source), "log_proba").T.clip(IMPOSSIBLE)
 
 
-def _log_odds_of_signal(held_out: Pooled, judges: Subsample, fit: Fit) -> float:
+def log_odds_of_signal(held_out: Pooled, judges: Subsample, fit: Fit) -> float:
     """From even odds: that the first judges' scores at some temperature, not chance, gave their labels."""
     rows = slice(held_out.shape[1])
     labels = Labels(judges.y[rows], judges.weight[rows], log(fit.class_counts + 1)[:, None])
