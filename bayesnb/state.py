@@ -211,21 +211,24 @@ def _counted(fit: Fit, centres: Centres, x: Encoded, y: Array, weight: Array) ->
             for term, x in zip(fit.terms, batch.x, strict=True)
         )
         counted = replace(fit, class_counts=batch.class_counts, terms=tuple(terms))
-        return _cast((counted, Weights.of(batch)), fit)
+        weights = Weights.of_ones(batch.class_counts) if weight is None else Weights.of(batch)
+        return _cast((counted, weights), fit)
 
     return partitioned(count, jax.tree.leaves(x)[0], kept_axes=0)(_cast(fit, fit), centres, x, y, weight)
 
 
 def _noting(state: State, faults: dict[str, Array]) -> State:
-    noted = {name: jnp.maximum(own, faults.get(name, 0)) for name, own in state._faults.items()}
-    return _cast(replace(state, _faults=noted), state._fit)
+    noted = {name: jnp.maximum(own, state._faults[name]) for name, own in faults.items()}
+    return _cast(replace(state, _faults=state._faults | noted), state._fit)
 
 
 def _with_more(state: State, more: Fit, weights: Weights) -> State:
     fit, recent = state._fit, _added(state._recent, more)
-    settled = _added(fit, recent), recent.reweighted(0.0)
-    is_enough = recent.class_counts.sum() >= SETTLING_SHARE * fit.class_counts.sum()
-    fit, recent = jax.tree.map(partial(jnp.where, is_enough), settled, (fit, recent))
+    fit, recent = jax.lax.cond(
+        recent.class_counts.sum() >= SETTLING_SHARE * fit.class_counts.sum(),
+        lambda: _cast((_added(fit, recent), recent.reweighted(0.0)), fit),
+        lambda: _cast((fit, recent), fit),
+    )
     return _cast(replace(state, _fit=fit, _weights=state._weights + weights, _recent=recent), state._fit)
 
 

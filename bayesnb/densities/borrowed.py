@@ -9,9 +9,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Float
 
-from bayesnb.densities.base import Density, are_few
+from bayesnb.densities.base import Density
 from bayesnb.numerics.cells import TwoFloats, plain
-from bayesnb.numerics.functions import Array, divide, log, log_sum_exp, namespace, weigh
+from bayesnb.numerics.functions import Array, divide, in_jax, log, log_sum_exp, namespace, weigh
 from bayesnb.numerics.pytrees import pytree
 
 ByClass = Float[Array, "*any classes"]
@@ -36,7 +36,7 @@ class Borrowed(Density):
 
     def total(self, x: Array) -> Array:
         """A `State` cannot know beforehand whether any class borrows, and mostly none does."""
-        if are_few(jax.tree.leaves(x)[0]):
+        if not in_jax(self.borrows, *jax.tree.leaves(x)):
             return self.by_block(x).sum(1)
         return jax.lax.cond(
             _any_in_batch(self.borrows > 0),
