@@ -4,8 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from bayesnb.messages import listing, quote
-from bayesnb.options import check_number, check_share, check_whole
+from bayesnb.messages import check_number, check_share, check_whole, listing, quote
 
 VIEW_NAMES = ("linear", "quadratic", "neighbours", "process", "words")
 

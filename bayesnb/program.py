@@ -1,65 +1,74 @@
 """Naive Bayes as one NumPyro program. Every method is a way to get this program's parameters."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext
 
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
 from numpyro import handlers
 
-from bayesnb.families.class_prior import ClassPrior
-from bayesnb.families.likelihood import Parameters, observe
+from bayesnb.families.base import observe
+from bayesnb.families.belief import Parameters
+from bayesnb.families.levels.dirichlet import ClassPrior
 from bayesnb.numerics.functions import Array
-from bayesnb.terms import Term
+from bayesnb.terms.term import Term
 
 
 def naive_bayes(
     class_prior: ClassPrior,
-    blocks: Sequence[Term],
-    cells: Sequence[Array | None],
+    terms: Sequence[Term],
+    cells: Mapping[Term, Array | None],
     y: Array | None,
     weight: Array,
     discount: Array,
 ) -> None:
     """
     class_probs   ~ Dirichlet
-    parameters[c] ~ the family's prior                       for each block and class c
+    parameters[c] ~ the family's prior                       for each term and class c
     y             ~ Categorical(class_probs)                 for each row
-    x             ~ the family's likelihood(parameters[y])   for each row and block, independently
+    x             ~ the family's likelihood(parameters[y])   for each row and term, independently
 
     A row counts `weight` times, and its cells count less by its class's `discount`.
+    For a term that is not among the `cells`, its sufficient statistics stand for them.
     """
     class_probs = class_prior.sample()
-    parameters = [sample_parameters(block, len(class_probs)) for block in blocks]
+    parameters = {term: sample_parameters(term, len(class_probs)) for term in terms}
     with rows(weight):
         y = numpyro.sample("y", dist.Categorical(class_probs), obs=y)
-        with handlers.scale(scale=discount[y]):
-            for block, of_classes, x in zip(blocks, parameters, cells, strict=True):
-                sample_cells(block, {name: jnp.asarray(value)[y] for name, value in of_classes.items()}, x)
+        with handlers.scale(scale=jnp.asarray(discount)[y]):
+            for term, x in cells.items():
+                sample_cells(term, {name: jnp.asarray(a)[y] for name, a in parameters[term].items()}, x)
+    for term in (term for term in terms if term not in cells):
+        numpyro.factor(f"{term.first.name}.x", term.log_likelihood_of(parameters[term]))
 
 
-def sample_parameters(block: Term, num_classes: int) -> Parameters:
+def sample_parameters(term: Term, num_classes: int) -> Parameters:
     """The sites `{name}.{parameter}`."""
-    with handlers.scope(prefix=block.first.name, divider="."):
-        return block.sample_parameters(num_classes, column_axis=block.first.wide)
+    with handlers.scope(prefix=term.first.name, divider="."):
+        return term.sample_parameters(num_classes, column_axis=term.wide)
 
 
-def sample_cells(block: Term, parameters: Parameters, x: Array | None) -> None:
+def sample_cells(term: Term, parameters: Parameters, x: Array | None) -> None:
     """The site `{name}.x`: drawn, or observed with the missing cells marginalised out."""
-    likelihood = block.fitted.likelihood(parameters)
+    likelihood = term.fitted.likelihood(parameters)
     if x is not None:
-        x = block.family.as_observed(jnp.where(block.informative, x, jnp.nan))
-        likelihood, x = observe(likelihood, x if block.first.wide else x[:, 0])
-    numpyro.sample(f"{block.first.name}.x", likelihood.to_event(len(likelihood.batch_shape) - 1), obs=x)
+        x = term.family.as_observed(jnp.where(term.informative, x, jnp.nan))
+        likelihood, x = observe(likelihood, x if term.wide else x[..., 0])
+    within_row = int(term.wide and not likelihood.event_dim)
+    numpyro.sample(f"{term.first.name}.x", likelihood.to_event(within_row), obs=x)
 
 
 @contextmanager
 def rows(weight: Array) -> Iterator[None]:
-    """The plate of rows, in which a row of weight 2 counts twice and one of weight 0 not at all."""
+    """The plate of rows, in which a row of weight 2 counts twice and one of weight 0 not at all.
+
+    With two axes, the rows along the first share their label, so that its parameters are looked up once.
+    """
     used = weight > 0
     with (
-        numpyro.plate("rows", len(weight)),
+        numpyro.plate("rows", weight.shape[-1]),
+        numpyro.plate("alike", len(weight)) if weight.ndim == 2 else nullcontext(),
         handlers.mask(mask=used),
         handlers.scale(scale=jnp.where(used, weight, 1)),
     ):

@@ -13,7 +13,7 @@ import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
 
-from bayesnb.blocks import readers_of
+from bayesnb.data.counting import check_missing
 from bayesnb.data.identifiers import find_identifiers
 from bayesnb.data.labels import read_training
 from bayesnb.data.placeholders import placeholders_in
@@ -27,10 +27,10 @@ from bayesnb.files.reading import Kind
 from bayesnb.files.source import RawTable
 from bayesnb.files.table import TableReader
 from bayesnb.files.wording import find_name, nearest
-from bayesnb.inference.gaps import check_missing
 from bayesnb.messages import quote, warn
 from bayesnb.methods import METHODS, Method
 from bayesnb.model import Model, fit
+from bayesnb.terms.blocks import readers_of
 
 _UNNAMEABLE = ("Custom", "Gaps")  # the one takes code, and the key `missing` adds the other
 

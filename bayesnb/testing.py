@@ -15,19 +15,18 @@ from numpyro.infer.util import log_likelihood
 from scipy import stats
 
 from bayesnb.families import Conjugate, Family
-from bayesnb.families.base import NAMED
-from bayesnb.families.likelihood import LogLikelihood, Parameters
+from bayesnb.families.base import NAMED, LogLikelihood
+from bayesnb.families.belief import Parameters
 from bayesnb.inference.scoring import score_on_host
-from bayesnb.inference.sites import sampled_sites
-from bayesnb.inference.source import count
 from bayesnb.messages import held_warnings, quote
 from bayesnb.model import Model, fit, load, merge
 from bayesnb.model.requirements import labelled_rows
-from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import as_floats, plain
-from bayesnb.numerics.reusing import run_once
-from bayesnb.predictor import Predictor
-from bayesnb.terms import Term
+from bayesnb.numerics.compiling import run_once
+from bayesnb.terms.predictor import Predictor
+from bayesnb.terms.rows import Rows
+from bayesnb.terms.sites import sampled_sites
+from bayesnb.terms.term import Term
 
 __all__ = ["check_family"]
 
@@ -109,13 +108,13 @@ class _Case:
         return self.model._fit.terms[0]
 
     @cached_property
-    def batch(self) -> Batch:
+    def batch(self) -> Rows:
         return labelled_rows(self.model._fit, self.cells, self.y)[0]
 
     @cached_property
     def x(self) -> Any:
         """The cells as the term reads them."""
-        return self.batch.x.reader(self.term)(slice(None))
+        return self.batch.x.cells(self.term)
 
     @cached_property
     def predictive(self) -> np.ndarray:
@@ -123,7 +122,7 @@ class _Case:
         return np.asarray(self.term.family.predictive(self.term.posterior, self.term.width).by_block(self.x))
 
     def statistics(self, weight: np.ndarray) -> Any:
-        return count(replace(self.batch, weight=weight), [self.term])[0].statistics
+        return replace(self.batch, weight=weight).count([self.term])[0].statistics
 
     def log_evidence(self, weight: np.ndarray) -> float:
         """Of the rows at these weights, under the prior of all rows."""

@@ -8,7 +8,6 @@ from typing import Any
 
 import pandas as pd
 
-from bayesnb.blocks import Block
 from bayesnb.cli.held_out import MOST_CELLS, MOST_ROWS, held_out_lines
 from bayesnb.cli.inputs import describe_target, opened, say_what_was_read, spec_from
 from bayesnb.cli.sample import Sample
@@ -24,6 +23,7 @@ from bayesnb.methods import METHODS, Point, Posterior, name_of
 from bayesnb.model import Model
 from bayesnb.model.fitting import complete
 from bayesnb.spec import Roles, remembering
+from bayesnb.terms.blocks import Block
 
 
 def run(file: Path, flags: Mapping[str, Any], method: str | None, group: str | None, output: Path) -> None:

@@ -10,7 +10,6 @@ import numpy as np
 import pandas as pd
 
 import bayesnb as bnb
-from bayesnb.analysis.decisions import best, read_cost
 from bayesnb.cli.balance import ESTIMATE, with_estimated_prior, with_given_prior
 from bayesnb.cli.flags import read_options
 from bayesnb.cli.inputs import opened, say_what_was_read
@@ -24,11 +23,11 @@ from bayesnb.files.reading import Kind
 from bayesnb.files.source import RawTable
 from bayesnb.files.table import TableReader
 from bayesnb.files.wording import find_name
-from bayesnb.messages import listing, quote
+from bayesnb.messages import check_share, listing, quote
 from bayesnb.methods import Calibrated, Point
 from bayesnb.model import Model
+from bayesnb.model.decisions import best, read_cost
 from bayesnb.numerics.chunks import row_chunks
-from bayesnb.options import check_share
 from bayesnb.spec import kind_of, levels_of, load_spec, split_names
 
 

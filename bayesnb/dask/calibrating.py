@@ -11,19 +11,18 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from bayesnb.blocks import selector
 from bayesnb.dask.partitions import Partitions, in_a_tree
 from bayesnb.data.cells import Cells
 from bayesnb.data.labels import Training
-from bayesnb.data.schema import Schema
 from bayesnb.data.table import Table
-from bayesnb.inference.calibration import SamplePlan, sample_of
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.pooling import pooled
-from bayesnb.inference.source import count
 from bayesnb.inference.units import Distinct
-from bayesnb.numerics.batch import Batch
-from bayesnb.terms import Term
+from bayesnb.pooling.method import pooled
+from bayesnb.pooling.subsample import SamplePlan, sample_of
+from bayesnb.terms.blocks import selector
+from bayesnb.terms.rows import Rows
+from bayesnb.terms.schema import Schema
+from bayesnb.terms.term import Term
 
 # How the partitions' `Distinct` rows add up to the table's. Here `first` is the number of a partition.
 TOTALS = {"first": "min", "y": "min", "weight": "sum", "rows": "sum", "lot": "min"}
@@ -56,10 +55,10 @@ def _pick(fit: Fit, partitions: Partitions) -> tuple[Distinct, np.ndarray, bool]
     return rows.take(picked[order]), worth[order], len(picked) == num_rows
 
 
-def _rows(schema: Schema, training: Training) -> tuple[Table, Batch]:
+def _rows(schema: Schema, training: Training) -> tuple[Table, Rows]:
     training = training.keep(training.y >= 0).among(schema.classes, "The data changed during the fit.")
-    cells = schema.cells(training.table)
-    return cells.table, training.batch(cells)
+    cells = Cells.of(schema, training.table)
+    return cells.table, training.rows(cells)
 
 
 def _distinct(fit: Fit, training: Training, number: int) -> pd.DataFrame:
@@ -75,7 +74,7 @@ def _candidates(plan: SamplePlan, rows: pd.DataFrame) -> pd.DataFrame:
     return rows.iloc[plan.pick(y, weight, lot, len(rows))[0]]
 
 
-def _fetch(fit: Fit, partitions: Partitions, picked: Distinct) -> Batch:
+def _fetch(fit: Fit, partitions: Partitions, picked: Distinct) -> Rows:
     """Rows are found again by their keys, since a shuffle leaves a partition in any order each time."""
     keys = [picked.key[picked.first == number] for number in range(len(partitions.parts))]
     tasks = partitions.map(partial(_with_keys, fit), keys)
@@ -85,7 +84,7 @@ def _fetch(fit: Fit, partitions: Partitions, picked: Distinct) -> Batch:
     else:
         data = scipy.sparse.vstack(parts) if scipy.sparse.issparse(parts[0]) else np.concatenate(parts)
     cells = Cells(replace(Table.of(data), names=fit.schema.names))
-    return Batch(cells, picked.y, picked.weight, fit.num_classes)
+    return Rows(cells, picked.y, picked.weight, fit.num_classes)
 
 
 def _with_keys(fit: Fit, training: Training, keys: np.ndarray) -> Any:
@@ -101,7 +100,7 @@ def _with_keys(fit: Fit, training: Training, keys: np.ndarray) -> Any:
 def _count(fit: Fit, terms: Sequence[Term], training: Training) -> tuple[Term, ...]:
     if not training.num_labelled:
         return ()
-    return count(fit.discounted(_rows(fit.schema, training)[1]), terms)
+    return fit.discounted(_rows(fit.schema, training)[1]).count(terms)
 
 
 def _add(left: Sequence[Term], right: Sequence[Term]) -> tuple[Term, ...]:

@@ -8,20 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from bayesnb.blocks import Block, assign_families
 from bayesnb.dask.calibrating import calibrate
 from bayesnb.dask.partitions import Partitions, in_a_tree
-from bayesnb.data.counting import first_count
+from bayesnb.data.counting import check_missing, first_count
 from bayesnb.data.groups import leaving_out
 from bayesnb.data.identifiers import Tally, suspects
 from bayesnb.data.labels import Training, check_classes, warn_of_unlabelled
 from bayesnb.data.merging import add, check_adds_up
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.gaps import check_missing
 from bayesnb.messages import quote
 from bayesnb.methods import Calibrated, Method, as_method
 from bayesnb.model import Model
 from bayesnb.model.fitting import complete
+from bayesnb.terms.blocks import Block, assign_families
 
 # Labels that hardly repeat in one partition may still repeat in the table, but not so many of them.
 MANY_CLASSES = 10_000

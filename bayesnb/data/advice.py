@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from bayesnb.blocks import Block
 from bayesnb.families import Family
-from bayesnb.families.choosing import called_for, worth_asking
+from bayesnb.families.numbers.choosing import called_for, worth_asking
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.source import Source
 from bayesnb.messages import listing, quote, warn
 from bayesnb.methods import Point, Posterior
+from bayesnb.terms.blocks import Block
+from bayesnb.terms.rows import Source
 
 LEAST_ROWS, MOST_ROWS = 200, 1000  # that are looked at
 MOST_COLUMNS = 100  # nobody chooses a family for each column of a wider table

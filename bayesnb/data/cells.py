@@ -1,31 +1,32 @@
 """A table's cells as the numbers that families take, checked on the way."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from bayesnb.blocks import Block, selector
-from bayesnb.data.dates import calendar_cells
+from bayesnb.data.dates import calendar_cells, has_zone
 from bayesnb.data.labels import factorize, in_order
 from bayesnb.data.spellings import match_levels
 from bayesnb.data.table import Table
 from bayesnb.data.tokens import count_tokens, into_vocabulary
 from bayesnb.families import Family, Gaussian
 from bayesnb.families.base import Support
-from bayesnb.inference.source import Reader
 from bayesnb.messages import listing, quote, warn
 from bayesnb.numerics.cells import as_floats, entry_rows, take_rows
 from bayesnb.numerics.chunks import each_chunk, map_chunks, row_chunks
-from bayesnb.terms import Term, terms_of
+from bayesnb.terms.blocks import Block, compact, selector
+from bayesnb.terms.rows import HELD_CELLS, Reader, Source
+from bayesnb.terms.schema import Schema
+from bayesnb.terms.term import Term, terms_of
 
 MISSING, UNSEEN = -1, -2
 
 
-class Cells:
-    """The `Source` for a table in schema order. What takes a pass over a column is done once."""
+class Cells(Source):
+    """The encoder. A column is encoded once, but the numbers of a large table are read where they lie."""
 
     def __init__(self, table: Table) -> None:
         self.table = table
@@ -33,6 +34,19 @@ class Cells:
         self._done: dict[tuple[Any, ...], Any] = {}
         self._gaps: set[Block] = set()  # the joint blocks that some row has only a part of
         self._matrices: dict[Block, scipy.sparse.csr_array] = {}
+
+    @classmethod
+    def of(cls, schema: Schema, table: Table) -> Self:
+        """The table's columns in the schema's order."""
+        table = table if table.names.equals(schema.names) else _chosen(schema, table)
+        for name in schema.notation.naive:
+            if has_zone(table.column(schema.names.get_loc(name))):
+                raise ValueError(
+                    f"Column {quote(name)} has a time zone, but the model was fitted on times without one, "
+                    "so it cannot tell on which clocks to read them. Give them as local times with no zone, "
+                    "or fit with Timestamp(zone=...)."
+                )
+        return cls(table)
 
     @property
     def num_rows(self) -> int:
@@ -58,7 +72,7 @@ class Cells:
 
     def numbers(self, column: int) -> np.ndarray:
         """A whole column, as the default family of numbers reads it."""
-        return self.reader(Term.of([Block("", range(column, column + 1), Gaussian())]))(slice(None))[:, 0]
+        return self.cells(Term.of([Block("", range(column, column + 1), Gaussian())]))[:, 0]
 
     def reader(self, term: Term) -> Reader:
         readers = {"levels": self._codes, "text": self._words, "parts": self._parts, "gaps": self._presence}
@@ -206,8 +220,11 @@ class Cells:
             if set(map(type, cells.flat)) <= {float, int, bool}:
                 return cells.astype(float).__getitem__
         if all(self.table.dtypes[j].kind in "biuf" for j in positions):
-            return lambda rows: data.iloc[rows].iloc[:, chosen].to_numpy(float, na_value=np.nan)
-        converted = [_as_numbers(self.table.column(j), self.table.names[j]) for j in columns]
+            if self.num_rows * len(self.table.positions) > HELD_CELLS:
+                return lambda rows: data.iloc[rows].iloc[:, chosen].to_numpy(float, na_value=np.nan)
+            cells, place = self._once(_all_numbers)
+            return cells[:, selector(compact([place[j] for j in positions]))].__getitem__
+        converted = [self._once(_as_numbers, j) for j in columns]
         return np.stack(converted, 1).__getitem__
 
     def _checked(self, x: Any, rows: slice | np.ndarray, term: Term, support: Support | None) -> Any:
@@ -231,6 +248,40 @@ class Cells:
         if term.reads_counts:
             return scipy.sparse.csr_array((np.nan_to_num(x.data), x.indices, x.indptr), x.shape)
         return x
+
+
+def _chosen(schema: Schema, table: Table) -> Table:
+    names = schema.names.tolist()
+    found = table.find(names, "which the model was fitted on")
+    if not table.named and set(table.names) - set(names) - set(schema.unused):
+        raise ValueError(
+            f"The array has {len(table.names)} columns, but the model was fitted on {len(names)}."
+        )
+    return table.choose(found)
+
+
+def dates_of_levels(schema: Schema, terms: Sequence[Term]) -> dict[int, tuple[np.ndarray | None, ...]]:
+    """For each term that reads levels as dates, and each of its columns: the cell of each level."""
+    dated = {k: term for k, term in enumerate(terms) if term.family.reads == "dates" and not term.generative}
+    coded = (term for term in terms if dated and term.family.reads == "levels")
+    levels = {block.columns[0]: pd.Series(block.labels, dtype=object) for t in coded for block in t.blocks}
+    return {
+        k: tuple(
+            calendar_cells(levels[j], schema.names[j], term.family.zone, strict=False)
+            if j in levels
+            else None
+            for j in term.columns
+        )
+        for k, term in dated.items()
+        if levels.keys() & set(term.columns)
+    }
+
+
+def _all_numbers(table: Table) -> tuple[np.ndarray, dict[int, int]]:
+    """A DataFrame's columns of a numeric dtype, and the place among them of each one's position."""
+    numeric = [j for j in table.positions if table.dtypes[j].kind in "biuf"]
+    cells = table.data.iloc[:, selector(compact(numeric))].to_numpy(float, na_value=np.nan)
+    return cells, {j: place for place, j in enumerate(numeric)}
 
 
 def _known_codes(table: Table, j: int, levels: Sequence[Any]) -> list[int] | None:
@@ -270,8 +321,9 @@ def _largest_code(table: Table, columns: Sequence[int]) -> float:
     return high if high <= np.iinfo(data.dtype).max else np.inf
 
 
-def _as_numbers(values: pd.Series, name: Any) -> np.ndarray:
+def _as_numbers(table: Table, j: int) -> np.ndarray:
     """Durations are in seconds."""
+    values, name = table.column(j), table.names[j]
     if pd.api.types.infer_dtype(values) in ("timedelta", "timedelta64"):
         return pd.to_timedelta(values).dt.total_seconds().to_numpy(float, na_value=np.nan)
     if values.dtype.kind in "Mc" and values.notna().any():

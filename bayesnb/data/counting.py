@@ -1,7 +1,7 @@
 """From labelled rows to a `Fit` of their statistics. It is not yet checked, since more rows may follow."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import starmap
 from typing import Any
@@ -9,22 +9,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.blocks import Block, assign_families
 from bayesnb.data.cells import Cells
 from bayesnb.data.labels import Training, check_is_classification, factorize, union
 from bayesnb.data.levels import drop_unseen, has_unseen, set_rare_words_aside
 from bayesnb.data.merging import is_undecided, with_classes
 from bayesnb.data.schema import describe, family_by_dtype, with_data, with_zone
 from bayesnb.data.spellings import as_known
+from bayesnb.families.levels.categorical import Gaps
+from bayesnb.inference.copies import FEW
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.gaps import check_missing, gap_terms
-from bayesnb.inference.source import count
 from bayesnb.inference.weights import Weights
+from bayesnb.messages import quote
 from bayesnb.methods import Calibrated, Method
-from bayesnb.numerics.batch import Batch
-from bayesnb.numerics.copies import FEW
-from bayesnb.terms import Term, gather, singles_of, terms_of
+from bayesnb.terms.blocks import Block, assign_families
+from bayesnb.terms.rows import Rows
+from bayesnb.terms.term import Term, gather, singles_of, terms_of
 
+MISSING = ("ignore", "evidence")
 MOST_COLUMNS = 256  # so many make too many possible rows for any table to list
 
 
@@ -34,7 +35,7 @@ def first_count(
     families: Any,
     program: Callable[..., Any] | None = None,
     missing: str = "ignore",
-) -> tuple[Fit, Batch]:
+) -> tuple[Fit, Rows]:
     """Choose the families, and count the rows with a label. The batch has all, in the user's weights."""
     weights = weights_of(training, families)
     discount = None if weights is None else weights.discount(method, by_class=program is None)
@@ -47,10 +48,11 @@ def first_count(
     if gaps and program is not None:
         raise ValueError('missing="evidence" cannot add to your own program. Model the gaps in it.')
     known = replace(training, weight=weight).keep(training.y >= 0)
-    labelled = known.batch(cells if has_all else schema.cells(known.table))
-    terms = count(labelled, terms_of(blocks) + gaps, exact_ranges=isinstance(method, Calibrated))
+    known_cells = cells if has_all else Cells.of(schema, known.table)
+    labelled = known.rows(known_cells)
+    terms = labelled.count(terms_of(blocks) + gaps, exact_ranges=isinstance(method, Calibrated))
     terms = tuple(map(set_rare_words_aside, terms))
-    labelled.x.warn_of_gaps()
+    known_cells.warn_of_gaps()
     if program is None and has_all and not training.table.named and any(map(has_unseen, terms)):
         terms = gather(map(drop_unseen, singles_of(terms)))
     fit = Fit(
@@ -63,7 +65,19 @@ def first_count(
         schema=schema,
         user_program=program,
     )
-    return fit, training.batch(cells)
+    return fit, training.rows(cells)
+
+
+def check_missing(missing: Any) -> str:
+    if not isinstance(missing, str) or missing not in MISSING:
+        raise ValueError(f"missing must be 'ignore' or 'evidence', not {quote(missing)}.")
+    return missing
+
+
+def gap_terms(names: Sequence[Any]) -> tuple[Term, ...]:
+    """One view for every column, gaps or none, so that the fits of different rows add up."""
+    blocks = (Block(f"{name}.missing", range(j, j + 1), Gaps(), Gaps()) for j, name in enumerate(names))
+    return terms_of(blocks, generative=False)
 
 
 def weights_of(training: Training, families: Any = None) -> Weights | None:
@@ -71,7 +85,7 @@ def weights_of(training: Training, families: Any = None) -> Weights | None:
     if training.weight is None:
         return None
     training = training.keep(training.y >= 0)
-    weights = Weights.of(training.batch(None))
+    weights = Weights.of(training.rows(None))
     if weights.fractional.any() or replace(weights, continuous=1.0).are_counts:
         return weights
     table = training.table
@@ -92,7 +106,7 @@ def count_more(fit: Fit, training: Training) -> Fit:
     classes = union(fit.schema.classes, as_known(training.classes, fit.schema.classes))
     if any(isinstance(new, float) and new % 1 for new in set(classes) - set(fit.schema.classes)):
         check_is_classification(training, declared=False)
-    cells = fit.schema.cells(training.table)
+    cells = Cells.of(fit.schema, training.table)
     if not len(training.y):
         empty = replace(with_classes(fit, classes).reweighted(0.0), discount=None, weights=None)
         return replace(
@@ -100,8 +114,8 @@ def count_more(fit: Fit, training: Training) -> Fit:
         )
     terms = tuple(own for term in fit.terms for own in _ready_for(term, cells, training.weight))
     training = replace(training.among(classes, ""), table=cells.table)
-    batch = training.batch(cells)
-    counted = {"class_counts": batch.class_counts, "terms": count(batch, terms)}
+    batch = training.rows(cells)
+    counted = {"class_counts": batch.class_counts, "terms": batch.count(terms)}
     cells.warn_of_gaps()
     return replace(with_classes(fit, classes), discount=None, weights=weights_of(training), **counted)
 

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 import numpy as np
 import pandas as pd
 
-from bayesnb.families.timestamp import DIALS
+from bayesnb.families.levels.timestamp import DIALS
 from bayesnb.messages import quote
 
 _TIME = r"\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?"

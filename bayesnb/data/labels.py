@@ -10,10 +10,10 @@ import pandas as pd
 
 from bayesnb.data.spellings import match_levels
 from bayesnb.data.table import Table
-from bayesnb.families.categorical import as_labels
+from bayesnb.families.levels.categorical import as_labels
 from bayesnb.messages import listing, quote, warn
-from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import is_traced
+from bayesnb.terms.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +42,8 @@ class Training:
     def num_labelled(self) -> int:
         return int(np.count_nonzero(self.y >= 0))
 
-    def batch(self, cells: Any) -> Batch:
-        return Batch(cells, self.y, self.weight, len(self.classes))
+    def rows(self, cells: Any) -> Rows:
+        return Rows(cells, self.y, self.weight, len(self.classes))
 
     def seen(self) -> list[Any]:
         """The classes that some row has."""

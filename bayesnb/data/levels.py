@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from bayesnb.blocks import Block, RareWords
 from bayesnb.data.labels import positions_of, union
 from bayesnb.data.spellings import as_known
-from bayesnb.terms import Term
+from bayesnb.terms.blocks import Block, RareWords
+from bayesnb.terms.term import Term
 
 
 def take(array: np.ndarray, positions: np.ndarray, axis: int = 0) -> np.ndarray:

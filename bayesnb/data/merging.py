@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from bayesnb.blocks import Block, compact
 from bayesnb.data.labels import positions_of, union
 from bayesnb.data.levels import (
     bring_rare_words_back,
@@ -19,13 +18,13 @@ from bayesnb.data.levels import (
 )
 from bayesnb.data.spellings import as_known
 from bayesnb.families import Conjugate
-from bayesnb.families.class_prior import ClassPrior
+from bayesnb.families.levels.dirichlet import ClassPrior
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.gaps import counts_gaps
 from bayesnb.inference.units import weights_in, with_discount
 from bayesnb.messages import listing, quote
 from bayesnb.methods import NUTS, SVI, Method, name_of
-from bayesnb.terms import Term, gather, singles_of
+from bayesnb.terms.blocks import Block, compact
+from bayesnb.terms.term import Term, gather, singles_of
 
 
 def add(left: Fit, right: Fit) -> Fit:
@@ -80,7 +79,7 @@ def check_same_recipe(left: Fit, right: Fit) -> None:
     """Refuse to add fits whose sum no single fit would give."""
     if left.method != right.method:
         raise ValueError(f"The methods differ: {left.method} and {right.method}. Fit all with one.")
-    if counts_gaps(left) != counts_gaps(right):
+    if left.counts_gaps != right.counts_gaps:
         raise ValueError('Only some of the models have missing="evidence". Fit all with the same `missing`.')
     if odd := set(left.schema.names) ^ set(right.schema.names):
         raise ValueError(f"The columns differ, in {listing(odd)}. Fit all models on the same columns.")

@@ -1,16 +1,15 @@
 """Which family each column has, and the levels, edges and words that the data gives it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from bayesnb.blocks import Block, assign_families, compact, is_sparse_block, selector, with_parts
 from bayesnb.data.cells import Cells
-from bayesnb.data.dates import are_iso_dates, calendar_cells, has_zone, zone_of
+from bayesnb.data.dates import are_iso_dates, has_zone, zone_of
 from bayesnb.data.labels import Training, union
 from bayesnb.data.levels import relabelled
 from bayesnb.data.spellings import as_known, match_levels
@@ -19,56 +18,13 @@ from bayesnb.data.tokens import warn_of_unspaced
 from bayesnb.families import Categorical, Family, Gaussian, Ordinal, Timestamp
 from bayesnb.messages import listing, quote, warn
 from bayesnb.notation import Notation
-from bayesnb.terms import Term
+from bayesnb.terms.blocks import Block, assign_families, compact, is_sparse_block, selector, with_parts
+from bayesnb.terms.schema import Schema
 
 NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "timedelta")
 DATES = ("date", "datetime", "datetime64", "time")
 MAX_CODE = 255
 LEAST_DATES = 10  # fewer are levels like any other
-
-
-@dataclass(frozen=True, eq=False)
-class Schema:
-    """The names that go with a fit's numbers."""
-
-    names: pd.Index
-    classes: tuple[Any, ...]
-    target: Any
-    unused: tuple[Any, ...]  # the training table's other columns
-    notation: Notation = field(default_factory=Notation)
-
-    def cells(self, table: Table) -> Cells:
-        """The table's columns in this schema's order."""
-        table = self._chosen(table)
-        for name in self.notation.naive:
-            if has_zone(table.column(self.names.get_loc(name))):
-                raise ValueError(
-                    f"Column {quote(name)} has a time zone, but the model was fitted on times without one, "
-                    "so it cannot tell on which clocks to read them. Give them as local times with no zone, "
-                    "or fit with Timestamp(zone=...)."
-                )
-        return Cells(table)
-
-    def _chosen(self, table: Table) -> Table:
-        if table.names.equals(self.names):
-            return table
-        names = self.names.tolist()
-        found = table.find(names, "which the model was fitted on")
-        if not table.named and set(table.names) - set(names) - set(self.unused):
-            raise ValueError(
-                f"The array has {len(table.names)} columns, but the model was fitted on {len(names)}."
-            )
-        return table.choose(found)
-
-    def dates_of_levels(self, view: Term, terms: Sequence[Term]) -> tuple[np.ndarray | None, ...]:
-        """For each column of a view of dates, the cell of each of its levels. None if it has no levels."""
-        levels = {b.columns[0]: b.labels for t in terms if t.family.reads == "levels" for b in t.blocks}
-        return tuple(
-            calendar_cells(pd.Series(levels[j], dtype=object), self.names[j], view.family.zone, strict=False)
-            if j in levels
-            else None
-            for j in view.columns
-        )
 
 
 def describe(training: Training, families: Any, guess_codes: bool) -> tuple[Schema, list[Block], Cells]:

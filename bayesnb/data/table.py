@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from bayesnb.blocks import compact, selector
 from bayesnb.messages import listing, no_such_column
+from bayesnb.terms.blocks import compact, selector
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,9 +14,8 @@ from bayesnb.evaluation.experiment import EachWarningOnce, Experiment, Trial
 from bayesnb.evaluation.folds import Fold, Folding
 from bayesnb.evaluation.tables import fold_table, means_over
 from bayesnb.inference.fit import Fit
-from bayesnb.messages import listing, quote, warn
+from bayesnb.messages import check_number, listing, quote, warn
 from bayesnb.methods import NUTS, SVI, Point, Posterior, name_of
-from bayesnb.options import check_number
 
 _VARIABLE = ("method", "families", "class_prior", "missing")  # arguments under which priors can be varied
 

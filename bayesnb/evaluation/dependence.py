@@ -10,13 +10,12 @@ from scipy import stats
 from bayesnb.data.cells import Cells
 from bayesnb.data.labels import check_is_classification, read_training
 from bayesnb.data.schema import family_by_dtype
-from bayesnb.families.binned import quantile_edges
-from bayesnb.families.pairs import counts_with_later, information
+from bayesnb.families.joint.trees import Levels, counts_with_later, information
+from bayesnb.families.levels.categorical import quantile_edges
 from bayesnb.messages import listing, warn
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.chunks import row_chunks
 from bayesnb.numerics.functions import divide
-from bayesnb.numerics.levels import Levels
 
 MAX_COLUMNS = 2000
 

@@ -14,8 +14,7 @@ from scipy.special import stdtr
 from bayesnb.data.labels import as_index
 from bayesnb.evaluation.metrics import METRICS
 from bayesnb.evaluation.tables import TEST_SHARE, index_of, means_over
-from bayesnb.messages import listing, quote
-from bayesnb.options import check_number, check_whole
+from bayesnb.messages import check_number, check_whole, listing, quote
 
 _KEYS = ("method", "rows", "strength", "table", "fold")
 _VERDICTS = ["p_better", "p_equal", "p_worse"]

@@ -31,7 +31,7 @@ from bayesnb.inference.units import copies_in
 from bayesnb.messages import held_warnings, warn
 from bayesnb.methods import Method, Point
 from bayesnb.model.fitting import first_fit, infer
-from bayesnb.numerics.batch import Batch
+from bayesnb.terms.rows import Rows
 
 
 @dataclass(frozen=True, eq=False)
@@ -161,15 +161,15 @@ class Trial:
         return run.trial(Fold(np.union1d(self.fold.train, extra), self.fold.test))
 
     @cached_property
-    def _counted(self) -> tuple[Fit, Batch]:
+    def _counted(self) -> tuple[Fit, Rows]:
         return self._count(Point())
 
-    def _count(self, method: Method) -> tuple[Fit, Batch]:
+    def _count(self, method: Method) -> tuple[Fit, Rows]:
         return first_fit(self.train, method, **self.experiment.arguments_under({}))
 
     @cached_property
     def _test_cells(self) -> Cells:
-        return self._counted[0].schema.cells(self.test.table)
+        return Cells.of(self._counted[0].schema, self.test.table)
 
     def fit(self, method: Method, change: Callable[[Fit], Fit] = lambda fit: fit) -> Fit:
         """A fit of the training rows that predicts as `bayesnb.fit`'s does. `change` may alter its priors."""

@@ -7,8 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesnb.messages import quote
-from bayesnb.options import check_whole
+from bayesnb.messages import check_whole, quote
 
 
 class Fold(NamedTuple):

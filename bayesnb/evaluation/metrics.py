@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
 
-from bayesnb.analysis.decisions import best
+from bayesnb.model.decisions import best
 
 # 1 where more is better, and -1 where less is.
 METRICS = {

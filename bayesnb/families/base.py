@@ -1,9 +1,9 @@
-"""What a family is: a prior and a likelihood for a block of columns, and what the core asks of it."""
+"""What a family is: a prior and a likelihood for a block of columns, and what follows from any such pair."""
 
 import dataclasses
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import MISSING
+from dataclasses import MISSING, dataclass
 from typing import Any, ClassVar, Self
 
 import jax
@@ -12,15 +12,136 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jaxtyping import Bool, Float
+from numpyro import handlers
 
-from bayesnb.families.cells import means_of
-from bayesnb.families.likelihood import Parameters, example
-from bayesnb.families.marginals import can_marginalise
-from bayesnb.families.statistics import Moments, Statistics
+from bayesnb.families.belief import Moments, Parameters, Statistics
+from bayesnb.families.marginals import Marginal, can_marginalise
 from bayesnb.messages import listing
 from bayesnb.methods import Method
 from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.chunks import row_chunks
+from bayesnb.numerics.compiling import quick_jit
 from bayesnb.numerics.functions import Array, namespace
+from bayesnb.numerics.locking import numpyro_alone
+from bayesnb.numerics.pytrees import ByValue
+
+
+def parameters_of(family: "Family", num_classes: int, num_columns: Any) -> Parameters:
+    """`sample_parameters`, checked, and with every array given a class and a column axis."""
+    parameters = family.sample_parameters(num_classes, num_columns)
+    name = f"{type(family).__name__}.sample_parameters"
+    if not isinstance(parameters, dict) or not parameters:
+        raise TypeError(f"{name} must return a dict of the arrays that `likelihood` needs.")
+    if wrong := [key for key, a in parameters.items() if jnp.shape(a)[:1] not in ((), (num_classes,))]:
+        raise ValueError(f"{name} must put the {num_classes} classes on the first axis of {listing(wrong)}.")
+    full = {key: jnp.broadcast_to(a, jnp.shape(a) or (num_classes,)) for key, a in parameters.items()}
+    return {key: a[:, None] if a.ndim == 1 and num_columns else a for key, a in full.items()}
+
+
+def example(family: "Family", num_columns: int, at: float = 0.0, num_classes: int = 1) -> dist.Distribution:
+    """The likelihood where every parameter is `at` in unconstrained coordinates."""
+
+    def value(site: dict[str, Any]) -> Array | None:
+        if site["type"] != "sample":
+            return None
+        to_support = dist.biject_to(site["fn"].support)
+        return to_support(
+            jnp.full(to_support.inverse_shape(site["fn"].shape(site["kwargs"]["sample_shape"])), at)
+        )
+
+    with numpyro_alone(), handlers.block(), handlers.substitute(substitute_fn=value):
+        return family.likelihood(parameters_of(family, num_classes, num_columns))
+
+
+class _Observed(dist.MaskedDistribution):
+    """A value outside the support is impossible, whether or not NumPyro validates."""
+
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
+        return jnp.where(self.support(value) | ~self._mask, super().log_prob(value), -jnp.inf)
+
+
+def observe(likelihood: dist.Distribution, cells: Array) -> tuple[dist.Distribution, Array]:
+    """The likelihood of the cells that are present, and the cells with a harmless value for the others."""
+    missing = jnp.isnan(cells)
+    if not likelihood.event_dim:
+        observed = _Observed(likelihood, ~missing)
+    elif can_marginalise(likelihood):
+        observed = _Observed(Marginal(likelihood, ~missing), ~missing.all(-1))
+    else:
+        missing = missing.any(-1, keepdims=True)
+        observed = _Observed(likelihood, ~missing[..., 0])
+    cells = jnp.where(missing, likelihood.support.feasible_like(jnp.zeros_like(cells)), cells)
+    return observed, cells.astype(int) if likelihood.support.is_discrete else cells
+
+
+def flatten(family: "Family") -> tuple[list[Any], ByValue]:
+    """A family as a pytree has its hyperparameters for leaves."""
+    numbers = family.hyperparameters()
+    return [numbers], ByValue(family.with_options(**dict.fromkeys(numbers)) if numbers else family)
+
+
+def unflatten(rest: ByValue, leaves: Any) -> Any:
+    return rest.value.with_options(**leaves[0]) if leaves[0] else rest.value
+
+
+@dataclass(frozen=True, eq=False)
+class LogLikelihood:
+    """Every class's log likelihood of every cell, as a function that is a pytree."""
+
+    family: "Family"
+
+    def __call__(self, parameters: Parameters, x: Array) -> Float[Array, "rows classes columns"]:
+        with numpyro_alone():
+            likelihood, given = self.family.likelihood(parameters), self.family.as_observed(x)[:, None]
+            observed, cells = observe(likelihood, given)
+            terms = observed.log_prob(cells)
+        return (terms[..., None] if likelihood.event_dim else terms).astype(x.dtype)
+
+
+jax.tree_util.register_pytree_node(
+    LogLikelihood, lambda it: flatten(it.family), lambda *parts: LogLikelihood(unflatten(*parts))
+)
+
+
+DRAWS = 1001  # of which the median stands in for a mean that a likelihood lacks
+
+
+@numpyro_alone()
+def _sample(of: LogLikelihood, parameters: Parameters, seed: Array) -> Array:
+    return of.family.likelihood(parameters).sample(jax.random.key(seed))
+
+
+_sample_few, _sample_many = quick_jit(_sample), jax.jit(_sample)
+
+
+def draw_from(
+    family: "Family", parameters: Parameters, draw: np.ndarray, y: np.ndarray, rng: np.random.Generator
+) -> Float[np.ndarray, "rows columns"]:
+    """A row for each pair of a draw and a class, as the likelihood gives it: codes for levels and bins."""
+    parts, size = [], max(a[0, 0].size for a in parameters.values())
+    run = _sample_many if len(y) * size > 2**21 else _sample_few
+    with jax.enable_x64(True):
+        for rows in row_chunks(len(y), size, 2**22):
+            own = {name: a[draw[rows] % len(a), y[rows] % a.shape[1]] for name, a in parameters.items()}
+            parts.append(np.asarray(run(LogLikelihood(family), own, rng.integers(2**63)), float))
+    return np.concatenate(parts)
+
+
+def means_of(family: "Family", parameters: Parameters) -> Float[np.ndarray, "classes columns"]:
+    """Averaged over the draws, which are the parameters' first axis."""
+    draws, num_classes = next(iter(parameters.values())).shape[:2]
+    flat = {name: a.reshape(-1, *a.shape[2:]) for name, a in parameters.items()}
+    with jax.enable_x64(True), numpyro_alone():
+        try:
+            means = np.asarray(family.likelihood(flat).mean, float).reshape(draws, num_classes, -1).mean(0)
+        except NotImplementedError:
+            means = np.array(np.nan)
+    if np.isfinite(means).all():
+        return means
+    y = np.arange(num_classes).repeat(DRAWS)
+    cells = draw_from(family, parameters, np.arange(len(y)), y, np.random.default_rng(0))
+    return np.where(np.isfinite(means), means, np.median(cells.reshape(num_classes, DRAWS, -1), axis=1))
+
 
 NAMED: dict[str, type["Family"]] = {}  # the families that model files and specs can name
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from jaxtyping import Float
 
-from bayesnb.densities.base import Density
 from bayesnb.families.conjugate import Conjugate
+from bayesnb.families.density import Density
 from bayesnb.numerics.cells import TwoFloats, plain
 from bayesnb.numerics.functions import Array, namespace
 from bayesnb.numerics.pytrees import pytree

@@ -8,11 +8,9 @@ from typing import Any, Self
 import numpy as np
 from numpyro import handlers
 
-from bayesnb.densities.base import Density
-from bayesnb.families.belief import Belief, BroadcastingBelief, Spread
+from bayesnb.families.belief import Belief, BroadcastingBelief, Parameters, Spread, Statistics
 from bayesnb.families.conjugate import Broadcasting, Conjugate, Scorer
-from bayesnb.families.likelihood import Parameters
-from bayesnb.families.statistics import Statistics
+from bayesnb.families.density import Density
 from bayesnb.methods import Method
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import plain

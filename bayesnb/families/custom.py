@@ -8,9 +8,8 @@ from typing import Any
 import numpyro.distributions as dist
 
 from bayesnb.families.base import Options, site, site_shape
-from bayesnb.families.likelihood import Parameters
-from bayesnb.messages import quote
-from bayesnb.options import check_number
+from bayesnb.families.belief import Parameters
+from bayesnb.messages import check_number, quote
 
 
 @dataclass(frozen=True, repr=False, eq=False)

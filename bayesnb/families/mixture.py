@@ -13,11 +13,9 @@ import numpy as np
 import numpyro.distributions as dist
 from jaxtyping import Float, Int
 
-from bayesnb.densities.base import Density
-from bayesnb.families.belief import BroadcastingBelief
+from bayesnb.families.belief import BroadcastingBelief, Parameters, Statistics
 from bayesnb.families.conjugate import Broadcasting, Scorer
-from bayesnb.families.likelihood import Parameters
-from bayesnb.families.statistics import Statistics
+from bayesnb.families.density import Density
 from bayesnb.messages import quote
 from bayesnb.methods import NUTS, SVI, Method, name_of
 from bayesnb.numerics.batch import Batch

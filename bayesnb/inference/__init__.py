@@ -1,1 +1,1 @@
-"""The ways to get the parameters: point, exact, NUTS, SVI and calibration. Arrays only, no pandas."""
+"""From statistics to a `Fit`, and what follows from one. Arrays only, no pandas."""

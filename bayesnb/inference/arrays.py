@@ -9,21 +9,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from bayesnb.blocks import Block, assign_families, compact, with_parts
 from bayesnb.families import Conjugate, Gaussian, LogNormal
-from bayesnb.families.class_prior import read_class_prior
+from bayesnb.families.levels.dirichlet import read_class_prior
 from bayesnb.inference.centring import Centres
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.units import weights_in
 from bayesnb.inference.weights import Weights
-from bayesnb.messages import quote
+from bayesnb.messages import check_whole, quote
 from bayesnb.methods import Method, Point, Posterior, as_method, name_of
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import SparseRows, plain
 from bayesnb.numerics.functions import Array, in_jax
-from bayesnb.options import check_whole
-from bayesnb.predictor import Encoded
-from bayesnb.terms import terms_of
+from bayesnb.terms.blocks import Block, assign_families, compact, with_parts
+from bayesnb.terms.predictor import Encoded
+from bayesnb.terms.term import terms_of
 
 MOST_DENSE_CELLS = 2**25
 DECLARATIONS = {"levels": "Categorical(levels=range(n))", "edges": "Binned(edges=[...])"}

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float
 from scipy import optimize, sparse, special
 
-from bayesnb.families.class_prior import ClassPrior
+from bayesnb.families.levels.dirichlet import ClassPrior
 from bayesnb.inference.fit import Calibration, Fit, Samples
 from bayesnb.inference.held_out import HeldOut
 from bayesnb.messages import warn

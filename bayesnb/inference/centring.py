@@ -12,7 +12,7 @@ from jaxtyping import Float
 from bayesnb.inference.fit import Fit
 from bayesnb.numerics.cells import TwoFloats
 from bayesnb.numerics.functions import Array, divide
-from bayesnb.terms import Term
+from bayesnb.terms.term import Term
 
 Centres = dict[int, Float[Array, " columns"]]  # for each term that can move, by position
 

@@ -3,33 +3,33 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
 from jaxtyping import Float
 
-from bayesnb.densities.base import Density
-from bayesnb.densities.sparse import Damped, MostlyZeros
-from bayesnb.families import dirichlet
-from bayesnb.families.class_prior import ClassPrior
+from bayesnb.families.belief import Parameters
 from bayesnb.families.clipped import Clipped
-from bayesnb.families.likelihood import Parameters
-from bayesnb.inference.gaps import with_borrowed_tokens, with_borrowing
+from bayesnb.families.counts.density import Damped, MostlyZeros
+from bayesnb.families.density import Density
+from bayesnb.families.levels.dirichlet import ClassPrior
 from bayesnb.inference.held_out import HeldOut
-from bayesnb.inference.sites import over_draws, parameters_at
 from bayesnb.inference.weights import Weights
 from bayesnb.messages import quote
 from bayesnb.methods import NUTS, SVI, Method, Point, Posterior
 from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.cells import plain
 from bayesnb.numerics.functions import Array, in_jax, log
 from bayesnb.numerics.pytrees import label, pytree, register_fields, static
-from bayesnb.predictor import Layout, Predictor
-from bayesnb.terms import Term
-from bayesnb.views.stack import Stack
+from bayesnb.terms.borrowing import weighted_gain, with_borrowed_tokens, with_borrowing
+from bayesnb.terms.predictor import Layout, Predictor
+from bayesnb.terms.schema import Schema
+from bayesnb.terms.sites import over_draws, parameters_at
+from bayesnb.terms.term import Term
+from bayesnb.terms.views.stack import Stack
 
-if TYPE_CHECKING:
-    from bayesnb.data.schema import Schema
+AnyBatch = TypeVar("AnyBatch", bound=Batch)
 
 register_fields(Point)  # its numbers can be traced
 jax.tree_util.register_static(Posterior)
@@ -81,7 +81,8 @@ class Fit:
     # How many observations a user's weight of 1 counts for, in `class_counts` and the statistics.
     discount: Float[Array, " classes"] | None = None
     weights: Weights | None = label(default=None)  # None if every row counted once
-    schema: "Schema" = label(default=None)
+    schema: Schema = label(default=None)
+    cells_of_levels: dict[int, Any] | None = label(default=None)  # for the `Layout`, from the encoder
     samples: Samples | None = label(default=None)
     user_program: Callable[..., Any] | None = label(default=None)
 
@@ -107,6 +108,10 @@ class Fit:
     @property
     def generative_terms(self) -> list[Term]:
         return [term for term in self.terms if term.generative]
+
+    @property
+    def counts_gaps(self) -> bool:
+        return any(term.family.reads == "gaps" for term in self.terms)
 
     def require_posterior(self, member: str) -> None:
         if self.is_point:
@@ -136,7 +141,7 @@ class Fit:
             term.family.check_fit(term.statistics, self.method, names, self.schema.classes)
         return self
 
-    def discounted(self, batch: Batch) -> Batch:
+    def discounted(self, batch: AnyBatch) -> AnyBatch:
         """The rows with the user's weights turned into observations."""
         if self.discount is None:
             return batch
@@ -163,10 +168,12 @@ class Fit:
     def posterior_on_classes(self) -> ClassPrior:
         return self.prior_on_classes.update(self.class_weights)
 
-    def point_class_probs(self, method: Point) -> Float[Array, " classes"]:
-        if self.class_prior is None:
-            return dirichlet.mean(self.class_weights + method.class_alpha)
-        return self.posterior_on_classes.mean
+    @property
+    def belief_in_classes(self) -> ClassPrior:
+        """Its mean is the class probabilities. In a point fit with no class prior, that is `class_alpha`."""
+        if isinstance(self.method, Point) and self.class_prior is None:
+            return ClassPrior(values=self.class_weights + self.method.class_alpha)
+        return self.posterior_on_classes
 
     @cached_property
     def class_draws(self) -> Float[np.ndarray, "draws classes"] | None:
@@ -175,9 +182,11 @@ class Fit:
 
     @cached_property
     def class_probs(self) -> Float[Array, " classes"]:
-        if isinstance(self.method, Point):
-            return self.point_class_probs(self.method)
-        return self.posterior_on_classes.mean if self.class_draws is None else self.class_draws.mean(0)
+        return (
+            self.belief_in_classes.mean
+            if self.is_point or self.class_draws is None
+            else self.class_draws.mean(0)
+        )
 
     @cached_property
     def offsets(self) -> Float[Array, " classes"]:
@@ -214,7 +223,25 @@ class Fit:
             return self.own_densities[term]
         if not self.is_drawn(term) and (lent := with_borrowed_tokens(term, self.class_counts)) is not term:
             return self._density(lent)
-        return with_borrowing(self, term)
+        return with_borrowing(term, self.own_densities[term], self.borrowing_rows(term))
+
+    def borrowing_rows(self, term: Term) -> Float[Array, " classes"]:
+        """Those that borrow and lend. `class_alpha` asks for Laplace's rule throughout, as Weka has it."""
+        if isinstance(self.method, Point) and term.family.reads in ("levels", "parts"):
+            return self.class_counts * (self.method.class_alpha == 0)
+        return self.class_counts
+
+    def borrows(self, term: Term) -> bool:
+        """Whether some class does; under `jit`, whether some class may."""
+        return self.borrowing_densities[term] is not self.own_densities[term]
+
+    def borrowed_evidence(self, term: Term, x: Array) -> Float[Array, "rows classes"]:
+        """What borrowing adds to the term's weighted score, which is otherwise each class's own."""
+        if not self.borrows(term):
+            return np.zeros((1, 1))
+        own, density = self.own_densities[term], self.borrowing_densities[term]
+        x = x if term.reads_counts or not term.sparse else plain(x)
+        return weighted_gain(term, density.by_block(x), own.by_block(x), x)
 
     @cached_property
     def densities(self) -> tuple[Density, ...]:
@@ -245,10 +272,10 @@ class Fit:
 
     @cached_property
     def layout(self) -> Layout:
-        """A plain array holds codes of levels, which a view of them as dates can read only by the schema."""
+        """A plain array holds codes of levels, which a view of them as dates can read only by a table."""
         coded = {j for term in self.terms if term.family.reads == "levels" for j in term.columns}
         dated = [k for k, t in enumerate(self.terms) if t.family.reads == "dates" and coded & set(t.columns)]
-        tables = {k: self.schema.dates_of_levels(self.terms[k], self.terms) for k in dated if self.schema}
+        tables = self.cells_of_levels or {}
         columns = tuple(
             None if term.family.reads == "text" or (k in dated and k not in tables) else term.columns
             for k, term in enumerate(self.terms)

@@ -8,18 +8,17 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from scipy import special
 
-from bayesnb.densities.base import Density
-from bayesnb.families.base import Family
-from bayesnb.families.cells import draw_from
-from bayesnb.families.likelihood import Parameters
+from bayesnb.families.base import Family, draw_from
+from bayesnb.families.belief import Parameters
+from bayesnb.families.density import Density
 from bayesnb.inference.draws import Sites, draw_posterior
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.sites import parameters_at
-from bayesnb.inference.source import Source
 from bayesnb.methods import Point
 from bayesnb.numerics.cells import as_floats, plain
 from bayesnb.numerics.chunks import row_chunks
-from bayesnb.terms import Term
+from bayesnb.terms.rows import Source
+from bayesnb.terms.sites import parameters_at
+from bayesnb.terms.term import Term
 
 DRAWS = 100  # of the parameters, where the predictive's mean has no closed form
 NODES = 256  # on which a number in a joint block is integrated out
@@ -78,7 +77,7 @@ class _Incomplete:
             if not (term.generative and own.any() and family.reads in ("numbers", "levels", "parts")):
                 continue
             if not family.is_joint(term.width) or family.marginalises(term.width):
-                yield cls(fit, term, density, as_floats(plain(source.reader(term)(slice(None)))), own)
+                yield cls(fit, term, density, as_floats(plain(source.cells(term))), own)
 
     @property
     def is_joint(self) -> bool:

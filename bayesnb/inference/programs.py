@@ -18,7 +18,7 @@ from bayesnb.numerics.cells import plain
 from bayesnb.numerics.functions import Array
 from bayesnb.numerics.random import Keys
 from bayesnb.program import naive_bayes
-from bayesnb.terms import Term
+from bayesnb.terms.term import Term
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -55,7 +55,12 @@ class Program:
             weights = weights_in(fit).thinned(0) + Weights.of(Batch(None, y, 1.0 * weight, fit.num_classes))
             discount = jnp.asarray(weights.discount(fit.method))
         naive_bayes(
-            fit.prior_on_classes, blocks, cells, y, weight * discount.max(), discount / discount.max()
+            fit.prior_on_classes,
+            blocks,
+            dict(zip(blocks, cells, strict=True)),
+            y,
+            weight * discount.max(),
+            discount / discount.max(),
         )
 
 

@@ -8,16 +8,16 @@ import jax
 import numpy as np
 import scipy.sparse
 
-from bayesnb.densities.base import MANY_ROWS
+from bayesnb.families.density import MANY_ROWS
 from bayesnb.inference.centring import can_move
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.source import Source, cells_in_a_row, chunks_of
 from bayesnb.messages import warn
 from bayesnb.numerics.cells import SparseRows, TwoFloats, as_floats, padded_width
 from bayesnb.numerics.chunks import CELLS, map_chunks, row_chunks
 from bayesnb.numerics.functions import Array, log_sum_exp, normalise
-from bayesnb.predictor import Encoded, Predictor
-from bayesnb.terms import Term
+from bayesnb.terms.predictor import Encoded, Predictor
+from bayesnb.terms.rows import Source
+from bayesnb.terms.term import Term
 
 FEW_DRAWS = 20
 MANY_CELLS = 10**6
@@ -60,7 +60,7 @@ def _is_faster_on_host(fit: Fit, source: Source) -> bool:
     if fit.stack is not None and jax.default_backend() == "cpu":
         return True  # the views are float64 matrix products, which NumPy does in half of XLA's time
     for term, density in zip(fit.terms, fit.densities, strict=True):
-        cells = source.num_rows * min(cells_in_a_row(source, [term]), 256)  # it is rows that XLA vectorises
+        cells = source.num_rows * min(source.cells_in_a_row([term]), 256)  # it is rows that XLA vectorises
         if cells >= density.compiles_from or (cells >= MANY_CELLS and _suits_compiling(fit, source, term)):
             return False
     return True
@@ -96,9 +96,9 @@ def score_on_host(fit: Fit, source: Source, what: str, reduce: Reduce | None = N
     plain = [
         t for t, density in zip(fit.terms, fit.densities, strict=True) if density.compiles_from <= MANY_CELLS
     ]
-    per_row = fit.num_classes * (1 + cells_in_a_row(source, plain) / 4)
-    room = int(np.clip(64 * cells_in_a_row(source, fit.terms), 2 * CELLS, 16 * CELLS))  # a product needs rows
-    warn_of_impossible(sum(map_chunks(run, chunks_of(source, fit.terms, per_row=per_row, room=room))))
+    per_row = fit.num_classes * (1 + source.cells_in_a_row(plain) / 4)
+    room = int(np.clip(64 * source.cells_in_a_row(fit.terms), 2 * CELLS, 16 * CELLS))  # a product needs rows
+    warn_of_impossible(sum(map_chunks(run, source.chunks(fit.terms, per_row=per_row, room=room))))
     return result
 
 
@@ -190,7 +190,7 @@ def encode(fit: Fit, source: Source) -> Encoded:
     """All rows at once, in the form that loses least if it is cast to float32."""
     parts: list[Any] = []
     for term in fit.terms:
-        x = source.reader(term)(slice(None))
+        x = source.cells(term)
         if scipy.sparse.issparse(x):
             parts.append(SparseRows.of(x).repeats_first())
         else:

@@ -10,16 +10,15 @@ import jax
 import numpy as np
 from jaxtyping import Float, Int, UInt64
 
-from bayesnb.families.statistics import Moments
+from bayesnb.families.belief import Moments
+from bayesnb.inference import copies
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.source import Source, chunks_of, count
 from bayesnb.inference.weights import Weights
-from bayesnb.numerics import copies
-from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import as_floats, plain
 from bayesnb.numerics.chunks import map_chunks, row_chunks
 from bayesnb.numerics.functions import Array, in_jax
-from bayesnb.terms import Term
+from bayesnb.terms.rows import Rows, Source
+from bayesnb.terms.term import Term
 
 
 class Distinct(NamedTuple):
@@ -33,7 +32,7 @@ class Distinct(NamedTuple):
     lot: Float[np.ndarray, " distinct"]  # uniform on (0, 1], and the same in any order and any units
 
     @classmethod
-    def of(cls, fit: Fit, batch: Batch, groups: np.ndarray | None = None) -> tuple[Self, np.ndarray]:
+    def of(cls, fit: Fit, batch: Rows, groups: np.ndarray | None = None) -> tuple[Self, np.ndarray]:
         """Also, for each row of the batch, which of them it is."""
         key, seed = _hashes(fit, fit.generative_terms, batch.x)
         for labels in (batch.y, 0 if groups is None else groups, getattr(fit.method, "seed", 0)):
@@ -60,7 +59,7 @@ def _hashes(fit: Fit, terms: Sequence[Term], source: Source) -> UInt64[np.ndarra
             or not term.family.is_located
             or term.statistics.keys() != Moments.__annotations__.keys()
         ):
-            exact = map_chunks(lambda rows: copies.row_hashes(read(rows), factors), chunks_of(source, [term]))
+            exact = map_chunks(lambda rows: copies.row_hashes(read(rows), factors), source.chunks([term]))
             return np.tile(np.concatenate(list(exact)), (2, 1))
         moments = Moments(**term.statistics).pooled()
         slopes = 1e6 * factors / 2**64 / moments.variance**0.5
@@ -74,7 +73,7 @@ def _hashes(fit: Fit, terms: Sequence[Term], source: Source) -> UInt64[np.ndarra
                 [copies.row_hashes(x, factors), copies.scrambled(rough.astype(np.int64).view(np.uint64))]
             )
 
-        return np.hstack(list(map_chunks(of_chunk, chunks_of(source, [term], room=2**16))))
+        return np.hstack(list(map_chunks(of_chunk, source.chunks([term], room=2**16))))
 
     return np.sum([of_term(term) for term in terms], axis=0)
 
@@ -106,7 +105,7 @@ def columns_of(fit: Fit, source: Source, rows: np.ndarray) -> tuple[list[copies.
     return columns, len(columns) == sum(term.width for term in terms)
 
 
-def with_units(fit: Fit, batch: Batch) -> Batch:
+def with_units(fit: Fit, batch: Rows) -> Rows:
     """The training rows in the fit's own weights, such that leaving one out takes its copies too."""
     some = [term.column(0) for term in fit.generative_terms if not (term.sparse or term.family.joint)][:3]
     unit = batch.weights if fit.weights is None or not fit.weights.are_counts else None
@@ -143,7 +142,7 @@ class Units:
         return cls(draws, design_effect(distinct.y, sizes, joined[distinct.first]), joined)
 
 
-def copies_in(fit: Fit, batch: Batch) -> Int[np.ndarray, " rows"] | None:
+def copies_in(fit: Fit, batch: Rows) -> Int[np.ndarray, " rows"] | None:
     """A number for each row that it shares with its copies and near copies alone, or None if none has any."""
     distinct, row_of = Distinct.of(fit, batch)
     units = Units.of(fit, batch.x, distinct, None)
@@ -181,7 +180,7 @@ def weights_in(fit: Fit) -> Weights:
     return replace(weights, log_possible=max(weights.log_possible, 1.0 * levels))
 
 
-def with_discount(fit: Fit, discount: Array | None, batch: Batch | None = None) -> Fit:
+def with_discount(fit: Fit, discount: Array | None, batch: Rows | None = None) -> Fit:
     """The fit under another discount. Only terms with no closed form need its rows."""
     new, old = (0 * fit.class_counts + 1 if own is None else own for own in (discount, fit.discount))
     factor, fit = new / old, replace(fit, discount=discount)
@@ -190,7 +189,7 @@ def with_discount(fit: Fit, discount: Array | None, batch: Batch | None = None) 
 
     def scaled(term: Term) -> Term:
         if not term.conjugate and batch is not None:
-            return count(fit.discounted(batch), [term])[0]
+            return fit.discounted(batch).count([term])[0]
         if in_jax(factor):
             return replace(term, statistics=jax.vmap(term.family.reweight)(term.statistics, factor))
         by_class = [

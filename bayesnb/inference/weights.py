@@ -9,9 +9,9 @@ from typing import Self
 import numpy as np
 from jaxtyping import Float, Int
 
+from bayesnb.inference.copies import FEW, RARE
 from bayesnb.methods import Method, Point
 from bayesnb.numerics.batch import Batch
-from bayesnb.numerics.copies import FEW, RARE
 from bayesnb.numerics.functions import Array, divide, in_jax, namespace
 from bayesnb.numerics.pytrees import pytree
 

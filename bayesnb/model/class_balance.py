@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 
 from bayesnb.data.cells import Cells
-from bayesnb.families.class_prior import ClassPrior
+from bayesnb.families.levels.dirichlet import ClassPrior
 from bayesnb.inference import balance
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.held_out import IMPOSSIBLE, HeldOut
 from bayesnb.inference.scoring import score
-from bayesnb.inference.source import Source
 from bayesnb.messages import listing, warn
 from bayesnb.model import requirements
+from bayesnb.terms.rows import Source
 
 
 def estimate(fit: Fit, cells: Cells, calibration: Any, level: float, seed: int) -> dict[str, np.ndarray]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import partial, reduce
+from functools import reduce
 from os import PathLike
 from typing import Any
 
@@ -13,14 +13,13 @@ from bayesnb.data.advice import warn_of_better_families
 from bayesnb.data.counting import first_count
 from bayesnb.data.groups import less_entries, less_identifiers, set_groups_aside
 from bayesnb.data.labels import Training, check_is_classification, read_training
-from bayesnb.families.class_prior import read_class_prior
+from bayesnb.families.levels.dirichlet import read_class_prior
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.source import count
 from bayesnb.messages import quote
 from bayesnb.methods import NUTS, SVI, Calibrated, Method, as_method, name_of
 from bayesnb.model import semi_supervised
 from bayesnb.model.model import Model
-from bayesnb.numerics.batch import Batch
+from bayesnb.terms.rows import Rows
 
 
 def fit(
@@ -87,7 +86,7 @@ def first_fit(
     class_prior: Any,
     program: Callable[..., Any] | None = None,
     missing: str = "ignore",
-) -> tuple[Fit, Batch]:
+) -> tuple[Fit, Rows]:
     """The statistics of a table that is at hand, and its rows with the user's weights."""
     counted, batch = first_count(training, method, families, program, missing)
     return complete(counted, class_prior), batch
@@ -98,25 +97,23 @@ def complete(counted: Fit, class_prior: Any) -> Fit:
     return replace(counted, class_prior=read_class_prior(class_prior, counted.schema.classes))
 
 
-def infer(counted: Fit, batch: Batch, groups: np.ndarray | None = None, cuts_sets: bool = True) -> Fit:
+def infer(counted: Fit, batch: Rows, groups: np.ndarray | None = None, cuts_sets: bool = True) -> Fit:
     """Add whatever the statistics alone do not give."""
     warn_of_better_families(counted, batch.x)
     if not any(map(counted.is_drawn, counted.terms)) and not isinstance(counted.method, Calibrated):
         return counted
-    from bayesnb.inference import sampling
+    from bayesnb.inference.sampling import run
 
     if counted.user_program is not None:
-        return sampling.sample_user_program(counted, counted.discounted(batch))
+        return run.sample_user_program(counted, counted.discounted(batch))
     if not isinstance(counted.method, Calibrated):
-        return sampling.sample(counted, counted.discounted(batch))
-    from bayesnb.inference.calibration import draw_sample
-    from bayesnb.inference.pooling import pooled
+        return run.sample(counted, counted.discounted(batch))
+    from bayesnb.pooling.method import pooled
+    from bayesnb.pooling.subsample import draw_sample
 
     counted, sample = draw_sample(counted, batch, groups)
     batch = counted.discounted(batch)
-    return pooled(
-        sampling.sample(counted, batch), replace(sample, cuts_sets=cuts_sets), partial(count, batch)
-    )
+    return pooled(run.sample(counted, batch), replace(sample, cuts_sets=cuts_sets), batch.count)
 
 
 def _check_program(program: Any, method: Method) -> None:

@@ -10,8 +10,7 @@ from bayesnb.data.labels import positions_of, refuse_tracers
 from bayesnb.data.table import Table
 from bayesnb.inference import imputation, scoring
 from bayesnb.inference.fit import Fit
-from bayesnb.messages import listing, warn
-from bayesnb.options import check_whole
+from bayesnb.messages import check_whole, listing, warn
 
 
 def impute(fit: Fit, data: Any, draws: int | None, seed: int) -> pd.DataFrame:
@@ -21,7 +20,7 @@ def impute(fit: Fit, data: Any, draws: int | None, seed: int) -> pd.DataFrame:
     table = Table.of(data)
     if table.sparse:
         raise TypeError("impute gives a DataFrame, which would be dense. Pass a few rows with .toarray().")
-    cells, frame = fit.schema.cells(table), pd.DataFrame(table.data)
+    cells, frame = Cells.of(fit.schema, table), pd.DataFrame(table.data)
     gaps, proba = cells.gaps(range(fit.num_columns)), _class_proba(fit, cells, table)
     if draws is None:
         filled, fillings = frame.copy(), imputation.best_guesses(fit, cells, gaps, proba, seed)

@@ -1,6 +1,7 @@
 """A fitted model that speaks pandas. Its methods check their arguments, delegate, and label the result."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from typing import TYPE_CHECKING, Any
@@ -8,25 +9,32 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from bayesnb.analysis import checks, decisions, explanations, sets, simulation, summary
 from bayesnb.data import merging
-from bayesnb.data.cells import Cells
+from bayesnb.data.cells import Cells, dates_of_levels
 from bayesnb.data.counting import count_more
 from bayesnb.data.labels import as_index, read_training, refuse_tracers
-from bayesnb.data.schema import Schema
 from bayesnb.data.table import Table
 from bayesnb.families import Family
-from bayesnb.families.class_prior import read_class_prior
+from bayesnb.families.levels.dirichlet import read_class_prior
 from bayesnb.inference import balance, scoring, uncertainty
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.loo import leave_one_out
 from bayesnb.inference.programs import Guide, Program
-from bayesnb.messages import warn
+from bayesnb.inference.state import State
+from bayesnb.messages import check_share, check_whole, warn
 from bayesnb.methods import Method
-from bayesnb.model import class_balance, describing, imputing, requirements, states
-from bayesnb.options import check_share, check_whole
-from bayesnb.predictor import Predictor
-from bayesnb.state import State
+from bayesnb.model import (
+    class_balance,
+    decisions,
+    explanations,
+    imputing,
+    requirements,
+    simulation,
+    states,
+    summary,
+)
+from bayesnb.terms.predictor import Predictor
+from bayesnb.terms.schema import Schema
 
 if TYPE_CHECKING:
     import xarray
@@ -48,13 +56,15 @@ class Model:
     _schema: Schema
 
     def __init__(self, fit: Fit) -> None:
+        if (tables := dates_of_levels(fit.schema, fit.terms)) or fit.cells_of_levels:
+            fit = replace(fit, cells_of_levels=tables)
         vars(self).update(_fit=fit, _schema=fit.schema)
 
     def __setattr__(self, name: str, value: Any) -> None:
         raise AttributeError("A Model is immutable. Fit another, or use `update`.")
 
     def __repr__(self) -> str:
-        return describing.describe(self._fit)
+        return summary.describe(self._fit)
 
     # What the model is
 
@@ -147,15 +157,15 @@ class Model:
         """
         check_share("coverage", coverage)
         scores, weights, rows = requirements.conformal_scores(self._fit, calibration, by_class)
-        least: Any = sets.threshold(scores, weights, coverage)
+        least: Any = decisions.threshold(scores, weights, coverage)
         if rows is not None and by_class:
-            least = sets.thresholds_by_class(rows, coverage)
+            least = decisions.thresholds_by_class(rows, coverage)
         elif rows is not None:
-            sets.warn_of_neglected(
-                rows, sets.reaching(rows.evidence, least, allow_empty), coverage, self.classes
+            decisions.warn_of_neglected(
+                rows, decisions.reaching(rows.evidence, least, allow_empty), coverage, self.classes
             )
         cells, log_proba = self._score(data, "log_proba")
-        return self._by_class(cells, sets.reaching(log_proba, least, allow_empty))
+        return self._by_class(cells, decisions.reaching(log_proba, least, allow_empty))
 
     def explain(self, data: Any, *, top: int = 10) -> pd.DataFrame:
         """Each block's log evidence for each class, indexed by (row, block, term).
@@ -169,7 +179,7 @@ class Model:
         rows, blocks, terms, values = explanations.explain(self._fit, cells, top)
         cells.warn_of_ignored()
         levels = {"row": cells.table.index.to_flat_index()[rows], "block": blocks, "term": terms}
-        return pd.DataFrame(values, describing.unsorted_index(levels), self.classes.copy())
+        return pd.DataFrame(values, summary.unsorted_index(levels), self.classes.copy())
 
     def impute(self, data: Any, draws: int | None = None, seed: int = 0) -> pd.DataFrame:
         """The table with its missing cells filled from the predictive, given the rest of each row.
@@ -254,7 +264,7 @@ class Model:
         and posterior replicas of each column. An exact posterior gives four chains of `draws`.
         A result of more than `max_bytes` is refused before anything is drawn.
         """
-        from bayesnb.analysis.export import to_arviz
+        from bayesnb.model.export import to_arviz
 
         requirements.draws(self._fit, "to_arviz", draws, seed)
         check_whole("max_bytes", max_bytes)
@@ -269,7 +279,7 @@ class Model:
         check_whole("seed", seed, least=0)
         columns, y = simulation.sample(self._fit, rows, seed, prior)
         table = pd.DataFrame(dict(sorted(columns.items()))).set_axis(self._schema.names, axis=1)
-        table.insert(table.shape[1], describing.label_column(self._schema), self.classes.take(y))
+        table.insert(table.shape[1], summary.label_column(self._schema), self.classes.take(y))
         return table
 
     def predictive_check(
@@ -293,7 +303,7 @@ class Model:
         check_whole("draws", draws)
         rows, _ = requirements.labelled_rows(self._fit, data, target)
         sites = simulation.draw_sites(self._fit, np.random.default_rng(seed), draws, prior)
-        return checks.predictive_check(self._fit, rows, sites, level, seed, statistics)
+        return simulation.predictive_check(self._fit, rows, sites, level, seed, statistics)
 
     # A balance that moves
 
@@ -379,7 +389,7 @@ class Model:
 
     def _cells(self, data: Any) -> Cells:
         refuse_tracers(data)
-        return self._schema.cells(Table.of(data))
+        return Cells.of(self._schema, Table.of(data))
 
     def _score(self, data: Any, what: str, reduce: scoring.Reduce | None = None) -> tuple[Cells, np.ndarray]:
         cells = self._cells(data)

@@ -5,16 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesnb.data.cells import Cells
 from bayesnb.data.labels import read_training
-from bayesnb.families.statistics import could_be_same_rows
+from bayesnb.families.belief import could_be_same_rows
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.held_out import HeldOut
 from bayesnb.inference.scoring import score
-from bayesnb.inference.source import count
 from bayesnb.inference.units import with_units
-from bayesnb.messages import quote
-from bayesnb.numerics.batch import Batch
-from bayesnb.options import check_whole
+from bayesnb.messages import check_whole, quote
+from bayesnb.terms.rows import Rows
 
 
 def draws(fit: Fit, member: str, number: int, seed: int) -> None:
@@ -35,7 +34,7 @@ def closed_form(fit: Fit, member: str) -> None:
         )
 
 
-def labelled_rows(fit: Fit, data: Any, target: Any, sample_weight: Any = None) -> tuple[Batch, pd.Index]:
+def labelled_rows(fit: Fit, data: Any, target: Any, sample_weight: Any = None) -> tuple[Rows, pd.Index]:
     """The rows that have a label and a weight, and their index."""
     if data is None or target is None:
         raise ValueError("Give both the rows and their target: a column's name, or the labels.")
@@ -44,17 +43,17 @@ def labelled_rows(fit: Fit, data: Any, target: Any, sample_weight: Any = None) -
     training = training.among(fit.schema.classes, "Fit with all of them in `classes`.")
     if not len(training.y):
         raise ValueError("There are no rows with a label. Give at least one.")
-    return training.batch(fit.schema.cells(training.table)), training.table.index
+    return training.rows(Cells.of(fit.schema, training.table)), training.table.index
 
 
-def training_rows(fit: Fit, data: Any, target: Any, sample_weight: Any) -> tuple[Batch, pd.Index]:
+def training_rows(fit: Fit, data: Any, target: Any, sample_weight: Any) -> tuple[Rows, pd.Index]:
     """`labelled_rows`, which must be the very rows that were fitted."""
     given, index = labelled_rows(fit, data, target, sample_weight)
     batch, cause = fit.discounted(given), None
     if not np.allclose(batch.class_counts, fit.class_counts, rtol=1e-9, atol=0):
         cause = "the classes' counts differ"
     else:
-        for ours, theirs in zip(fit.terms, count(batch, fit.terms), strict=True):
+        for ours, theirs in zip(fit.terms, batch.count(fit.terms), strict=True):
             if not could_be_same_rows(ours.statistics, theirs.statistics):
                 pairs = zip(ours.split(), theirs.split(), strict=True)
                 name = next(
@@ -70,7 +69,7 @@ def training_rows(fit: Fit, data: Any, target: Any, sample_weight: Any) -> tuple
     return with_units(fit, given), index
 
 
-def calibration_rows(fit: Fit, calibration: Any, member: str) -> Batch:
+def calibration_rows(fit: Fit, calibration: Any, member: str) -> Rows:
     if not isinstance(calibration, tuple | list) or len(calibration) != 2:
         raise ValueError(
             f"{member} needs calibration=(rows, labels) that the fit has not seen, "

@@ -1,7 +1,6 @@
 """The fit of a table in which only some rows have a label."""
 
 from dataclasses import replace
-from functools import partial
 from inspect import unwrap
 from typing import Any
 
@@ -11,11 +10,10 @@ from bayesnb.data import counting
 from bayesnb.data.labels import Training
 from bayesnb.data.levels import moved, relabelled
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.source import count
 from bayesnb.messages import quote
 from bayesnb.methods import NUTS, SVI, Calibrated, Method, name_of
-from bayesnb.numerics.batch import Batch
-from bayesnb.terms import Term
+from bayesnb.terms.rows import Rows
+from bayesnb.terms.term import Term
 
 
 def check_choice(unlabelled: Any, program: Any) -> None:
@@ -25,9 +23,8 @@ def check_choice(unlabelled: Any, program: Any) -> None:
         raise ValueError('Your own program gets the unlabelled rows as they are. Drop unlabelled="learn".')
 
 
-def first_count(training: Training, method: Method, families: Any, missing: str) -> tuple[Fit, Batch, Batch]:
+def first_count(training: Training, method: Method, families: Any, missing: str) -> tuple[Fit, Rows, Rows]:
     """The labelled rows' statistics, over the levels, words and bins of all rows; and both kinds of row."""
-    from bayesnb.inference.calibration.folds import rows_of
 
     weights = counting.weights_of(training, families)
     discount = None if weights is None else weights.discount(method)
@@ -36,17 +33,17 @@ def first_count(training: Training, method: Method, families: Any, missing: str)
     fit, batch = counting.first_count(everything, method, families, None, missing)
     _check_closed_form(fit)
     fit, batch = replace(fit, weights=weights, discount=discount), replace(batch, weight=training.weight)
-    labelled, others = (rows_of(batch, np.flatnonzero(rows)) for rows in (training.y >= 0, training.y < 0))
+    labelled, others = (batch.take(np.flatnonzero(rows)) for rows in (training.y >= 0, training.y < 0))
     # The words below `min_count` were counted under a label that their rows may not have.
     terms = [term.with_blocks([replace(b, rare=None) for b in term.blocks]) for term in fit.terms]
     rows = fit.discounted(labelled)
-    return replace(fit, terms=count(rows, terms), class_counts=rows.class_counts), labelled, others
+    return replace(fit, terms=rows.count(terms), class_counts=rows.class_counts), labelled, others
 
 
-def learn(counted: Fit, labelled: Batch, others: Batch, groups: np.ndarray | None) -> Fit:
-    from bayesnb.inference import unlabelled
-    from bayesnb.inference.calibration import draw_sample
-    from bayesnb.inference.pooling import procedure_of, with_sets
+def learn(counted: Fit, labelled: Rows, others: Rows, groups: np.ndarray | None) -> Fit:
+    from bayesnb.pooling import unlabelled
+    from bayesnb.pooling.method import procedure_of, with_sets
+    from bayesnb.pooling.subsample import draw_sample
 
     (discounted, sample), rows = (
         draw_sample(counted, labelled, groups),
@@ -60,7 +57,7 @@ def learn(counted: Fit, labelled: Batch, others: Batch, groups: np.ndarray | Non
     if not isinstance(counted.method, Calibrated):
         multiple = unlabelled.best_multiple(discounted, sample, rows)
         return _without_unused_words(unlabelled.maximised(counted, rows, multiple))
-    fit, recount = _without_unused_words(discounted), partial(count, discounted.discounted(labelled))
+    fit, recount = _without_unused_words(discounted), discounted.discounted(labelled).count
     procedure = unwrap(procedure_of(fit))
     return with_sets(unlabelled.as_views(procedure, fit, discounted.generative_terms, sample, recount, rows))
 

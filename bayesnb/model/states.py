@@ -13,10 +13,10 @@ from bayesnb.families.base import Family, options_of
 from bayesnb.inference import centring
 from bayesnb.inference.arrays import no_weights
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.state import State
 from bayesnb.inference.units import weights_in, with_discount
 from bayesnb.methods import Point, Posterior
-from bayesnb.state import State
-from bayesnb.terms import Term
+from bayesnb.terms.term import Term
 
 
 def state_of(fit: Fit) -> State:

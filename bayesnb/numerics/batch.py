@@ -1,7 +1,7 @@
 """Some rows with their labels and weights, and sums over each class's rows."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from bayesnb.numerics.functions import Array, in_jax, namespace
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """`x` is a table's `Source`, or the cells that one term reads from it."""
+    """The cells of one term, or a list with those of each, and their rows' labels and weights."""
 
     x: Any
     y: Array  # (rows,) positions of classes, or (rows, classes) shares of each row
@@ -27,7 +27,7 @@ class Batch:
     def part(self, x: Array, rows: slice | np.ndarray = slice(None)) -> "Batch":
         """These rows, whose cells are `x`."""
         weight, unit = (None if own is None else own[rows] for own in (self.weight, self.unit))
-        return replace(self, x=x, y=self.y[rows], weight=weight, unit=unit)
+        return Batch(x, self.y[rows], weight, self.num_classes, unit)
 
     @property
     def weights(self) -> Float[Array, " rows"]:

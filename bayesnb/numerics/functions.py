@@ -3,6 +3,8 @@
 Formulas are written once. Given NumPy arrays they run at once, in float64; given JAX arrays they trace.
 """
 
+from collections.abc import Callable
+from functools import reduce
 from typing import Any, TypeAlias
 
 import jax
@@ -108,3 +110,52 @@ def normalise(scores: Array, log_prior: Array, axis: int = 0) -> tuple[Array, Ar
 def weighted_quantiles(values: np.ndarray, weight: np.ndarray | None, shares: Array) -> np.ndarray:
     """Quantiles that are values of the data, so that weight 2 is exactly the row twice."""
     return np.quantile(values, shares, weights=weight, method="inverted_cdf")
+
+
+def fold(step: Callable[[Any, Array], Any], state: Any, items: Array) -> Any:
+    """`state = step(state, item)` for each item."""
+    if not in_jax(items, *jax.tree.leaves(state)):
+        return reduce(step, items, state)
+    return jax.lax.scan(lambda state, item: (step(state, item), None), state, items)[0]
+
+
+def add_at(array: Array, position: Array, value: Array) -> Array:
+    """The array with `value` added at a position of its first axis. A NumPy array is overwritten."""
+    if in_jax(array, position, value):
+        return jnp.asarray(array).at[position].add(value)
+    array[position] += value
+    return array
+
+
+def product(a: Array, b: Array) -> Array:
+    """`a @ b`, with all its digits on a GPU too."""
+    return jnp.matmul(a, b, precision="highest") if in_jax(a, b) else a @ b
+
+
+def diagonal(matrix: Array) -> Array:
+    return matrix.diagonal(0, -2, -1)
+
+
+def identity_like(matrix: Array) -> Array:
+    return namespace(matrix).eye(matrix.shape[-1], dtype=matrix.dtype)
+
+
+def cholesky(matrix: Array) -> Array:
+    return namespace(matrix).linalg.cholesky(matrix)
+
+
+def inverse_root(root: Array) -> Array:
+    """The inverse of a lower triangle. Its rows are scaled first, so that their units do not matter."""
+    xp, size = namespace(root), diagonal(root)
+    return xp.tril(xp.linalg.inv(root / size[..., None])) / size[..., None, :]
+
+
+def positive_definite(correlation: Array) -> Array:
+    """Correlations from different rows may contradict each other. They then shrink toward 0.
+
+    A least eigenvalue of -e shows how large their errors are, and becomes about +e.
+    """
+    xp, rounding = namespace(correlation), 4 * correlation.shape[-1] * np.finfo(correlation.dtype).eps
+    least = xp.linalg.eigvalsh(correlation)[..., :1, None]
+    ridge = xp.maximum(xp.maximum(-2 * least, rounding - least), 0)
+    return (correlation + ridge * identity_like(correlation)) / (1 + ridge)

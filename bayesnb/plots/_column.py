@@ -8,14 +8,15 @@ import jax
 import numpy as np
 from jaxtyping import Float
 
-from bayesnb.families.likelihood import Parameters, example
+from bayesnb.families.base import example
+from bayesnb.families.belief import Parameters
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.sites import over_draws
 from bayesnb.messages import no_such_column, quote
 from bayesnb.model import Model
-from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import plain
-from bayesnb.terms import Term
+from bayesnb.terms.rows import Rows
+from bayesnb.terms.sites import over_draws
+from bayesnb.terms.term import Term
 
 DRAWS, MOST_NUMBERS = 400, 2**23  # a large block gets fewer draws
 ByClass = Float[np.ndarray, "points classes"]
@@ -78,10 +79,10 @@ class Column:
                 "Choose another."
             )
 
-    def cells(self, batch: Batch) -> Float[np.ndarray, " rows"]:
+    def cells(self, batch: Rows) -> Float[np.ndarray, " rows"]:
         """Numbers, or the codes of levels and bins, with NaN for missing."""
         term, place = (self._alone, 0) if self._stands_alone else (self.term, self.place)
-        return np.asarray(term.family.as_observed(plain(batch.x.reader(term)(slice(None)))), float)[:, place]
+        return np.asarray(term.family.as_observed(plain(batch.x.cells(term))), float)[:, place]
 
     def supported(self, x: np.ndarray) -> np.ndarray:
         """The values that the family takes."""

@@ -10,8 +10,7 @@ from matplotlib.ticker import PercentFormatter
 
 from bayesnb.data.labels import read_training
 from bayesnb.evaluation.metrics import Predictions
-from bayesnb.messages import quote
-from bayesnb.options import check_whole
+from bayesnb.messages import check_whole, quote
 from bayesnb.plots._canvas import GREY, axes, legend
 
 _REMEDY = "Fit with all of them in `classes`."

@@ -8,10 +8,9 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from bayesnb.analysis.summary import summarise
-from bayesnb.messages import quote
+from bayesnb.messages import check_share, check_whole, quote
 from bayesnb.model import Model, requirements
-from bayesnb.options import check_share, check_whole
+from bayesnb.model.summary import summarise
 from bayesnb.plots._canvas import as_typed, axes, label_rows, legend, one_of, spell
 from bayesnb.plots._column import Column
 

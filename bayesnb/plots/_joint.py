@@ -7,9 +7,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from scipy.cluster import hierarchy
 
-from bayesnb.messages import quote
+from bayesnb.messages import check_whole, quote
 from bayesnb.model import Model
-from bayesnb.options import check_whole
 from bayesnb.plots._canvas import GREY, as_typed, axes, label_rows, spell
 from bayesnb.plots._column import Column
 

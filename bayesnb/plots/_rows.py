@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from bayesnb.analysis.explanations import PRIOR
 from bayesnb.data.table import Table
-from bayesnb.messages import quote
+from bayesnb.messages import check_whole, quote
 from bayesnb.model import Model
-from bayesnb.options import check_whole
+from bayesnb.model.explanations import PRIOR
 from bayesnb.plots._canvas import GREY, as_typed, axes, label_rows, legend, one_of, spell
 from bayesnb.plots._confidence import true_classes
 

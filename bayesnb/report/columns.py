@@ -13,7 +13,7 @@ from bayesnb.model import Model
 from bayesnb.plots._column import Column
 from bayesnb.plots._fitted import MOST_CLASSES, MOST_LEVELS
 from bayesnb.report.markup import Markup, plot, table, tag
-from bayesnb.terms import Term, singles_of
+from bayesnb.terms.term import Term, singles_of
 
 MOST_PLOTS = 60
 

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 import scipy.sparse
 
-from bayesnb.densities.lookup import Lookup
-from bayesnb.densities.sparse import MostlyZeros
+from bayesnb.families.counts.density import MostlyZeros
+from bayesnb.families.levels.discrete import Lookup
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import Array, divide
 from bayesnb.sklearn.base import Evidence, add_up

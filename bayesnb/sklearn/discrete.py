@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Float
 
-from bayesnb.densities.sparse import Tokens
+from bayesnb.families.counts.density import Tokens
 from bayesnb.messages import warn
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import Array, log

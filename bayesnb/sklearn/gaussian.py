@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from bayesnb.families import Gaussian
-from bayesnb.families.statistics import Moments
+from bayesnb.families.belief import Moments
 from bayesnb.messages import quote
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import divide, log

@@ -6,18 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from bayesnb.blocks import Block, RareWords, compact, is_sparse_block
 from bayesnb.families import StudentT
-from bayesnb.families.statistics import Statistics
-from bayesnb.messages import quote
+from bayesnb.families.belief import Statistics
+from bayesnb.messages import check_number, quote
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import plain
 from bayesnb.numerics.ranges import Range
-from bayesnb.options import check_number
-from bayesnb.storage.arrays import Numbers, require
 from bayesnb.storage.recipes import read_family, write_family
-from bayesnb.storage.values import read_values, write_values
-from bayesnb.terms import Term, gather
+from bayesnb.storage.values import Numbers, read_values, require, write_values
+from bayesnb.terms.blocks import Block, RareWords, compact, is_sparse_block
+from bayesnb.terms.term import Term, gather
 
 # What no rows can make negative in the package's own families. Another's statistics may mean anything.
 NOT_NEGATIVE = {"count", "counts", "rows", "squares", "total", "pooled_spread", "weights", "bandwidth"}

@@ -12,10 +12,10 @@ import numpy as np
 
 from bayesnb import __version__
 from bayesnb.inference.fit import Fit
-from bayesnb.storage.arrays import Numbers, Refused, require
 from bayesnb.storage.atomic import replacing
 from bayesnb.storage.manifest import read_manifest, write_manifest
 from bayesnb.storage.migrations import VERSION, upgraded
+from bayesnb.storage.values import Numbers, Refused, require
 
 FORMAT = "bayesnb-model"
 MANIFEST, NUMBERS = "model.json", "numbers.npy"

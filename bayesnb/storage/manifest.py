@@ -9,21 +9,19 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.data.labels import as_index
-from bayesnb.data.schema import Schema
-from bayesnb.families.class_prior import ClassPrior
+from bayesnb.families.levels.dirichlet import ClassPrior
 from bayesnb.inference.fit import Calibration, Fit, Samples
 from bayesnb.inference.held_out import HeldOut
-from bayesnb.inference.sites import site_shapes
 from bayesnb.inference.weights import SUMS, Weights
-from bayesnb.messages import quote
+from bayesnb.messages import check_number, quote
 from bayesnb.methods import Calibrated, Stacked
 from bayesnb.notation import Notation
-from bayesnb.options import check_number
-from bayesnb.storage.arrays import Numbers, require
 from bayesnb.storage.blocks import read_blocks, write_block
 from bayesnb.storage.recipes import OWN_CODE, read_method, write_method
-from bayesnb.storage.values import read_value, read_values, write_value, write_values
+from bayesnb.storage.values import Numbers, read_value, read_values, require, write_value, write_values
 from bayesnb.storage.views import read_stack, write_stack
+from bayesnb.terms.schema import Schema
+from bayesnb.terms.sites import site_shapes
 
 
 def write_manifest(fit: Fit, numbers: Numbers) -> dict[str, Any]:

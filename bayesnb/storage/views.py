@@ -7,11 +7,11 @@ import numpy as np
 import scipy.sparse
 
 from bayesnb.inference.fit import Fit
-from bayesnb.options import check_number
-from bayesnb.storage.arrays import Numbers, require
-from bayesnb.views import VIEWS
-from bayesnb.views.features import Features, has_features
-from bayesnb.views.stack import Stack
+from bayesnb.messages import check_number
+from bayesnb.storage.values import Numbers, require
+from bayesnb.terms.views import VIEWS
+from bayesnb.terms.views.features import Features, has_features
+from bayesnb.terms.views.stack import Stack
 
 MAX_SETTING = 16  # of a view's whole-number options, each of which counts passes over the rows
 

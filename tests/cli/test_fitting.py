@@ -177,7 +177,7 @@ def test_the_score_of_a_sorted_stream_is_from_all_over_it(bayesnb, small_chunks,
 
 
 def test_no_sampler_runs_for_the_score(plants, monkeypatch):
-    monkeypatch.setattr("bayesnb.inference.sampling.sample", None)
+    monkeypatch.setattr("bayesnb.inference.sampling.run.sample", None)
     model, sample = bnb.fit(plants, "kind"), Sample(100)
     sample.add(plants)
     roles = Roles(Spec(target="kind", families={("height",): bnb.StudentT()}), list(plants))

@@ -8,7 +8,7 @@ from scipy import special, stats
 
 import bayesnb as bnb
 from bayesnb.families import cumulants
-from bayesnb.inference import conditioned
+from bayesnb.inference import uncertainty
 from bayesnb.numerics.random import Keys
 from tests.families.cases import CASES, CONJUGATE, random_table
 
@@ -29,7 +29,7 @@ def test_cumulants_are_those_of_the_exact_draws(name):
     weight = np.linspace(0.5, 1.5, len(term.weight))
     if (of_cells := term.family.cumulants(term.posterior, weight)) is None:
         pytest.skip("this family has only exact draws")
-    x = model._cells(table[:3]).reader(term)(slice(None))
+    x = model._cells(table[:3]).cells(term)
     exact, found = term.family.conditioned(term.posterior, rng, draws, weight), of_cells(x)
     for chosen, own in zip((1, 0), found, strict=True):  # class 0 without the row, and with it
         scores = exact(x, np.full((3, draws), chosen), rng)
@@ -57,7 +57,7 @@ def test_intervals_and_doubt_are_those_of_the_exact_draws(rows, method, monkeypa
     model, new = bnb.fit(wide(rows, 0), "y", method=method), wide(rows, 0)[:9].assign(number0=2.5)
     monkeypatch.setattr(cumulants, "ROOM", np.inf)
     found = model.uncertainty(new, draws=10_000)
-    monkeypatch.setattr(conditioned, "MANY_COLUMNS", 1000)
+    monkeypatch.setattr(uncertainty, "MANY_COLUMNS", 1000)
     exact = model.uncertainty(new, draws=10_000)
     assert not found.equals(exact)
     # With 200 draws, the default, each end is uncertain by 4.5% of the interval's width.
@@ -70,7 +70,7 @@ def test_jax_gives_the_hosts_cumulants():
     table = wide(30, 0)
     model = bnb.fit(table, "y", method="posterior")
     for term in model._fit.terms:
-        x = model._cells(table).reader(term)(slice(None))
+        x = model._cells(table).cells(term)
 
         def draw(term, x):
             own = term.family.cumulants(term.posterior, term.weight)(x)
@@ -98,7 +98,7 @@ def test_an_interval_near_one_keeps_its_digits(monkeypatch):
     rng, y = np.random.default_rng(0), np.arange(4000) % 2
     model = bnb.fit(rng.normal(1.6 * y[:, None], 1, (4000, 20)), y, method="posterior")
     found = model.uncertainty(np.zeros((1, 20)), draws=5000).iloc[0]
-    monkeypatch.setattr(conditioned, "MANY_COLUMNS", 1000)
+    monkeypatch.setattr(uncertainty, "MANY_COLUMNS", 1000)
     exact = model.uncertainty(np.zeros((1, 20)), draws=5000).iloc[0]
     assert 0 < 1 - exact.upper < 1 - exact.lower < 1e-9
     assert [1 - found.lower, 1 - found.upper] == pytest.approx([1 - exact.lower, 1 - exact.upper], 0.1, 0)

@@ -16,7 +16,7 @@ def test_a_kernel_agrees_with_its_default(name):
     table = random_table(CASES[name])
     fit = bnb.fit(table, "y", families=CASES[name].family, method="posterior")._fit
     (term,), (batch, _) = fit.terms, labelled_rows(fit, table, "y")
-    cells, family, taken = batch.x.reader(term)(slice(None)), term.family, np.resize([0.4, 1], (40, 1))
+    cells, family, taken = batch.x.cells(term), term.family, np.resize([0.4, 1], (40, 1))
     x = as_floats(plain(cells))
 
     np.testing.assert_allclose(

@@ -9,7 +9,6 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 from sklearn.naive_bayes import GaussianNB, MultinomialNB
 
 import bayesnb as bnb
-from bayesnb.inference import point_loo
 
 RNG = np.random.default_rng(0)
 Y = np.arange(24) % 3
@@ -88,7 +87,9 @@ def test_counts_lose_just_the_row_even_from_a_class_that_it_has_alone(x, family,
 
 
 def test_the_work_for_a_row_does_not_grow_with_the_levels(monkeypatch):
-    monkeypatch.setattr(point_loo, "_scores", None)  # which would estimate every level again for each row
+    monkeypatch.setattr(
+        "bayesnb.inference.loo._estimated_again", None
+    )  # which would estimate every level again for each row
     x, family = np.array([[0], [0], [1], [1]]), bnb.Categorical(levels=range(100_000))
     found = bnb.fit(x, [0, 0, 1, 1], families=family, class_prior="uniform").loo(x, [0, 0, 1, 1])
     np.testing.assert_allclose(np.exp(found), (2 / 100_001) / (2 / 100_001 + 1 / 100_002))

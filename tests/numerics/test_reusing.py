@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import bayesnb as bnb
-from bayesnb.numerics.reusing import run_once
+from bayesnb.numerics.compiling import run_once
 
 
 def test_arrays_that_a_closure_holds_may_change_for_free(compiles):

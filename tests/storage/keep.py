@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from bayesnb import Calibrated
-from bayesnb.storage.file import VERSION
+from bayesnb.storage.migrations import VERSION
 from tests.storage.examples import RECIPES, TABLE, fitted
 
 

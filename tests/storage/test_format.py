@@ -12,9 +12,9 @@ import pytest
 import bayesnb as bnb
 from bayesnb.families.base import NAMED
 from bayesnb.methods import METHODS
-from bayesnb.storage.file import VERSION
-from bayesnb.views import VIEWS
-from bayesnb.views.features import Features
+from bayesnb.storage.migrations import VERSION
+from bayesnb.terms.views import VIEWS
+from bayesnb.terms.views.features import Features
 from tests.storage.examples import RECIPES, fitted
 from tests.storage.keep import answers
 

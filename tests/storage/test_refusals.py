@@ -14,8 +14,8 @@ import pytest
 
 import bayesnb as bnb
 from bayesnb.storage import file as model_file
-from bayesnb.storage.arrays import Numbers
 from bayesnb.storage.recipes import write_family, write_method
+from bayesnb.storage.values import Numbers
 from tests.storage.examples import fitted
 
 SMALL = pd.DataFrame({"x": [0.0, 2, 3, 5], "c": list("pqpq"), "y": list("aabb")})

@@ -16,8 +16,8 @@ import scipy.sparse
 from numpyro.distributions import constraints, transforms
 
 import bayesnb as bnb
-from bayesnb.storage import distributions, values
-from bayesnb.storage.arrays import Numbers
+from bayesnb.storage import recipes, values
+from bayesnb.storage.values import Numbers
 from tests.storage.examples import RECIPES, TABLE, fitted
 
 
@@ -183,9 +183,9 @@ def every_prior():
 
 def test_every_listed_prior_comes_back_identical():
     priors, numbers = list(every_prior()), Numbers()
-    written = distributions.write_prior(priors, numbers)
-    found = distributions.read_prior(written, Numbers(numbers.joined()))
+    written = recipes.write_prior(priors, numbers)
+    found = recipes.read_prior(written, Numbers(numbers.joined()))
     for back, prior in zip(found, priors, strict=True):
         assert_identical(back, prior, type(prior).__name__)
         assert repr(back.support) == repr(prior.support)
-    assert [name for name in distributions.PRIORS if repr(name) not in repr(written)] == []
+    assert [name for name in recipes.PRIORS if repr(name) not in repr(written)] == []

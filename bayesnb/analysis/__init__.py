@@ -1,1 +1,0 @@
-"""What users read from a fit: decisions, uncertainty, explanations, summaries, simulations and ArviZ."""

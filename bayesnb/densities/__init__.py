@@ -1,1 +1,0 @@
-"""Fitted log densities as pytrees: the kernels behind every prediction."""

@@ -1,0 +1,1 @@
+"""Families of counts, waiting times and words."""

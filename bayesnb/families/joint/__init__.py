@@ -1,0 +1,1 @@
+"""Families of columns that depend on each other."""

@@ -1,0 +1,158 @@
+"""Amounts that are often exactly zero."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+
+from bayesnb.families.base import Support
+from bayesnb.families.belief import Parameters, Statistics
+from bayesnb.families.composite import Composite, of_piece
+from bayesnb.families.conjugate import Conjugate
+from bayesnb.families.levels.categorical import Bernoulli
+from bayesnb.families.numbers.gaussian import LogNormal
+from bayesnb.messages import check_number, listing, quote
+from bayesnb.methods import NUTS, SVI, Method
+from bayesnb.numerics.functions import Array, namespace
+
+
+@dataclass(frozen=True, repr=False)
+class Hurdle(Composite, name="Hurdle"):
+    """A cell is 0 with probability `zero_probs` ~ Beta(concentration, concentration), or else of `family`.
+
+    The family's own sites start with `nonzero_`. One of counts describes the count less 1, as it has to
+    leave the zeros alone. A point fit keeps both priors, since a class may have few values besides 0.
+
+    >>> claims = pd.DataFrame({"paid": [0, 0, 0, 90, 0, 1200, 800, 3100], "kind": list("aaaabbbb")})
+    >>> model = bnb.fit(claims, "kind", families=bnb.Hurdle(bnb.LogNormal()))
+    >>> model.predict(pd.DataFrame({"paid": [0, 50, 2000]})).tolist()
+    ['a', 'a', 'b']
+    """
+
+    family: Conjugate = field(default_factory=LogNormal)
+    _: KW_ONLY
+    concentration: float = 1.0
+
+    strengths = ("concentration",)
+
+    def __post_init__(self) -> None:
+        check_number("concentration", self.concentration, above=0)
+        family = self.family
+        of_numbers = isinstance(family, Conjugate) and family.reads == "numbers" and not family.joint
+        if not of_numbers or family.option_from_data or family.level_labels or isinstance(family, Hurdle):
+            raise TypeError(
+                "Hurdle takes a closed-form family of amounts or counts, such as LogNormal(), Gaussian(), "
+                f"Exponential(), Poisson() or NegativeBinomial(), not {quote(family)}."
+            )
+
+    @property
+    def pieces(self) -> dict[str, Conjugate]:
+        return {"zero": Bernoulli().with_options(concentration=self.concentration), "nonzero": self.family}
+
+    @property
+    def counts_events(self) -> bool:
+        return self.family.counts_events
+
+    def cut(self, x: Array) -> dict[str, Array]:
+        x, xp = self.as_observed(1.0 * x), namespace(x)
+        return {
+            "zero": xp.where(xp.isnan(x), x, x == 0),
+            "nonzero": xp.where(x == 0, np.nan, x - int(self.counts_events)),
+        }
+
+    def likelihood(self, parameters: Parameters) -> dist.Distribution:
+        nonzero = self.family.likelihood(of_piece("nonzero", parameters))
+        return ZeroOr(parameters["zero_probs"], nonzero, int(self.counts_events))
+
+    def as_observed(self, x: Array) -> Array:
+        xp = namespace(x)
+        return xp.where(xp.isnan(self.family.as_observed(x - int(self.counts_events))) & (x != 0), np.nan, x)
+
+    def ranged(self, x: Array) -> Array:
+        """Zeros lie apart, and the amounts next to them may be far out in their family's tail."""
+        return namespace(x).where(x == 0, np.nan, self.as_observed(x))
+
+    def within(self, values: np.ndarray, low: float, high: float) -> np.ndarray:
+        return values.clip(min(low, 0), max(high, 0))
+
+    def cell_support(self, num_columns: int) -> Support | None:
+        if (own := self.family.cell_support(num_columns)) is None or self.counts_events:
+            return own
+        return Support(lambda x: (x == 0) | own.holds(x), f"0 and {own.description}")
+
+    def log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array | None:
+        terms = [
+            own.log_likelihood_of(of_piece(k, parameters), seen) for k, own, seen in self._each(statistics)
+        ]
+        return None if any(term is None for term in terms) else sum(terms)
+
+    def informative_columns(self, statistics: Statistics, point: bool) -> Array:
+        """A column of nothing but zeros, or of one other value, is constant."""
+        zeros = statistics["zero_counts"].sum(0)
+        return (zeros > 0).all(-1) | self.family.informative_columns(of_piece("nonzero", statistics), False)
+
+    def constant_cells(self, statistics: Statistics) -> Array:
+        other = self.family.constant_cells(of_piece("nonzero", statistics)) + self.counts_events
+        return np.where(statistics["zero_counts"][..., 1].sum(0) > 0, 0, other)
+
+    def check_fit(
+        self, statistics: Statistics, method: Method, names: Sequence[Any], classes: Sequence[Any]
+    ) -> None:
+        varies = self.informative_columns(statistics, False)
+        two_values = [names[j] for j in self.masked_pieces(statistics) if varies[j]]
+        if two_values and isinstance(method, NUTS | SVI):
+            raise ValueError(
+                f"Besides 0 there is one value only in {listing(two_values)}, so a sampler finds no spread "
+                "for Hurdle. Use Categorical(), or method='posterior'."
+            )
+
+    # The inner family's options are among its own
+
+    def hyperparameters(self) -> dict[str, Any]:
+        return {"family": self.family, "concentration": self.concentration}
+
+    def likeness(self) -> Hashable:
+        return type(self.family), self.family.likeness()
+
+    def serving(self, families: Sequence[Self], width: int) -> Self:
+        zero, nonzero = (
+            own.serving([f.pieces[k] for f in families], width) for k, own in self.pieces.items()
+        )
+        return self.with_options(family=nonzero, **zero.hyperparameters())
+
+    def stronger(self, factor: float, alpha: float) -> Self:
+        return super().stronger(factor, alpha).with_options(family=self.family.stronger(factor, alpha))
+
+
+class ZeroOr(dist.Distribution):
+    """0 with probability `probs`, and otherwise `shift` more than a draw from `nonzero`."""
+
+    pytree_data_fields = ("probs", "nonzero")
+    pytree_aux_fields = ("shift",)
+
+    def __init__(self, probs: Array, nonzero: dist.Distribution, shift: int) -> None:
+        self.probs, self.nonzero, self.shift = probs, nonzero, shift
+        super().__init__(jnp.broadcast_shapes(jnp.shape(probs), nonzero.batch_shape), validate_args=False)
+
+    @property
+    def support(self) -> Any:  # type: ignore[override]
+        return self.nonzero.support if self.nonzero.support.is_discrete else dist.constraints.real
+
+    @property
+    def mean(self) -> Array:
+        return (1 - self.probs) * (self.nonzero.mean + self.shift)
+
+    def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
+        first, second = jax.random.split(key)
+        is_zero = jax.random.bernoulli(first, self.probs, sample_shape + self.batch_shape)
+        return jnp.where(is_zero, 0, self.nonzero.sample(second, sample_shape) + self.shift)
+
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
+        other = jnp.where(value == 0, self.nonzero.support.feasible_like(value), value - self.shift)
+        return jnp.where(
+            value == 0, jnp.log(self.probs), jnp.log1p(-self.probs) + self.nonzero.log_prob(other)
+        )

@@ -1,0 +1,1 @@
+"""Parameters with no closed form: by NUTS, by SVI, or as a mode."""

@@ -1,0 +1,107 @@
+"""The joint, taken apart into each block's evidence."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from jaxtyping import Float
+
+from bayesnb.families.counts.density import MostlyZeros, Sparse
+from bayesnb.families.density import Density
+from bayesnb.inference.fit import Fit
+from bayesnb.inference.scoring import score
+from bayesnb.numerics.cells import entry_rows, plain, sum_entries
+from bayesnb.numerics.chunks import map_chunks
+from bayesnb.numerics.functions import log, weigh
+from bayesnb.terms.blocks import Block
+from bayesnb.terms.rows import Source
+from bayesnb.terms.term import Term
+
+PRIOR, SHARED, OTHER, JOINT = "(prior)", "(shared)", "(other)", "(joint)"
+# Some lines of one block: its place in the order, and the lines' rows, names and values by class.
+Lines = tuple[int, np.ndarray, np.ndarray, Float[np.ndarray, "terms classes"]]
+
+
+def explain(fit: Fit, source: Source, top: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Each term's row, block, name and value for each class, ordered by row and then by column."""
+    names, readers = fit.schema.names, [source.reader(term) for term in fit.terms]
+    itemised = [_itemised(fit, *pair) for pair in zip(fit.terms, fit.predictor._densities, strict=True)]
+    joint = None if fit.user_program is None else score(fit, source, "joint")
+
+    def lines_of(chunk: slice) -> Iterator[Lines]:
+        rows, blank = np.arange(chunk.start, chunk.stop), np.full(chunk.stop - chunk.start, "", object)
+        whole = {-1: np.tile(log(fit.class_probs) + fit.offsets, (len(rows), 1))}
+        explained, cells, boost = whole[-1], [read(chunk) for read in readers], np.ones((len(rows), 1))
+        if fit.stack is not None:
+            boost *= fit.stack.boost(cells)
+            for view, values in zip(fit.stack.views, fit.stack.by_view(cells), strict=True):
+                yield len(names) + 1, rows, np.full(len(rows), view.name, object), values
+        for term, density, by_entry, x in zip(
+            fit.terms, fit.predictor._densities, itemised, cells, strict=True
+        ):
+            by_block = np.asarray(density.by_block(x if isinstance(density, Sparse) else plain(x)))
+            explained = explained + by_block.sum(1)
+            if by_entry is not None:
+                complete = by_entry is density and term.reads_counts
+                at, columns, values, rest = _entries(by_entry, x, None if complete else by_block[:, 0], top)
+                yield term.columns[0], rows[at], token_names(term.first, columns, names), boost[at] * values
+                yield term.columns[0], rows, np.full(len(rows), OTHER, object), boost * rest
+                continue
+            for j, block in enumerate(term.blocks):  # all views of a column make one term
+                whole[block.columns[0]] = whole.get(block.columns[0], 0) + boost * by_block[:, j]
+        if joint is not None:
+            whole[len(names)] = _less(joint[chunk], explained)
+        yield from ((place, rows, blank, values) for place, values in whole.items())
+
+    dense = fit.num_classes * sum(term.width for term in fit.terms if fit.is_drawn(term))  # as draws read it
+    chunks = map_chunks(
+        lambda chunk: list(lines_of(chunk)),
+        source.chunks(fit.terms, per_cell=fit.num_classes, per_row=dense, room=2**20),
+    )
+    parts = [(np.full(len(terms[1]), terms[0]), *terms[1:]) for chunk in chunks for terms in chunk]
+    places, rows, labels, values = map(np.concatenate, zip(*parts, strict=True))
+    order, blocks = np.lexsort((places, rows)), np.fromiter([*names, SHARED, JOINT, PRIOR], object)
+    return rows[order], blocks[places[order]], labels[order], values[order]
+
+
+def _itemised(fit: Fit, term: Term, density: Density) -> Sparse | None:
+    """What gives each entry of a sparse block its share. Draws do not split, so their mean stands in."""
+    if isinstance(density, Sparse):
+        return density
+    if not (term.sparse and term.conjugate and fit.is_drawn(term)):
+        return None
+    mean = {name: draws.mean(0) for name, draws in fit.drawn_parameters(term).items()}
+    if not term.family.joint:
+        return MostlyZeros.of(term.family.point_density(mean, term.width).scaled(term.informative))
+    return at_mean if isinstance(at_mean := term.family.point_density(mean, term.width), Sparse) else None
+
+
+def _entries(
+    density: Sparse, x: scipy.sparse.csr_array, total: np.ndarray | None, top: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, Float[np.ndarray, "rows classes"]]:
+    """The rows, columns and values of each row's `top` entries on which the classes differ most; the rest.
+
+    The rest is the other entries, and whatever else there is in `total`.
+    """
+    rows, values = entry_rows(x), weigh(density.weight, density.by_entry(x))
+    spread = np.where(x.data == 0, -1, np.ptp(np.maximum(values, -1e300), axis=1))
+    order = np.lexsort((-spread, rows))
+    kept = order[(np.arange(x.nnz) - x.indptr[rows] < top) & (spread[order] >= 0)]
+    others = values.copy()
+    others[kept] = 0
+    rest = sum_entries(x, others) + (0 if total is None else _less(total, sum_entries(x, values)))
+    return rows[kept], x.indices[kept], values[kept], rest
+
+
+def _less(total: np.ndarray, part: np.ndarray) -> np.ndarray:
+    """What `part` leaves of `total`: nothing, where it already rules a class out."""
+    return np.subtract(total, part, out=np.zeros_like(total), where=np.isfinite(part))
+
+
+def token_names(block: Block, columns: np.ndarray, names: Sequence[Any]) -> np.ndarray:
+    """The words, hash buckets or column names at these positions of a wide block."""
+    if block.family.reads != "text":
+        return np.fromiter((names[block.columns[j]] for j in columns), object)
+    words = block.labels
+    return np.fromiter((words[j] if words else f"#{j}" for j in columns), object)

@@ -1,0 +1,231 @@
+"""A fit in the form that ArviZ reads."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+import xarray
+from jaxtyping import Float
+
+from bayesnb.families.belief import Parameters
+from bayesnb.families.density import Draws
+from bayesnb.inference.draws import Sites, log_prior
+from bayesnb.inference.fit import Fit
+from bayesnb.model.explanations import token_names
+from bayesnb.model.simulation import (
+    describe_sizes,
+    draw_in_batches,
+    joined,
+    replicate,
+    replicated_terms,
+    site_sizes,
+)
+from bayesnb.numerics.cells import plain
+from bayesnb.numerics.chunks import each_chunk, row_chunks
+from bayesnb.numerics.compiling import on_host_too
+from bayesnb.numerics.functions import Array, log
+from bayesnb.terms.rows import Rows
+from bayesnb.terms.sites import over_draws, parameters_at
+from bayesnb.terms.term import Term
+
+CHAINS = 4  # independent draws, exact or from SVI, are cut into chains because ArviZ's diagnostics want some
+MODEST_BYTES = 2**29  # what a refusal suggests
+SAMPLER_DTYPES = {"diverging": bool, "n_steps": int}  # a model file holds floats alone
+
+
+def to_arviz(
+    fit: Fit,
+    classes: pd.Index,
+    batch: Rows | None,
+    index: pd.Index | None,
+    draws: int,
+    seed: int,
+    predictive: bool,
+    max_bytes: int,
+) -> Any:
+    rng, names = np.random.default_rng(seed), fit.schema.names
+    shape = (CHAINS, draws) if fit.samples is None else fit.samples.shape
+    if fit.samples is not None and not fit.samples.sampler and shape[1] % CHAINS == 0:
+        shape = (CHAINS, shape[1] // CHAINS)
+    sizes = site_sizes(fit)
+    _check_size(fit, sizes, batch, shape, predictive, max_bytes)
+    import arviz
+
+    sites = {
+        "posterior": draw_in_batches(fit, rng, shape[0] * shape[1], prior=False),
+        "prior": draw_in_batches(fit, rng, shape[1], prior=True),
+    }
+    axes, labeller = _second_axes(fit, names), _Labeller(classes, set(sizes))
+    groups = {}
+    for kind, drawn in sites.items():
+        constant = ["class_probs"] if fit.prior_on_classes.fixed and fit.user_program is None else []
+        by_name = {name: values for name, values in drawn.items() if name not in constant}
+        groups[kind] = labeller.parameters(by_name, shape if kind == "posterior" else (1, shape[1]), axes)
+    groups["log_prior"] = labeller.parameters(log_prior(fit, sites["posterior"]), shape, {})
+    if fit.samples is not None:
+        groups["sample_stats"] = labeller.parameters(
+            {k: a.ravel().astype(SAMPLER_DTYPES.get(k, float)) for k, a in fit.samples.sampler.items()},
+            shape,
+            {},
+        )
+    if batch is not None and index is not None:
+        row = index if index.is_unique and index.nlevels == 1 else pd.RangeIndex(len(index))
+        pointwise = joined(_pointwise(fit, batch, sites["posterior"], rng), shape[0] * shape[1])
+        groups["log_likelihood"], observed = labeller.by_row(pointwise, shape, row), {"y": batch.y}
+        for kind, drawn in sites.items():
+            if predictive and drawn:
+                cells, replicas = _replicas(fit, batch, names, drawn, rng)
+                chains = shape[0] if kind == "posterior" else 1
+                groups[f"{kind}_predictive"] = labeller.by_row(replicas, (chains, shape[1]), row)
+                observed |= cells
+        groups["observed_data"] = labeller.by_row(observed, (), row)
+    tree = xarray.DataTree.from_dict({name: own for name, own in groups.items() if own.data_vars})
+    return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
+
+
+def _pointwise(fit: Fit, batch: Rows, sites: Sites, rng: np.random.Generator) -> Iterator[Sites]:
+    """For a batch of draws at a time, since scoring copies them."""
+    size = sum(a[0].size for a in sites.values()) + len(batch.y)
+    for some in row_chunks(len(sites["class_probs"]), size, 2**23):
+        yield {"y": log_proba_of_labels(fit, batch, {name: a[some] for name, a in sites.items()}, rng)}
+
+
+def log_proba_of_labels(
+    fit: Fit, batch: Rows, sites: Sites, rng: np.random.Generator
+) -> Float[np.ndarray, "draws rows"]:
+    """log p(y given x, parameters) in the generative model, with the gaps if they are evidence."""
+    terms, log_classes = fit.generative_terms, log(sites["class_probs"])
+    scorers = [_by_draw(term, parameters_at(term, sites, fit.num_classes), fit.num_classes) for term in terms]
+    for term in [term for term in fit.terms if term.family.reads == "gaps"]:
+        drawn = term.posterior.draw(rng, (len(log_classes), *term.belief_shape(fit.num_classes)))
+        terms, scorers = [*terms, term], [*scorers, _by_draw(term, drawn, fit.num_classes)]
+    readers = [batch.x.reader(term) for term in terms]
+    result = np.empty((len(log_classes), len(batch.y)))
+
+    def run(chunk: slice) -> None:
+        scores = (scorer(read(chunk)) for scorer, read in zip(scorers, readers, strict=True))
+        joint, y = sum(scores, log_classes[:, None]), batch.y[chunk]
+        odds = joint - joint[:, np.arange(len(y)), y, None]
+        result[:, chunk] = -np.logaddexp.reduce(odds, axis=2)
+
+    width = fit.num_classes * (len(log_classes) + sum(term.width for term in terms))
+    each_chunk(run, row_chunks(len(batch.y), width, 2**23))
+    return result
+
+
+def _by_draw(
+    term: Term, parameters: Parameters, num_classes: int
+) -> Callable[[Array], Float[np.ndarray, "draws rows classes"]]:
+    """The term's log likelihood of some rows. Tokens cost only as much as their stored entries."""
+    if term.conjugate and (term.reads_counts or not term.generative):
+        # Each pair of a draw and a class passes for a class.
+        flat = term.family.point_density(
+            {k: a.reshape(-1, *a.shape[2:]) for k, a in parameters.items()}, term.width
+        )
+        flat = flat if term.family.joint else flat.scaled(term.informative)
+        return lambda x: flat.on_host(x).reshape(x.shape[0], -1, num_classes).swapaxes(0, 1)
+    density = over_draws(term, parameters)
+    return lambda x: _evidence(density, plain(x).astype(float))
+
+
+@on_host_too()
+def _evidence(density: Draws, x: Array) -> Array:
+    return jax.lax.map(lambda draw: density.at(draw, x).sum(1), density.parameters)
+
+
+def _replicas(
+    fit: Fit, batch: Rows, names: Sequence[Any], sites: Sites, rng: np.random.Generator
+) -> tuple[Sites, Sites]:
+    columns, observed, batches = replicate(fit, batch, sites, rng)
+    keys = [f"{names[column]}.x" for column in columns]
+    by_site = (dict(zip(keys, np.moveaxis(tables, 2, 0), strict=True)) for tables in batches)
+    return dict(zip(keys, observed.T, strict=True)), joined(by_site, len(sites["class_probs"]))
+
+
+def _check_size(
+    fit: Fit, sizes: dict[str, int], batch: Rows | None, shape: tuple[int, int], predictive: bool, most: int
+) -> None:
+    """Refuse, before anything is drawn, a result of more than `most` bytes."""
+    rows, both = 0 if batch is None else len(batch.y), (shape[0] + 1) * shape[1]  # the prior is one chain
+    dense = sum(term.width for term in replicated_terms(fit))
+    parts = {f"the parameters: {describe_sizes(sizes)}": sum(sizes.values()) * both}
+    parts[f"the log likelihood of {rows:,} rows"] = rows * shape[0] * shape[1]
+    parts["the replicas of predictive=True"] = predictive * rows * dense * both
+    if (total := 8 * sum(parts.values())) <= most:
+        return
+    largest, draws = max(parts, key=parts.__getitem__), shape[1] * min(most, MODEST_BYTES) // total
+    fewer = f"draws={draws:,}" if fit.samples is None else f"a fit with num_samples={draws:,}"
+    ways = [f"{fewer} takes {total * draws / shape[1] / 1e9:.2g} GB"] * (draws > 0)
+    ways += ["max_bytes raises the limit", "model.summary() gives intervals without any draws"]
+    raise ValueError(
+        f"to_arviz would take {total / 1e9:.3g} GB, over the limit of {most / 1e9:.3g} GB. The largest part "
+        f"is {largest}. Instead, {'; '.join(ways)}."
+    )
+
+
+def _second_axes(fit: Fit, names: Sequence[Any]) -> dict[str, tuple[str, Sequence[Any]]]:
+    """For each block whose sites have an axis after the classes: that axis's name and labels."""
+    axes: dict[str, tuple[str, Sequence[Any]]] = {}
+    for block in (block for term in fit.generative_terms for block in term.blocks):
+        if block.family.level_labels is not None and not block.wide:
+            axes[block.name] = f"{block.name}.level", block.family.level_labels or (None,)
+        elif block.wide:
+            axes[block.name] = (
+                f"{block.name}.column",
+                token_names(block, np.arange(block.width), names).tolist(),
+            )
+    return axes
+
+
+class _Labeller:
+    """Gives arrays named dimensions, and names that xarray accepts."""
+
+    def __init__(self, classes: pd.Index, public: set[str]) -> None:
+        self.classes, self.public = _coordinate(classes), public
+        self.names: dict[str, str] = {}
+
+    def _name(self, name: str, others: Any) -> str:
+        """xarray refuses a slash, as in km/h."""
+        if name not in self.names:
+            safe = name.replace("/", "_")
+            while safe != name and (safe in others or safe in self.names.values()):
+                safe += "_"
+            self.names[name] = safe
+        return self.names[name]
+
+    def parameters(self, sites: Sites, shape: tuple[int, int], axes: dict[str, Any]) -> xarray.Dataset:
+        variables, coords, dims_taken = {}, _counted(shape), {axis for axis, _ in axes.values()}
+        for name, values in sites.items():
+            safe = self._name(name, sites)
+            dims = [f"{safe}_dim_{k}" for k in range(values.ndim - 1)]
+            if name in self.public and values.shape[1:2] == (len(self.classes),):
+                dims[0], coords["class"] = "class", self.classes
+            axis, labels = axes.get(name.rpartition(".")[0], ("", ()))
+            if axis and name in self.public and values.shape[2:3] == (len(labels),):
+                dims[1] = self._name(axis, dims_taken)
+                coords[dims[1]] = _coordinate(labels)
+            variables[safe] = (["chain", "draw", *dims], values.reshape(shape + values.shape[1:]))
+        return xarray.Dataset(variables, coords)
+
+    def by_row(self, arrays: Sites, shape: tuple[int, ...], row: pd.Index) -> xarray.Dataset:
+        dims = [*_counted(shape), "row"]
+        variables = {
+            self._name(name, arrays): (dims, a.reshape(*shape, len(row))) for name, a in arrays.items()
+        }
+        return xarray.Dataset(variables, _counted(shape) | {"row": row.to_numpy()})
+
+
+def _counted(shape: tuple[int, ...]) -> dict[str, np.ndarray]:
+    return {dim: np.arange(size) for dim, size in zip(("chain", "draw"), shape, strict=False)}
+
+
+def _coordinate(labels: Any) -> np.ndarray:
+    """Labels of one plain type as they are, and any others as text."""
+    labels = list(labels)
+    kinds = set(map(type, labels))
+    if len(kinds) == 1 and kinds <= {str, int, float, bool}:
+        return np.array(labels)
+    spelled = [str(label) for label in labels]
+    return np.array(spelled if len(set(spelled)) == len(labels) else [repr(label) for label in labels])

@@ -1,0 +1,1 @@
+"""The calibrated and stacked methods: terms pooled by their leave-one-out scores."""

@@ -1,0 +1,136 @@
+"""What each view says of a training row without that row, or its group: log p(cells | class, the rest)."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Float, Int
+
+from bayesnb.families.density import Draws, log_mean_exp
+from bayesnb.inference.fit import Fit
+from bayesnb.inference.held_out import IMPOSSIBLE
+from bayesnb.numerics.chunks import CELLS, map_chunks, row_chunks
+from bayesnb.numerics.functions import Array
+from bayesnb.pooling.folds import group_folds, without_each
+from bayesnb.pooling.pool import Labels, Pooled, Scores
+from bayesnb.pooling.subsample import Subsample
+from bayesnb.terms.blocks import compact, selector
+from bayesnb.terms.term import Term
+
+Take = Callable[[np.ndarray, np.ndarray, Float[np.ndarray, "rows views classes"]], None]
+
+
+def view_scores(
+    fit: Fit,
+    sample: Subsample,
+    views: Int[np.ndarray, " views"] | None = None,
+    classes: Int[np.ndarray, "classes rows"] | None = None,
+) -> Scores:
+    """The relative scores of the blocks, in the order of the fit's terms: all, or some for some classes."""
+    views = np.arange(sum(len(term.blocks) for term in fit.terms)) if views is None else views
+    scores = np.empty((len(views), fit.num_classes if classes is None else len(classes), len(sample.y)))
+
+    def take(blocks: np.ndarray, rows: np.ndarray, own: np.ndarray) -> None:
+        start, stop = np.searchsorted(views, [blocks[0], blocks[-1] + 1])
+        own = own if stop - start == len(blocks) else own[:, views[start:stop] - blocks[0]]
+        own = own if classes is None else np.take_along_axis(own, classes.T[rows, None], 2)
+        scores[start:stop, :, selector(compact(rows.tolist()))] = _relative(own)
+
+    _each_chunk(take, fit, sample)
+    return scores
+
+
+def pooled_scores(
+    fit: Fit, sample: Subsample, weights: Float[np.ndarray, "views rows"] | None = None
+) -> Pooled:
+    """The sum of `view_scores`, with each row's own weights, and without holding them all."""
+    pooled = np.zeros((fit.num_classes, len(sample.y)))
+
+    def take(blocks: np.ndarray, rows: np.ndarray, own: np.ndarray) -> None:
+        weight = np.ones(own.shape[1::-1]) if weights is None else weights[np.ix_(blocks, rows)]
+        pooled[:, rows] += np.einsum("vcr,vr->cr", _relative(own), weight)
+
+    _each_chunk(take, fit, sample)
+    return pooled
+
+
+def summed_over_rows(
+    measure: Callable[[Scores, Labels], np.ndarray], fit: Fit, sample: Subsample, labels: Labels
+) -> Float[np.ndarray, "views ..."]:
+    """`measure(view_scores, labels)`, which adds up over rows, without holding all the scores."""
+    totals: dict[int, np.ndarray] = {}
+
+    def take(blocks: np.ndarray, rows: np.ndarray, own: np.ndarray) -> None:
+        part = measure(_relative(own), Labels(labels.y[rows], labels.weight[rows], labels.log_prior[:, rows]))
+        totals[blocks[0]] = totals.get(blocks[0], 0) + part
+
+    _each_chunk(take, fit, sample)
+    return np.concatenate(list(totals.values()))
+
+
+def _each_chunk(take: Take, fit: Fit, sample: Subsample) -> None:
+    """`take(blocks, rows, scores)` for each term and chunk of the sample."""
+    starts = np.cumsum([0, *(len(term.blocks) for term in fit.terms)])
+    for own, rows, taken in _without_their_rows(fit, sample):
+        for term, density, start in zip(own.terms, own.densities, starts, strict=False):
+            x = sample.batch.x.reader(term)(sample.positions[rows])
+            x = term.family.as_if_new(term.statistics, x, taken, term.first.learns_labels)
+            score = partial(_left_out, term, density)
+            per_cell = fit.num_classes * (1 if term.conjugate else 16)  # a kernel or a draw is many numbers
+            per_row = per_cell * x.size / len(rows)  # a chunk needs rows enough to repay the work per column
+            chunks = row_chunks(len(rows), per_row, int(np.clip(64 * per_row, CELLS, 4 * CELLS)))
+            parts = map_chunks(partial(_on_rows, score, (x, sample.y[rows], taken)), chunks)
+            for chunk, scores in zip(chunks, parts, strict=True):
+                take(start + np.arange(len(term.blocks)), rows[chunk], scores)
+
+
+def _on_rows(work: Callable[..., np.ndarray], arrays: tuple[Array, ...], rows: slice) -> np.ndarray:
+    return work(*(array[rows] for array in arrays))
+
+
+def _without_their_rows(fit: Fit, sample: Subsample) -> Iterator[tuple[Fit, np.ndarray, np.ndarray]]:
+    """Fits, the sample's rows that each is to score, and how much of each row it has yet to take out."""
+    if sample.batch_groups is None:
+        yield fit, np.arange(len(sample.y)), sample.taken
+        return
+    folds = group_folds(sample.batch_groups, sample.positions)
+    for others, fold in without_each(fit, sample.batch, folds):
+        if len(rows := np.flatnonzero(folds[sample.positions] == fold)):
+            yield others, rows, np.zeros((len(rows), 1))
+
+
+def _relative(scores: Float[np.ndarray, "rows views classes"]) -> Float[np.ndarray, "views classes rows"]:
+    """Scores less that of the best class. Rows go last, so that sums over classes are fast."""
+    scores = np.ascontiguousarray(scores.transpose(1, 2, 0))
+    best = scores.max(1, keepdims=True)
+    scores -= np.where(np.isfinite(best), best, 0)
+    scores[~np.isfinite(scores)] = IMPOSSIBLE
+    return scores
+
+
+def _left_out(term: Term, density: Any, x: Array, y: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """(rows, blocks, classes). Leaving a row out changes its own class, and any that share its parameters."""
+    scores = np.array(term.damped(density.by_block(x).swapaxes(0, 1), x).swapaxes(0, 1))
+    if not taken.any():
+        return scores
+    if term.conjugate:
+        own, shares = term.leave_out(x, y, taken), taken * (y[:, None] == np.arange(scores.shape[2]))
+        if term.family.joint:
+            scores[:, 0] += term.family.left_out_elsewhere(term.posterior, x, shares)
+    elif (own := term.fitted.without_own_row(x, y, taken)) is None:
+        own = _by_importance(density, x, y, taken)
+    scores[np.arange(len(y)), :, y] = own if term.conjugate else own * term.informative[: own.shape[1]]
+    return scores
+
+
+def _by_importance(density: Draws, x: Array, y: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    """Without a closed form, draws weighted by 1 / p(row | draw) stand for the posterior without the row."""
+
+    def log_moment(power: np.ndarray) -> jax.Array:
+        return log_mean_exp(
+            lambda draw: power * density.at(draw, x)[np.arange(len(y)), :, y], density.parameters
+        )
+
+    return np.asarray(log_moment(1 - taken) - log_moment(-taken))

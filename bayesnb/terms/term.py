@@ -1,0 +1,309 @@
+"""A term of the score: a family, its columns, and the statistics of their rows."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property, reduce
+from operator import add
+from typing import Any, Self
+
+import jax
+import numpy as np
+import scipy.sparse
+from jaxtyping import Bool, Float
+
+from bayesnb.families import Conjugate, Family, conjugate
+from bayesnb.families.base import parameters_of, site_shape
+from bayesnb.families.belief import Parameters, Statistics
+from bayesnb.families.clipped import clip
+from bayesnb.families.counts.density import capped, damper
+from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.functions import Array, in_jax, namespace
+from bayesnb.numerics.pytrees import label, pytree, static
+from bayesnb.numerics.ranges import Range
+from bayesnb.terms.blocks import Block, compact
+
+
+@pytree
+class Term:
+    """One block, or any number of alike single columns, which are then computed together."""
+
+    family: Any  # serving all the columns, with arrays for hyperparameters and positions for labels
+    statistics: Any = None
+    range: Range | None = None  # of its numbers; a block of counts has one for all its columns
+    columns: Sequence[int] = static()
+    sparse: bool = static()  # whether the host reads its cells as a CSR array
+    blocks: tuple[Block, ...] = label(default=())
+
+    # How a calibrated score counts it: each block `weight` times, and a row of n tokens n^-damping times.
+    weight: Float[Array, " blocks"]
+    damping: float = static(default=0.0)
+    generative: bool = static(default=True)  # False for a further view, which is no part of the program
+    # Whether a class with rows but no values has the other classes' density. In early files, it does not.
+    borrows: bool = static(default=True)
+
+    @classmethod
+    def of(cls, blocks: Sequence[Block], **fields: Any) -> Self:
+        first = blocks[0]
+        return cls(
+            family=first.family.serving([block.family for block in blocks], first.width * len(blocks)),
+            columns=compact([j for block in blocks for j in block.columns]) if blocks[1:] else first.columns,
+            sparse=first.sparse,
+            blocks=tuple(blocks),
+            **dict[str, Any](weight=np.ones(len(blocks))) | fields,
+        )
+
+    def with_blocks(self, blocks: Sequence[Block], **changes: Any) -> Self:
+        names = "statistics", "range", "weight", "damping", "generative", "borrows"
+        kept = {name: getattr(self, name) for name in names}
+        return self.of(blocks, **kept | changes)
+
+    def with_families(self, families: Iterable[Family]) -> Self:
+        return self.with_blocks([replace(b, family=f) for b, f in zip(self.blocks, families, strict=True)])
+
+    def stronger(self, factor: float, alpha: float) -> Self:
+        """See `Conjugate.stronger`. Any other family's prior stays as it is."""
+        families: list[Any] = [block.family for block in self.blocks]
+        return self.with_families(own.stronger(factor, alpha) for own in families) if self.conjugate else self
+
+    def column(self, j: int) -> Self:
+        """One of its columns as a term by itself. The family must not be joint."""
+        at = j if len(self.blocks) > 1 else 0
+        block = self.blocks[at]
+        if block.sparse or len(block.columns) > 1:
+            block = replace(block, columns=compact([self.columns[j]]), sparse=False)
+        statistics = self.statistics and {name: a[:, j : j + 1] for name, a in self.statistics.items()}
+        own = {"range": self.range and self.range[j : j + 1], "weight": self.weight[at : at + 1]}
+        return self.with_blocks([block], statistics=statistics, **own)
+
+    def split(self) -> list[Self]:
+        """A term for each block."""
+        return [self.column(j) for j in range(len(self.blocks))] if self.blocks[1:] else [self]
+
+    @property
+    def first(self) -> Block:
+        return self.blocks[0]
+
+    @cached_property
+    def families(self) -> list[Family]:
+        """For each column, the family that reads it, with its labels."""
+        return [part.family for block in self.blocks for part in block.parts for _ in part.columns]
+
+    @property
+    def width(self) -> int:
+        return self.family.num_cells(len(self.columns))
+
+    @property
+    def wide(self) -> bool:
+        """Whether its sites have a column axis."""
+        return len(self.blocks) > 1 or self.first.wide
+
+    @property
+    def encoding(self) -> Hashable:
+        """Terms that agree on this read the same cells."""
+        by_labels = self.family.reads in ("levels", "text", "parts")
+        return self.family.reads, self.sparse, self.blocks if by_labels else self.columns
+
+    @property
+    def conjugate(self) -> bool:
+        return isinstance(self.family, Conjugate)
+
+    @property
+    def reads_counts(self) -> bool:
+        return self.family.reads in ("counts", "text")
+
+    @property
+    def reads_numbers(self) -> bool:
+        return self.family.reads in ("numbers", "parts")
+
+    # Rows
+
+    def count(self, batch: Batch) -> Statistics:
+        """The statistics of some cells. With soft labels, each class in turn takes its shares for weights."""
+        if batch.y.ndim == 1:
+            return self.family.class_statistics(batch)
+        shares, xp = batch.y.T * batch.weights, namespace(batch.y)
+
+        def of_class(weight: Array) -> Statistics:
+            return self.family.class_statistics(Batch(batch.x, xp.zeros(len(weight), int), weight, 1))
+
+        each = jax.vmap(of_class)(shares) if in_jax(shares) else _stacked(list(map(of_class, shares)))
+        return {name: array[:, 0] for name, array in each.items()}
+
+    def counted(self, batch: Batch, step: int = 1) -> Self:
+        """With the statistics of these cells alone, and the range of every `step`th row."""
+        x = batch.x[::step] if step > 1 else batch.x
+        if in_jax(x):  # there, rows that count for nothing are still among the cells
+            x = namespace(x).where((batch.weights * batch.shares.sum(1) > 0)[:, None], x, np.nan)
+        return replace(self, statistics=self.count(batch), range=self._range_of(x))
+
+    def _range_of(self, x: Array) -> Range | None:
+        """That of some cells, if a calibrated score may clip cells to it or `impute` fill gaps in it."""
+        family = self.family
+        if not (family.has_tails or (self.generative and not self.sparse and self.reads_numbers)):
+            return None
+        if self.reads_counts:
+            counts = x.data if scipy.sparse.issparse(x) else family.as_observed(x)
+            return Range.of(counts.max(initial=0).reshape(1, 1))
+        return Range.of(family.ranged(x))
+
+    def total(self, parts: Sequence[Statistics]) -> Statistics:
+        """The statistics of all these sets of rows."""
+        both = self.family.combine(_stacked(parts)) if parts[1:] else parts[0]
+        return {name: both[name] for name in parts[0]}
+
+    def plus(self, *others: Self) -> Self:
+        """With the rows of the others too."""
+        ranges: list[Any] = [term.range for term in (self, *others)]
+        statistics = self.total([term.statistics for term in (self, *others)])
+        return replace(self, statistics=statistics, range=reduce(add, ranges) if all(ranges) else None)
+
+    def __add__(self, other: Self) -> Self:
+        return self.plus(other)
+
+    def reweighted(self, factor: Array) -> Self:
+        """Had every row's weight been multiplied."""
+        statistics = self.family.reweight(self.statistics, factor)
+        return replace(self, statistics=statistics, range=self.range and self.range.unless(factor == 0))
+
+    # What follows from them
+
+    def informative_for(self, point: bool) -> Bool[Array, " columns"]:
+        """False for a masked column: a constant or empty one, if the family takes its scale from it."""
+        informative = self.family.informative_columns(self.statistics, point)
+        return namespace(informative).broadcast_to(informative, (self.width,))
+
+    @cached_property
+    def informative(self) -> Bool[Array, " columns"]:
+        return self.informative_for(point=False)
+
+    @cached_property
+    def num_values(self) -> Float[Array, "classes columns"] | None:
+        """For a class that has none to borrow a density; None where columns do not lend theirs."""
+        if not self.borrows or self.reads_counts or self.family.reads == "gaps":
+            return None
+        return self.family.num_values(self.statistics, self.width)
+
+    @cached_property
+    def evidence(self) -> Statistics:
+        """The statistics, less those of masked columns."""
+        if self.family.informative_columns(self.statistics, False) is True:
+            return self.statistics
+        return self.family.across(_masked, (self.informative,), (self.statistics,))
+
+    @cached_property
+    def fitted(self) -> Any:
+        return self.family.fitted_to(self.statistics)
+
+    @cached_property
+    def prior(self) -> Any:
+        """A `Belief` of (columns, ...). It is derived when asked for, so that merging keeps it right."""
+        return self.family.prior_of(self.statistics)
+
+    @cached_property
+    def posterior(self) -> Any:
+        """A `Belief` of (classes, columns, ...)."""
+        return self.family.updated(self.prior, self.evidence)
+
+    @cached_property
+    def prior_by_class(self) -> Any:
+        return self.family.updated(self.prior, self.family.reweight(self.statistics, 0.0))
+
+    def belief_shape(self, num_classes: int) -> tuple[int, ...]:
+        return site_shape(num_classes, None if self.family.joint else self.width)
+
+    def log_evidence(self) -> Array:
+        return self.family.across(type(self.family).log_evidence, (self.prior,), (self.evidence,)).sum()
+
+    @property
+    def clips_to(self) -> Range | None:
+        """The range to which a calibrated score clips its cells."""
+        return self.range if self.family.has_tails else None
+
+    def clipped(self, x: Array) -> Array:
+        """Cells as a calibrated score reads them."""
+        if self.clips_to is None:
+            return x
+        return (
+            capped(x, self.clips_to.bounds[1]) if self.reads_counts else clip(x, self.clips_to, self.family)
+        )
+
+    def damped(self, scores: Array, x: Array) -> Array:
+        """Scores of (..., rows, any), as a calibrated fit counts a row of that length."""
+        return scores * damper(x, self.damping) if self.damping else scores
+
+    def leave_out(self, x: Array, y: Array, taken: Float[Array, "rows 1"]) -> Float[Array, "rows blocks"]:
+        """Each block's unweighted log predictive in class `y`, fitted without `taken` of the row."""
+        if in_jax(y):
+            terms = conjugate.leave_out(self.family, self.posterior, x, y, taken)
+        else:
+            terms = self.family.leave_out(self.posterior, x, y, taken)
+        if not self.family.joint and (in_jax(terms) or not self.informative.all()):
+            terms = namespace(terms).where(self.informative, terms, 0)
+        return self.damped(terms.sum(1, keepdims=True) if len(self.weight) == 1 else terms, x)
+
+    # Its sites in the program
+
+    def sample_parameters(self, num_classes: int, column_axis: bool = True) -> Parameters:
+        """The prior's sites. Only a single column's can do without their column axis."""
+        width = self.width if column_axis else None
+        sites = self.conjugate and self.prior.sites(
+            site_shape(num_classes, None if self.family.joint else width)
+        )
+        return sites or parameters_of(self.fitted, num_classes, width)
+
+    def log_likelihood_of(self, parameters: Parameters) -> Array:
+        """That of all its rows, from their statistics, at the values of its sites."""
+        by_column = parameters if self.wide else {name: a[:, None] for name, a in parameters.items()}
+        return self.family.log_likelihood_of(by_column, self.evidence)
+
+    def by_site(self, values: dict[str, Array], axis: int) -> dict[str, Array]:
+        """Its arrays under their public names, a block at a time; `axis` is their column axis."""
+        if len(self.blocks) == 1 and self.first.wide:
+            return {f"{self.first.name}.{name}": value for name, value in values.items()}
+        before = (slice(None),) * axis  # `take` would copy a whole broadcast array for each column
+        return {
+            f"{block.name}.{name}": value[*before, slice(j, j + 1) if block.wide else j]
+            for j, block in enumerate(self.blocks)
+            for name, value in values.items()
+        }
+
+
+def _masked(family: Conjugate, informative: Array, statistics: Statistics) -> Statistics:
+    return family.reweight(statistics, informative)
+
+
+def _stacked(parts: Sequence[Statistics]) -> Statistics:
+    return {name: namespace(first).stack([part[name] for part in parts]) for name, first in parts[0].items()}
+
+
+def terms_of(blocks: Iterable[Block], generative: bool = True) -> tuple[Term, ...]:
+    """Terms that are yet to be counted, with alike blocks together, in order of first appearance."""
+    alike: dict[Any, list[Block]] = {}
+    for block in blocks:
+        alike.setdefault(block.likeness, []).append(block)
+    return tuple(Term.of(members, generative=generative) for members in alike.values())
+
+
+def gather(singles: Iterable[Term]) -> tuple[Term, ...]:
+    """The reverse of `split`: terms of one block each, with the alike ones together."""
+    alike: dict[Any, list[Term]] = {}
+    for term in singles:
+        alike.setdefault((term.first.likeness, term.generative), []).append(term)
+    return tuple(_side_by_side(members) if members[1:] else members[0] for members in alike.values())
+
+
+def _side_by_side(terms: Sequence[Term]) -> Term:
+    parts, ranges = [term.statistics for term in terms], [term.range for term in terms]
+    return terms[0].with_blocks(
+        [term.first for term in terms],
+        statistics=parts[0]
+        and {name: np.concatenate([part[name] for part in parts], 1) for name in parts[0]},
+        range=jax.tree.map(lambda *each: np.concatenate(each), *ranges) if all(ranges) else None,
+        weight=np.concatenate([term.weight for term in terms]),
+    )
+
+
+def singles_of(terms: Iterable[Term]) -> list[Term]:
+    """A term for each block: the generative ones first, in the order of their columns."""
+    singles = [single for term in terms for single in term.split()]
+    return sorted(singles, key=lambda term: (not term.generative, term.columns[0]))

@@ -1,0 +1,113 @@
+"""The joint views of a stacked fit, with their weights. They score the cells that the terms have read."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float
+
+from bayesnb.families.density import MANY_ROWS
+from bayesnb.numerics.chunks import row_chunks
+from bayesnb.numerics.functions import Array, in_jax, namespace
+from bayesnb.numerics.pytrees import label, pytree, static
+from bayesnb.terms.views.base import View, product
+from bayesnb.terms.views.features import Features, Places
+
+Parts = Sequence[Any] | Mapping[int, Any]  # the cells of each term, by its position
+
+
+@pytree
+class Stack:
+    """The terms leave a missing cell out exactly, and a view can only guess it.
+
+    So as a row loses cells, the views of the features fade, and the terms regain their calibrated weights.
+    """
+
+    views: tuple[View, ...]
+    weight: Float[Array, " views"]
+    sources: tuple[int | None, ...] = static()  # the term whose counts each view reads; None for features
+    features: Features | None
+    places: Places = static()
+    salience: Float[Array, " features"]  # adds up to 1
+    regain: Float[Array, ""]  # what the terms gain, in units of their weights, in a row with no features
+
+    # For `summary`
+    calibrated_weight: float = label(default=1.0)  # already in the terms' weights
+    notes: tuple[tuple[str, str], ...] = label(default=())  # each view asked for, and what it left out
+
+    @property
+    def terms(self) -> set[int]:
+        """The positions of those whose cells it needs."""
+        return {term for term in self.sources if term is not None} | {term for term, _ in self.places}
+
+    def scaled(self, factor: float) -> "Stack":
+        return replace(self, weight=factor * self.weight, calibrated_weight=factor * self.calibrated_weight)
+
+    def listed(self) -> list[tuple[str, float, str]]:
+        """The name, weight and note of the calibrated score, and of each view that was asked for."""
+        lines, pairs = (
+            [("calibrated", self.calibrated_weight, "")],
+            list(zip(self.views, self.weight, strict=True)),
+        )
+        for name, note in self.notes:
+            weights = [float(weight) for view, weight in pairs if view.name == name]
+            lines += [(name, weight, note) for weight in weights or [0.0]]
+        return lines
+
+    def boost(self, parts: Parts) -> Float[Array, "rows 1"] | float:
+        """What the terms' evidence is multiplied by: 1 in a row with all its cells."""
+        if self.features is None:
+            return 1.0
+        present = self.features.present(self.features.centred(parts, self.places))
+        return 1 + self.regain * (1 - trust(present, self.salience))
+
+    def boosted(self, joint: Array, log_prior: Array, parts: Parts) -> Float[Array, "*any rows last"]:
+        """The log prior plus the terms' evidence, once that is boosted. What was ruled out stays so."""
+        xp = namespace(joint)
+        possible = xp.isfinite(joint)
+        return joint + (self.boost(parts) - 1) * (
+            xp.where(possible, joint, 0) - xp.where(possible, log_prior, 0)
+        )
+
+    def by_view(self, parts: Parts) -> list[Float[Array, "rows classes"]]:
+        """Each view's weighted score."""
+        return [weight * in_tiles(view.score, x, view.width) for view, x, weight in self._inputs(parts)]
+
+    def draw(self, parts: Parts, rng: Any, draws: int) -> Float[np.ndarray, "classes rows draws"] | int:
+        """On the host: normal draws of the views' total. They saw the same rows, so they err together."""
+        if not (inputs := self._inputs(parts)):
+            return 0
+        mean = np.transpose(sum(w * in_tiles(view.score, x, view.width) for view, x, w in inputs))
+        spread = np.transpose(sum(w * in_tiles(view.variance, x, view.width) ** 0.5 for view, x, w in inputs))
+        return mean[..., None] + spread[..., None] * rng.standard_normal((*mean.shape, draws))
+
+    def _inputs(self, parts: Parts) -> list[tuple[View, Any, Array]]:
+        """Each view, what it reads, and its weight in each row."""
+        inputs: dict[int | None, tuple[Any, Array]] = {term: (parts[term], 1) for term in self.terms}
+        if self.features is not None:
+            x, present = self.features(self.features.centred(parts, self.places))
+            inputs[None] = x, trust(present, self.salience)
+        return [
+            (view, inputs[source][0], self.weight[j] * inputs[source][1])
+            for j, (view, source) in enumerate(zip(self.views, self.sources, strict=True))
+        ]
+
+
+def trust(present: Array, salience: Array) -> Float[Array, "rows 1"]:
+    """The share of all pairs of features, by salience, that a row has both cells for."""
+    return (1 - product((~present).astype(salience.dtype), salience[:, None])) ** 2
+
+
+def in_tiles(score: Callable[[Any], Array], x: Any, width: int) -> Array:
+    """A few rows at a time, since a view may hold a number for each row and training row."""
+    if not in_jax(*jax.tree.leaves(x)):
+        return np.concatenate([score(x[rows]) for rows in row_chunks(x.shape[0], width)])
+    # Under `jax.export` the number of rows may be a symbol.
+    if not in_jax(x) or not isinstance(x.shape[0], int) or len(x) <= MANY_ROWS:
+        return score(x)
+    tiles = jnp.pad(x, ((0, -len(x) % MANY_ROWS), (0, 0))).reshape(-1, MANY_ROWS, x.shape[1])
+    scores = jax.lax.map(jax.checkpoint(score), tiles)
+    return scores.reshape(-1, scores.shape[-1])[: len(x)]

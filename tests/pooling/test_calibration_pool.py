@@ -1,0 +1,52 @@
+"""The optimiser behind the calibrated method, against SciPy and against refitting."""
+
+import numpy as np
+import pytest
+from scipy import optimize, special
+
+from bayesnb.pooling.pool import Labels, NormalPrior, held_out_pool, pool, posterior_mode
+
+PRIOR = NormalPrior(loc=np.r_[np.full(4, 0.3), np.zeros(3)], scale=np.full(7, 0.5))
+
+
+@pytest.fixture
+def problem():
+    """Four views of three classes, of which the last misleads."""
+    rng = np.random.default_rng(0)
+    y = rng.integers(3, size=150)
+    signal = np.array([1, 0.5, 0.3, -1])[:, None, None] * (np.arange(3)[:, None] == y)
+    return signal + rng.normal(size=(4, 3, 150)), y, np.log([[0.2], [0.3], [0.5]]) + np.zeros(150)
+
+
+def test_the_mode_is_the_one_that_scipy_finds(problem):
+    scores, y, log_prior = problem
+    weight = np.linspace(0.2, 3, len(y))
+
+    def objective(parameters):
+        joint = log_prior + np.einsum("v,vcr->cr", parameters[:4], scores) + parameters[4:, None]
+        log_proba, total = special.log_softmax(joint, axis=0), weight.sum()
+        smoothed = (total * log_proba[y, np.arange(len(y))] + log_proba.mean(0)) / (total + 1)
+        return -weight @ smoothed + (((parameters - PRIOR.loc) / PRIOR.scale) ** 2).sum() / 2
+
+    expected = optimize.minimize(
+        objective, PRIOR.loc, bounds=[(0, None)] * 4 + [(None, None)] * 3, tol=1e-12
+    ).x
+    found = posterior_mode(scores, Labels(y, weight, log_prior), PRIOR)
+    np.testing.assert_allclose(found, expected, atol=2e-3)
+    assert found[3] == 0
+
+
+@pytest.mark.parametrize("size", [1, 2])
+def test_held_out_scores_lose_what_refitting_without_the_group_costs(problem, size):
+    scores, y, log_prior = problem
+    labels, rows = Labels(y, np.ones(len(y)), log_prior), np.arange(len(y))
+
+    def own(weight):
+        mode = posterior_mode(scores, Labels(y, weight, log_prior), PRIOR)
+        return labels.log_proba(pool(scores, mode))[y, rows]
+
+    refitted = np.array([own(1.0 * (rows // size != row // size))[row] for row in rows])
+    mode, groups = posterior_mode(scores, labels, PRIOR), None if size == 1 else rows // size
+    found = labels.log_proba(held_out_pool(scores, labels, PRIOR, mode, groups))[y, rows]
+    in_sample = own(labels.weight)
+    np.testing.assert_allclose(in_sample - found, in_sample - refitted, rtol=0.15, atol=2e-3 * size)
