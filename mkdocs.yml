@@ -20,28 +20,19 @@ plugins:
             docstring_section_style: list
             filters: ["!^_"]
 nav:
-  - index.md
-  - tour.md
-  - Fitting:
+  - A tour: index.md
+  - Guides:
       - choosing.md
-      - model.md
-      - text.md
-      - extending.md
-  - Trusting:
-      - uncertainty.md
       - calibration.md
-      - stacking.md
+      - uncertainty.md
       - comparing.md
-      - when-a-posterior-helps.md
-  - Elsewhere:
       - jax.md
-      - from-scikit-learn.md
-      - command-line.md
-      - files.md
-      - specs.md
-      - model-file.md
       - scale.md
+      - extending.md
   - Reference:
-      - performance.md
+      - model.md
       - api.md
+      - command-line.md
+      - model-file.md
+      - performance.md
       - architecture.md

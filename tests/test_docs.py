@@ -31,6 +31,6 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
 
 
 def test_the_spec_in_the_manual_loads(tmp_path):
-    page = (ROOT / "docs" / "specs.md").read_text(encoding="utf-8")
+    page = (ROOT / "docs" / "command-line.md").read_text(encoding="utf-8")
     (tmp_path / "s.toml").write_text(re.search(r"```toml\n(.*?)```", page, re.DOTALL)[1])
     assert bnb.load_spec(tmp_path / "s.toml").families["refund",] == bnb.Hurdle(bnb.Exponential())
