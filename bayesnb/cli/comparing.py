@@ -14,7 +14,7 @@ import bayesnb as bnb
 from bayesnb.cli.folding import FoldFlags
 from bayesnb.cli.inputs import describe_target, opened, say_what_was_read, spec_from
 from bayesnb.cli.terminal import collected_warnings, print_table, progress_bar, say, say_notes
-from bayesnb.evaluation.contenders import ALL, DEFAULT_METHODS, ZERO_R, all_methods
+from bayesnb.evaluation.estimators import ALL, DEFAULT_METHODS, ZERO_R, all_methods
 from bayesnb.families import Categorical, Family, Gaussian, Timestamp
 from bayesnb.files.formats import display_name
 from bayesnb.files.output import check_output

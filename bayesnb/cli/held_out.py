@@ -8,8 +8,8 @@ import pandas as pd
 
 from bayesnb.cli.sample import Sample
 from bayesnb.cli.terminal import collected_warnings
-from bayesnb.evaluation.contenders import ZERO_R, read_methods
-from bayesnb.evaluation.experiment import Experiment
+from bayesnb.evaluation.cross_validation import CrossValidation
+from bayesnb.evaluation.estimators import ZERO_R, read_methods
 from bayesnb.evaluation.folds import Folding
 from bayesnb.evaluation.metrics import Predictions
 from bayesnb.families import Conjugate
@@ -68,7 +68,7 @@ def _predictions(rows: pd.DataFrame, target: str, method: Method, arguments: Any
     if units < 2:
         raise ValueError("It takes two rows, or two groups of them.")
     methods = read_methods({"own": method, ZERO_R: ZERO_R})
-    run = Experiment.of(rows, target, methods, Folding(min(FOLDS, units)), **arguments)
+    run = CrossValidation.of(rows, target, methods, Folding(min(FOLDS, units)), **arguments)
     needed = math.ceil(ENOUGH_TESTED * len(run.folds) / len(rows))
     by_fold = list(replace(run, folds=run.folds[:needed]).predictions())
     return [Predictions.joined([fold[name] for fold in by_fold]) for name in methods]

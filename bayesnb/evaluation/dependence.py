@@ -10,6 +10,7 @@ from scipy import stats
 from bayesnb.data.cells import Cells
 from bayesnb.data.labels import check_is_classification, read_training
 from bayesnb.data.schema import family_by_dtype
+from bayesnb.data.table import Table
 from bayesnb.families.joint.trees import Levels, counts_with_later, information
 from bayesnb.families.levels.categorical import quantile_edges
 from bayesnb.messages import listing, warn
@@ -37,14 +38,14 @@ def dependence(data: Any, target: Any, *, sample_weight: Any = None) -> pd.DataF
     """
     training = read_training(data, target, sample_weight)
     check_is_classification(training, declared=False)
-    if (width := len(training.table.names)) > MAX_COLUMNS and not training.table.sparse:
+    if (width := len(training.table.names)) > MAX_COLUMNS:
         raise ValueError(
             f"{width:,} columns make {width * (width - 1) // 2:,} pairs, which would take "
             f"{1.45e-7 * width**2:,.1f} GB. dependence takes at most {MAX_COLUMNS:,} columns: choose some, "
             "such as those with weight in a calibrated fit's summary."
         )
     training = training.labelled()
-    names, columns = _read(Cells(training.table))
+    names, columns = _read(training.table)
     weight = np.ones(len(training.y)) if training.weight is None else training.weight
     members = (np.flatnonzero(training.y == c) for c in np.unique(training.y))
     totals: Any = sum(_in_class([x[own] for x in columns], weight[own]) for own in members)
@@ -64,11 +65,11 @@ def dependence(data: Any, target: Any, *, sample_weight: Any = None) -> pd.DataF
     )
 
 
-def _read(cells: Cells) -> tuple[pd.Index, list[np.ndarray]]:
+def _read(table: Table) -> tuple[pd.Index, list[np.ndarray]]:
     """Numbers as floats, and levels as integer codes."""
-    table = cells.table
     if table.sparse:
-        raise TypeError("dependence needs a dense table. Choose some columns, and pass their `.toarray()`.")
+        table = Table.of(pd.DataFrame(table.data[:, list(table.positions)].toarray(), columns=table.names))
+    cells = Cells(table)
     reads = np.array([family_by_dtype(table, j).reads for j in range(len(table.names))], str)
     used = np.isin(reads, ("numbers", "levels"))
     if used.sum() < 2:
@@ -86,10 +87,8 @@ def _in_class(columns: list[np.ndarray], weight: np.ndarray) -> Float[np.ndarray
     most = int(np.clip(round(weight.sum() ** (1 / 3)), 3, 32))
     codes = np.stack([_coarse(x, weight, most) for x in columns], 1)
     levels = Levels(tuple((codes.max(0).clip(0) + 1).tolist()))
-    batch, found = (
-        Batch(codes, np.zeros(len(codes), int), weight, 1),
-        np.zeros((3, len(columns), len(columns))),
-    )
+    batch = Batch(codes, np.zeros(len(codes), int), weight, 1)
+    found = np.zeros((3, len(columns), len(columns)))
     for j in range(len(columns) - 1):
         parts = (batch.part(codes[rows], rows) for rows in row_chunks(len(codes), len(columns), 2**20))
         counts: Any = sum(counts_with_later(part, levels, j) for part in parts)

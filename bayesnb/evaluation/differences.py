@@ -1,4 +1,4 @@
-"""Whether one method is better than another.
+"""Scores over folds: their means and standard errors, and whether one method is better than another.
 
 The two tests are those of Benavoli, Corani, Demšar and Zaffalon, "Time for a change", JMLR 2017.
 """
@@ -13,13 +13,45 @@ from scipy.special import stdtr
 
 from bayesnb.data.labels import as_index
 from bayesnb.evaluation.metrics import METRICS
-from bayesnb.evaluation.tables import TEST_SHARE, index_of, means_over
 from bayesnb.messages import check_number, check_whole, listing, quote
 
+TEST_SHARE = "test_share"
+# These follow all other columns, whose places programs may count on.
+_LAST = ("roc_auc", "average_precision", "balanced_accuracy", TEST_SHARE)
 _KEYS = ("method", "rows", "strength", "table", "fold")
 _VERDICTS = ["p_better", "p_equal", "p_worse"]
 _DRAWS = 50_000
 _PRIOR_TABLES = 0.5  # the signed-rank test's prior is half a table on which the methods tie
+
+
+def index_of(levels: Mapping[str, pd.Index]) -> pd.MultiIndex:
+    """Levels in order of appearance keep the index sorted, so that it can be sliced."""
+    codes, uniques = zip(*(level.factorize() for level in levels.values()), strict=True)
+    return pd.MultiIndex(uniques, codes, names=list(levels))
+
+
+def means_over(table: pd.DataFrame, level: str = "fold") -> pd.DataFrame:
+    """Each score's mean over a level of the index, with its standard error `<score>_se` beside it.
+
+    Testing the same rows again brings no new rows, so the error is that of a single pass over the table.
+    """
+    groups = table.groupby([name for name in table.index.names if name != level], sort=False)
+    scores = [name for name in table if name != TEST_SHARE]
+    passes = groups[TEST_SHARE].sum().round(9).clip(lower=1) if TEST_SHARE in table else 1
+    both = groups[scores].mean().join(groups[scores].sem().mul(passes**0.5, axis=0).add_suffix("_se"))
+    return both[[name + suffix for name in scores for suffix in ("", "_se")]]
+
+
+def summarise(by_fold: pd.DataFrame) -> pd.DataFrame:
+    """Means with their standard errors, and the differences from the method of lowest log loss."""
+    paired = by_fold[["log_loss", "accuracy"]]
+    best = paired.log_loss.groupby("method", sort=False).mean().idxmin()
+    differences = paired - paired.xs(best, level="method").reindex(paired.index, level="fold")
+    return in_column_order(means_over(by_fold.join(differences.add_suffix("_diff"))))
+
+
+def in_column_order(table: pd.DataFrame) -> pd.DataFrame:
+    return table[sorted(table, key=lambda name: name.removesuffix("_se") in _LAST)]
 
 
 def paired_differences(

@@ -1,4 +1,8 @@
-"""How good some predictions are."""
+"""How good some predictions are.
+
+The scores equal scikit-learn's. Its functions check their input again for each class, which makes them 10 to
+15 times as slow on a small fold or on many classes.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter, StrMethodFormatter
 
-from bayesnb.evaluation.tables import means_over, summarise
+from bayesnb.evaluation.differences import means_over, summarise
 from bayesnb.plots._canvas import axes, label_rows, legend, one_of, spell
 
 _TITLES = {

@@ -10,13 +10,13 @@ import pandas as pd
 from bayesnb import __version__, plots
 from bayesnb.data.groups import has_weight
 from bayesnb.data.table import Table
-from bayesnb.evaluation.contenders import ZeroR, read_methods
-from bayesnb.evaluation.experiment import EachWarningOnce, Experiment
+from bayesnb.evaluation.cross_validation import CrossValidation, EachWarningOnce
+from bayesnb.evaluation.differences import summarise
+from bayesnb.evaluation.estimators import NaiveBayes, ZeroR, read_methods
 from bayesnb.evaluation.folds import Fold, Folding
 from bayesnb.evaluation.metrics import Predictions
-from bayesnb.evaluation.tables import score_folds, summarise
 from bayesnb.files.wording import counted
-from bayesnb.methods import Calibrated, Method
+from bayesnb.methods import Calibrated
 from bayesnb.model import Model
 from bayesnb.plots._confidence import draw_referral, draw_reliability
 from bayesnb.plots._ranking import default_classes, draw_precision_recall, draw_roc
@@ -56,10 +56,10 @@ def render_report(
     `left_out` names the file's columns that `data` lacks.
     """
     chosen = read_methods(methods)
-    run = Experiment.of(data, target, chosen, Folding(folds, shuffle, seed, repeats), **options)
+    run = CrossValidation.of(data, target, chosen, Folding(folds, shuffle, seed, repeats), **options)
     with EachWarningOnce():
         by_fold = list(run.predictions())
-        scores = summarise(score_folds(run, by_fold))
+        scores = summarise(run.scores(by_fold))
         ranked = scores.log_loss.sort_values(kind="stable").index.tolist()
         fitted = [name for name in ranked if not isinstance(chosen[name], ZeroR)]
         columns = _columns(run, ranked)
@@ -81,17 +81,21 @@ def render_report(
     )
 
 
-def _columns(run: Experiment, ranked: list[Any]) -> list[Markup]:
+def _columns(run: CrossValidation, ranked: list[Any]) -> list[Markup]:
     """The section on columns, from a fit on all rows. Only a calibrated one has weights to show."""
-    own = {name: method for name in ranked if isinstance(method := run.methods[name], Method)}
+    own = {
+        name: method
+        for name in ranked
+        if isinstance(method := run.methods[name], NaiveBayes) and not method.arguments
+    }
     if not own:
         return []
-    shown = max(own, key=lambda name: isinstance(own[name], Calibrated))
-    whole = run.trial(Fold(run.labelled, run.labelled))
-    return [columns_section(Model(whole.fit(own[shown])), shown, whole.train)]
+    shown = max(own, key=lambda name: isinstance(own[name].method, Calibrated))
+    whole = run.split(Fold(run.labelled, run.labelled))
+    return [columns_section(Model(own[shown].fit(whole)), shown, whole.train)]
 
 
-def _design(run: Experiment) -> str:
+def _design(run: CrossValidation) -> str:
     """How the rows were tested."""
     if len(run.folds) == 1 and np.array_equal(*run.folds[0]):
         return "All scores are on the training rows, which flatters."
@@ -109,7 +113,7 @@ def _named(labels: Sequence[Any]) -> str:
 
 
 def _heading(
-    title: str, run: Experiment, scores: pd.DataFrame, baselines: list[Any], left_out: list[Any]
+    title: str, run: CrossValidation, scores: pd.DataFrame, baselines: list[Any], left_out: list[Any]
 ) -> Markup:
     rows, best = run.training, scores.log_loss.idxmin()
     facts = f"Predicting “{rows.target}”, with {len(rows.classes):,} classes, in {len(run.labelled):,} rows."

@@ -45,8 +45,13 @@ def test_columns_that_it_cannot_judge():
         assert len(bnb.dependence(TABLE[["u", "v"]].assign(day=pd.Timestamp("2024-01-01")), Y)) == 1
     with pytest.raises(ValueError, match="at least two columns"):
         bnb.dependence(TABLE[["u"]], Y)
-    with pytest.raises(TypeError, match="needs a dense table"):
-        bnb.dependence(sparse.csr_array(Z.T), Y)
+
+
+def test_a_sparse_table_is_judged_as_its_dense_form():
+    x = np.column_stack([Z[0].clip(0), Y, (Z[0] + Z[1]).clip(0), Z[2].clip(0)])
+    pairs = bnb.dependence(sparse.csr_array(x), 1)
+    assert pairs.iloc[0, :2].tolist() == [0, 2]
+    pd.testing.assert_frame_equal(pairs, bnb.dependence(x, 1))
 
 
 def test_too_many_pairs_are_refused_with_their_number():

@@ -15,7 +15,7 @@ from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
 
 import bayesnb as bnb
-from bayesnb.evaluation import contenders
+from bayesnb.evaluation import estimators
 from bayesnb.methods import METHODS
 
 HALVES = {"folds": 2, "shuffle": False}
@@ -76,7 +76,7 @@ def test_a_program_trains_on_the_rows_with_no_label_too(birds, monkeypatch, grou
         seen.append(data.index[target.isna()].tolist())
         return bnb.fit(data[target.notna()], target.dropna(), **options)
 
-    monkeypatch.setattr(contenders, "fit", fit)
+    monkeypatch.setattr(estimators, "fit", fit)
     table = pd.DataFrame({"eggs": birds.eggs.to_numpy(), "kind": [None, *birds.kind[1:-1], None]})
     held = bnb.held_out_predictions(table, "kind", methods=[{"program": print}], groups=groups, **HALVES)
     assert seen == unlabelled
@@ -85,8 +85,8 @@ def test_a_program_trains_on_the_rows_with_no_label_too(birds, monkeypatch, grou
 
 def test_all_is_the_default_and_any_further_closed_form(monkeypatch):
     monkeypatch.setitem(METHODS, "further", bnb.Posterior)
-    assert contenders.all_methods()[:4] == ["zero_r", "point", "posterior", "calibrated"]
-    assert {"further", "nuts", "svi"} & set(contenders.all_methods()) == {"further"}
+    assert estimators.all_methods()[:4] == ["zero_r", "point", "posterior", "calibrated"]
+    assert {"further", "nuts", "svi"} & set(estimators.all_methods()) == {"further"}
 
 
 @pytest.mark.parametrize(
