@@ -53,7 +53,7 @@ def sample_cells(term: Term, parameters: Parameters, x: Array | None) -> None:
     """The site `{name}.x`: drawn, or observed with the missing cells marginalised out."""
     likelihood = term.fitted.likelihood(parameters)
     if x is not None:
-        x = term.family.as_observed(jnp.where(term.informative, x, jnp.nan))
+        x = term.as_observed(jnp.where(term.informative, x, jnp.nan))
         likelihood, x = observe(likelihood, x if term.wide else x[..., 0])
     within_row = int(term.wide and not likelihood.event_dim)
     numpyro.sample(f"{term.first.name}.x", likelihood.to_event(within_row), obs=x)

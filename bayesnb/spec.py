@@ -110,7 +110,7 @@ class Roles:
     def _assign(self, typed: Iterable[str], family: Family) -> None:
         """A joint family's columns share one block; any other family takes each column by itself."""
         names = self._claim(typed, type(family).__name__)
-        blocks = [names] if family.spans_columns(len(names), False) else [(name,) for name in names]
+        blocks = [names] if family._spans_columns(len(names), False) else [(name,) for name in names]
         self.families |= dict.fromkeys(blocks, family)
 
     def _claim_one(self, typed: str | None, role: str) -> str | None:
@@ -133,7 +133,9 @@ class Roles:
         given = {name: reader for own in pairs for name, reader in own if reader is not None}
         kinds: dict[str, Kind | None] = {name: None for name in self._names if name not in self.ignored}
         # Ordered levels that are numbers must be read as such, since as text 10 comes before 2.
-        kinds |= {name: None if f.is_ordered and f.is_undeclared else kind_of(f) for name, f in given.items()}
+        kinds |= {
+            name: None if f._is_ordered and f._is_undeclared else kind_of(f) for name, f in given.items()
+        }
         kinds |= dict.fromkeys(filter(None, (*self._numeric, self.weight)), Kind.NUMBER)
         kinds |= {self.group: Kind.TEXT} if self.group else {}
         kinds[self.target] = Kind.LABEL
@@ -190,7 +192,7 @@ def split_names(typed: str, names: Collection[str]) -> list[str]:
 
 def kind_of(family: Family) -> Kind:
     """How a family's cells are read from a file."""
-    levels = family.level_labels
+    levels = family._level_labels
     if family.reads == "levels" and not (levels and all(isinstance(level, float) for level in levels)):
         return Kind.LEVEL
     return {"text": Kind.TEXT, "dates": Kind.DATE}.get(family.reads, Kind.NUMBER)
@@ -198,7 +200,7 @@ def kind_of(family: Family) -> Kind:
 
 def levels_of(families: Mapping[str, Family]) -> dict[str, Sequence[Hashable]]:
     """The levels of each column whose family lists them."""
-    return {name: f.level_labels for name, f in families.items() if f.reads == "levels" and f.level_labels}
+    return {name: f._level_labels for name, f in families.items() if f.reads == "levels" and f._level_labels}
 
 
 def load_spec(path: str | os.PathLike[str]) -> Spec:

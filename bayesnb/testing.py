@@ -63,8 +63,8 @@ def _drawn_cells(family: Family, seed: int) -> pd.DataFrame:
     """Two columns, drawn from a fit to the first of some tame tables that the family takes."""
     rng = np.random.default_rng(seed)
     tame = [rng.integers(0, 2, (ROWS, 2)), rng.integers(1, 5, (ROWS, 2)), rng.uniform(0.1, 0.9, (ROWS, 2))]
-    if family.level_labels:
-        tame.append(rng.choice(np.fromiter(family.level_labels, object), (ROWS, 2)))
+    if family._level_labels:
+        tame.append(rng.choice(np.fromiter(family._level_labels, object), (ROWS, 2)))
     if family.reads == "text":
         tame.append(rng.choice(["ab cd", "cd ef ef", "ab", "gh ab ab"], (ROWS, 2)))
     if family.reads == "dates":
@@ -119,7 +119,7 @@ class _Case:
     @cached_property
     def predictive(self) -> np.ndarray:
         """(rows, blocks, classes)."""
-        return np.asarray(self.term.family.predictive(self.term.posterior, self.term.width).by_block(self.x))
+        return np.asarray(self.term.family._predictive(self.term.posterior, self.term.width).by_block(self.x))
 
     def statistics(self, weight: np.ndarray) -> Any:
         return replace(self.batch, weight=weight).count([self.term])[0].statistics
@@ -127,7 +127,7 @@ class _Case:
     def log_evidence(self, weight: np.ndarray) -> float:
         """Of the rows at these weights, under the prior of all rows."""
         family = self.term.family
-        return family.across(type(family).log_evidence, (self.term.prior,), (self.statistics(weight),)).sum()
+        return family._across(type(family).log_evidence, (self.term.prior,), (self.statistics(weight),)).sum()
 
     def draws(self, belief: Any) -> Parameters:
         return belief.draw(np.random.default_rng(self.seed), (DRAWS, *self.term.belief_shape(3)))
@@ -209,11 +209,11 @@ def _leaving_out_is_a_refit(case: _Case) -> None:
     """Leaving a row out gives the predictive of a fit without it."""
     term, expected = case.term, []
     for i, others in enumerate(1 - np.eye(6, len(case.y))):
-        refit = term.family.predictive(term.family.updated(term.prior, case.statistics(others)), term.width)
+        refit = term.family._predictive(term.family._updated(term.prior, case.statistics(others)), term.width)
         expected.append(np.asarray(refit.by_block(case.x))[i].sum(0))
     x, y, own = case.x[:6], case.y[:6], np.eye(3)[case.y[:6]]
-    found = case.predictive[:6].sum(1) + term.family.left_out_elsewhere(term.posterior, x, own)
-    found[own > 0] = term.family.leave_out(term.posterior, x, y, np.ones((6, 1))).sum(1)
+    found = case.predictive[:6].sum(1) + term.left_out_elsewhere(x, own)
+    found[own > 0] = term.family._leave_out(term.posterior, x, y, np.ones((6, 1))).sum(1)
     _agree(found, expected)
 
 

@@ -60,5 +60,5 @@ def _of_levels(fit: Fit) -> Iterator[tuple[Block, Family]]:
     smallest = fit.class_counts[fit.class_counts > 0].min(initial=np.inf)
     for block in (block for term in fit.generative_terms for block in term.blocks if block.suggested):
         family, num_levels = block.suggested, len(block.labels or ())
-        if family and (not family.is_ordered or (num_levels >= 5 and smallest < THIN * num_levels)):
+        if family and (not family._is_ordered or (num_levels >= 5 and smallest < THIN * num_levels)):
             yield block, family

@@ -78,7 +78,7 @@ class Cells(Source):
         readers = {"levels": self._codes, "text": self._words, "parts": self._parts, "gaps": self._presence}
         readers["dates"] = self._dates
         read = readers.get(term.family.reads, self._in_support)(term)
-        if term.sparse or term.width == len(term.blocks) or term.family.marginalises(term.width):
+        if term.sparse or term.width == len(term.blocks) or term.marginalises:
             return read
 
         def note_gaps(rows: slice | np.ndarray) -> Any:
@@ -121,7 +121,7 @@ class Cells(Source):
     def _in_support(self, term: Term) -> Reader:
         numbers, support = self._numbers(term.columns), None
         if term.generative:  # a further view scores a cell outside its support as missing
-            support = term.family.cell_support(term.width)
+            support = term.family._cell_support(term.width)
 
         def read(rows: slice | np.ndarray) -> Any:
             x = numbers(rows)

@@ -24,9 +24,9 @@ def relabelled(block: Block, labels: tuple[Any, ...]) -> Block:
         return block
     family: Any = block.family
     # What the user gave for each level is for the levels of all rows, and the finished fit checks it.
-    given = block.given.hyperparameters() if block.given else {}
+    given = block.given._hyperparameters() if block.given else {}
     per_level = {name: value for name, value in given.items() if isinstance(value, tuple)}
-    return replace(block, family=family.with_labels(labels).with_options(**per_level))
+    return replace(block, family=family._with_labels(labels)._with_options(**per_level))
 
 
 def with_labels_of(block: Block, other: Block) -> Block:
@@ -63,8 +63,8 @@ def _entries(block: Block, axis: str) -> Sequence[Any]:
     if axis == "columns":
         return (block.labels or [None]) if block.family.reads == "text" else block.columns
     if block.parts == [block]:
-        return block.family.level_labels or [None]
-    discrete = (part for part in block.parts if part.family.level_labels is not None)
+        return block.level_labels or [None]
+    discrete = (part for part in block.parts if part.family._level_labels is not None)
     return [(part.columns[0], label) for part in discrete for label in _entries(part, axis)]
 
 

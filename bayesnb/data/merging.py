@@ -170,7 +170,7 @@ def _identity(term: Term) -> Hashable:
 def _reordered(term: Term, columns: Any) -> Term:
     block, order = term.first, positions_of(columns, term.columns)
     both: list[Any] = [block.family, block.given]
-    family, given = (own and own.with_columns(order) for own in both)
+    family, given = (own and own._with_columns(order) for own in both)
     term = replace(term, range=term.range[order]) if term.range and not term.reads_counts else term
     return moved(term, replace(block, columns=columns, family=family, given=given))
 
@@ -181,7 +181,7 @@ def is_undecided(term: Term, j: int = 0) -> bool:
     if block.given is not None or block.sparse or not term.generative:
         return False
     return not (
-        block.family.level_labels if block.family.reads == "levels" else term.statistics["count"][:, j].any()
+        block.level_labels if block.family.reads == "levels" else term.statistics["count"][:, j].any()
     )
 
 

@@ -55,7 +55,7 @@ def describe(training: Training, families: Any, guess_codes: bool) -> tuple[Sche
         for b in blocks
     ]
     blocks = [_with_suggestion(block, cells.table) for block in blocks]
-    for block in (block for block in blocks if block.family.is_ordered and block.learns_labels):
+    for block in (block for block in blocks if block.family._is_ordered and block.learns_labels):
         _warn_of_alphabet(block, cells.table)
     if len({block.name for block in blocks}) < len(blocks):
         twice = pd.Index([block.name for block in blocks])
@@ -121,8 +121,8 @@ def with_data(block: Block, cells: Cells, weight: np.ndarray | None) -> Block:
 
 def _with_data(block: Block, cells: Cells, weight: np.ndarray | None) -> Block:
     family, labels = block.family, block.labels or ()
-    if block.is_cut and family.is_undeclared:
-        return replace(block, family=family.with_cells(cells.numbers(block.columns[0]), weight))
+    if block.is_cut and family._is_undeclared:
+        return replace(block, family=family._with_cells(cells.numbers(block.columns[0]), weight))
     for column in block.columns if family.reads in ("levels", "text") else ():
         if not block.learns_labels and family.reads == "levels":
             _check_declared(cells, column, labels)

@@ -76,12 +76,12 @@ def observe(likelihood: dist.Distribution, cells: Array) -> tuple[dist.Distribut
 
 def flatten(family: "Family") -> tuple[list[Any], ByValue]:
     """A family as a pytree has its hyperparameters for leaves."""
-    numbers = family.hyperparameters()
-    return [numbers], ByValue(family.with_options(**dict.fromkeys(numbers)) if numbers else family)
+    numbers = family._hyperparameters()
+    return [numbers], ByValue(family._with_options(**dict.fromkeys(numbers)) if numbers else family)
 
 
 def unflatten(rest: ByValue, leaves: Any) -> Any:
-    return rest.value.with_options(**leaves[0]) if leaves[0] else rest.value
+    return rest.value._with_options(**leaves[0]) if leaves[0] else rest.value
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,7 @@ class LogLikelihood:
 
     def __call__(self, parameters: Parameters, x: Array) -> Float[Array, "rows classes columns"]:
         with numpyro_alone():
-            likelihood, given = self.family.likelihood(parameters), self.family.as_observed(x)[:, None]
+            likelihood, given = self.family.likelihood(parameters), self.family._as_observed(x)[:, None]
             observed, cells = observe(likelihood, given)
             terms = observed.log_prob(cells)
         return (terms[..., None] if likelihood.event_dim else terms).astype(x.dtype)
@@ -173,10 +173,10 @@ class Family(ABC):
 
     # Or "levels", "counts", "text", "dates" or "gaps"; or "parts", a family for each column.
     reads: ClassVar[str] = "numbers"
-    takes_sparse: ClassVar[bool] = False  # whether it reads a sparse matrix of numbers as one block
-    is_located: ClassVar[bool] = False  # whether moving the cells and `loc` together changes nothing
-    is_ordered: ClassVar[bool] = False  # whether the order of its levels matters
-    option_from_data: ClassVar[str] = ""  # the option, such as `edges`, that rows fill in if it is None
+    _takes_sparse: ClassVar[bool] = False  # whether it reads a sparse matrix of numbers as one block
+    _is_located: ClassVar[bool] = False  # whether moving the cells and `loc` together changes nothing
+    _is_ordered: ClassVar[bool] = False  # whether the order of its levels matters
+    _option_from_data: ClassVar[str] = ""  # the option, such as `edges`, that rows fill in if it is None
 
     def __init_subclass__(cls, name: str | None = None, **options: Any) -> None:
         super().__init_subclass__(**options)
@@ -197,70 +197,70 @@ class Family(ABC):
     # The rest is what the core asks of every family, with the answers that suit most. First, its columns.
 
     @property
-    def has_column_axis(self) -> bool:
+    def _has_column_axis(self) -> bool:
         """Whether the sites of a single column keep their column axis."""
         return True
 
-    def is_joint(self, num_columns: int) -> bool:
+    def _is_joint(self, num_columns: int) -> bool:
         """Whether the likelihood is one of a whole row of the block, not of each cell."""
         return example(self, num_columns).event_dim > 0
 
-    def spans_columns(self, num_columns: int, named_together: bool) -> bool:
+    def _spans_columns(self, num_columns: int, named_together: bool) -> bool:
         """Whether these columns make one block, and not one each."""
-        return named_together or self.is_joint(num_columns)
+        return named_together or self._is_joint(num_columns)
 
-    def num_cells(self, num_columns: int) -> int:
+    def _num_cells(self, num_columns: int) -> int:
         """How many cells a row has in so many columns."""
         return num_columns
 
-    def likeness(self) -> Hashable:
+    def _likeness(self) -> Hashable:
         """Single columns whose families agree on this are computed together; with None, each stands alone."""
         return None
 
-    def serving(self, families: Sequence[Self], width: int) -> Self:
+    def _serving(self, families: Sequence[Self], width: int) -> Self:
         """One family that does the work of these alike ones, for `width` cells."""
         return self
 
-    def with_options(self, **changes: Any) -> Self:
+    def _with_options(self, **changes: Any) -> Self:
         """A copy with other options, which are not checked."""
         changed = object.__new__(type(self))
         vars(changed).update(vars(self), **changes)
         return changed
 
-    def hyperparameters(self) -> dict[str, Any]:
+    def _hyperparameters(self) -> dict[str, Any]:
         """The options that JAX may trace."""
         return {}
 
-    def check_options(self, name: str, width: int, method: Method) -> None:  # noqa: B027
+    def _check_options(self, name: str, width: int, method: Method) -> None:  # noqa: B027
         """Refuse options that do not suit the block of this name, or the method."""
 
     # Its cells
 
     @property
-    def is_undeclared(self) -> bool:
+    def _is_undeclared(self) -> bool:
         """Whether it leaves its levels, edges or words to the rows."""
-        return bool(self.option_from_data) and getattr(self, self.option_from_data) is None
+        return bool(self._option_from_data) and getattr(self, self._option_from_data) is None
 
     @property
-    def level_labels(self) -> Sequence[Any] | None:
+    def _level_labels(self) -> Sequence[Any] | None:
         """Its levels or bins, as a person would name them."""
         return None
 
     @property
-    def level_cells(self) -> Float[np.ndarray, " levels"]:
+    def _level_cells(self) -> Float[np.ndarray, " levels"]:
         """A cell for each of those."""
-        return np.arange(len(self.level_labels or ()), dtype=float)
+        return np.arange(len(self._level_labels or ()), dtype=float)
 
     @property
-    def counts_events(self) -> bool:
+    def _counts_events(self) -> bool:
         """Whether its cells are 0, 1, 2 and so on."""
         return False
 
-    def with_cells(self, x: Float[np.ndarray, " rows"], weight: np.ndarray | None) -> Self:
+    def _with_cells(self, x: Float[np.ndarray, " rows"], weight: np.ndarray | None) -> Self:
         """An undeclared family of numbers, with what it takes from the first rows."""
         return self
 
-    def cell_support(self, num_columns: int) -> Support | None:
+    def _cell_support(self, num_columns: int) -> Support | None:
         """The likelihood's support, unless it moves with the parameters."""
         with jax.enable_x64(True):
             first, second = (example(self, num_columns, at).support for at in (0.0, 1.0))
@@ -274,50 +274,52 @@ class Family(ABC):
 
         return Support(holds, f"values in {first}")
 
-    def marginalises(self, num_columns: int) -> bool:
+    def _marginalises(self, num_columns: int) -> bool:
         """Whether a row's other cells still count when one is missing."""
         return num_columns == 1 or can_marginalise(example(self, num_columns))
 
-    def as_observed(self, x: Float[Array, "*rows columns"]) -> Array:
+    def _as_observed(self, x: Float[Array, "*rows columns"]) -> Array:
         """Cells as the likelihood takes them, with NaN for missing."""
         return x
 
     @property
-    def has_tails(self) -> bool:
+    def _has_tails(self) -> bool:
         """Whether a cell can lie ever farther out. A calibrated score then clips it to the training range."""
-        return self.reads == "numbers" and self.level_labels is None
+        return self.reads == "numbers" and self._level_labels is None
 
-    def ranged(self, x: Float[Array, "*rows columns"]) -> Array:
+    def _ranged(self, x: Float[Array, "*rows columns"]) -> Array:
         """The cells that make up a column's range, with NaN for any other."""
-        return self.as_observed(x) if self.has_tails else x
+        return self._as_observed(x) if self._has_tails else x
 
-    def within(self, values: np.ndarray, low: float, high: float) -> np.ndarray:
+    def _within(self, values: np.ndarray, low: float, high: float) -> np.ndarray:
         """The nearest values that a column of this range could hold."""
         return values.clip(low, high)
 
-    def as_values(self, cells: np.ndarray, rng: np.random.Generator) -> Any:
+    def _as_values(self, cells: np.ndarray, rng: np.random.Generator) -> Any:
         """A column's draws from the likelihood, as a table would hold them."""
         return cells
 
-    def expected_cells(self, parameters: Parameters, proba: Array, column: int) -> Float[np.ndarray, " rows"]:
+    def _expected_cells(
+        self, parameters: Parameters, proba: Array, column: int
+    ) -> Float[np.ndarray, " rows"]:
         """A column's mean under draws of the parameters, in rows with these class probabilities."""
         return proba @ means_of(self, parameters)[:, column]
 
     # What it keeps of the rows, and takes from that
 
-    def class_statistics(self, batch: Batch) -> Statistics:
+    def _class_statistics(self, batch: Batch) -> Statistics:
         """What the fit keeps of the rows: arrays of (classes, columns, ...)."""
         return vars(Moments.of(batch))
 
-    def fitted_to(self, statistics: Statistics) -> Self:
+    def _fitted_to(self, statistics: Statistics) -> Self:
         """This family, with whatever its sites and likelihood leave to the data filled in."""
         return self
 
-    def informative_columns(self, statistics: Statistics, point: bool) -> Bool[Array, " columns"] | bool:
+    def _informative_columns(self, statistics: Statistics, point: bool) -> Bool[Array, " columns"] | bool:
         """False for a column from which the family, or its `point` fit, can take no scale."""
         return True
 
-    def num_values(self, statistics: Statistics, width: int) -> Float[Array, "classes columns"] | None:
+    def _num_values(self, statistics: Statistics, width: int) -> Float[Array, "classes columns"] | None:
         """How many each class has had, where the statistics tell; infinity if they tell only of some."""
         counted = [statistics[name] for name in ("count", "counts") if name in statistics]
         arrays = counted[:1] or list(statistics.values())
@@ -326,39 +328,39 @@ class Family(ABC):
         total = sum(abs(array).sum(tuple(range(2, array.ndim))) for array in arrays)
         return total if counted else namespace(total).where(total > 0, np.inf, 0)
 
-    def constant_cells(self, statistics: Statistics) -> Array:
+    def _constant_cells(self, statistics: Statistics) -> Array:
         """What the columns that are not informative held, where the statistics tell."""
         return np.nan
 
-    def initial_values(self, statistics: Statistics) -> Parameters:
+    def _initial_values(self, statistics: Statistics) -> Parameters:
         """Values of sites from which to begin optimising or sampling."""
         return {}
 
-    def check_fit(  # noqa: B027
+    def _check_fit(  # noqa: B027
         self, statistics: Statistics, method: Method, names: Sequence[Any], classes: Sequence[Any]
     ) -> None:
         """Refuse, or warn of, what all the rows have shown in the columns of these names."""
 
-    def shown_parameters(self, parameters: Parameters) -> Parameters:
+    def _shown_parameters(self, parameters: Parameters) -> Parameters:
         """What `summary` lists of some draws."""
         return parameters
 
-    def telling_columns(self, statistics: Statistics, top: int) -> np.ndarray | None:
+    def _telling_columns(self, statistics: Statistics, top: int) -> np.ndarray | None:
         """For `summary`, if it is not to list all columns: the positions of each class's `top` ones."""
         return None
 
     # What the calibrated method needs
 
-    def learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:
+    def _learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:
         """Priors to choose among by leave-one-out loss. Each is some changes of options for each block."""
         return []
 
-    def as_if_new(self, statistics: Statistics, x: Array, taken: np.ndarray, undeclared: bool) -> Array:
+    def _as_if_new(self, statistics: Statistics, x: Array, taken: np.ndarray, undeclared: bool) -> Array:
         """Training cells, less any level or word that would be unseen without `taken` of its own row."""
         return x
 
-    def without_own_row(self, x: Array, y: Array, taken: Array) -> Float[np.ndarray, "rows columns"] | None:
-        """`Conjugate.leave_out` for a fitted family with no posterior, if it has a formula for that."""
+    def _without_own_row(self, x: Array, y: Array, taken: Array) -> Float[np.ndarray, "rows columns"] | None:
+        """`Conjugate._leave_out` for a fitted family with no posterior, if it has a formula for that."""
         return None
 
 
@@ -368,13 +370,13 @@ class Options(Family):
     __dataclass_fields__: ClassVar[dict[str, Any]]
 
     @property
-    def has_column_axis(self) -> bool:
+    def _has_column_axis(self) -> bool:
         return False  # `sample_parameters` then gets None for `num_columns`
 
-    def spans_columns(self, num_columns: int, named_together: bool) -> bool:
+    def _spans_columns(self, num_columns: int, named_together: bool) -> bool:
         return False
 
-    def likeness(self) -> Hashable:
+    def _likeness(self) -> Hashable:
         return id(self)
 
     def __repr__(self) -> str:

@@ -17,7 +17,7 @@ def clip(x: Array, bounds: Range, family: Any) -> Array:
     if isinstance(x, TwoFloats):
         return bounds.clip(x)
     x = plain(x)
-    if not isinstance(family, Conjugate) or (ranged := family.ranged(x)) is x:
+    if not isinstance(family, Conjugate) or (ranged := family._ranged(x)) is x:
         return bounds.clip(x)
     return namespace(ranged).where(ranged == x, bounds.clip(x), x)
 

@@ -82,19 +82,19 @@ class Composite(Conjugate):
     def _each(self, named: dict[str, Any]) -> Iterator[tuple[str, Any, dict[str, Any]]]:
         return ((piece, family, of_piece(piece, named)) for piece, family in self.pieces.items())
 
-    def across(self, formula: Callable[..., Any], by_column: Any, by_class: Any = ()) -> Any:
+    def _across(self, formula: Callable[..., Any], by_column: Any, by_class: Any = ()) -> Any:
         if all(isinstance(family, Broadcasting) for family in self.pieces.values()):
             return formula(self, *by_column, *by_class)
-        return super().across(formula, by_column, by_class)
+        return super()._across(formula, by_column, by_class)
 
-    def class_statistics(self, batch: Batch) -> Statistics:
-        x = self.as_observed(1.0 * plain(batch.x))
-        each = {k: self.pieces[k].class_statistics(batch.part(own)) for k, own in self.cut(x).items()}
+    def _class_statistics(self, batch: Batch) -> Statistics:
+        x = self._as_observed(1.0 * plain(batch.x))
+        each = {k: self.pieces[k]._class_statistics(batch.part(own)) for k, own in self.cut(x).items()}
         return {"count": batch.by_class((~namespace(x).isnan(x)).astype(x.dtype))} | joined(each)
 
     def statistics(self, x: Array, weight: Array) -> Statistics:
         batch = Batch(x[:, None], namespace(x).zeros(len(x), int), weight, 1)
-        return {name: a[0, 0] for name, a in self.class_statistics(batch).items()}
+        return {name: a[0, 0] for name, a in self._class_statistics(batch).items()}
 
     def combine(self, statistics: Statistics) -> Statistics:
         each = {piece: family.combine(own) for piece, family, own in self._each(statistics)}
@@ -110,7 +110,9 @@ class Composite(Conjugate):
 
     def _used(self, statistics: Statistics) -> dict[str, Array]:
         ones = 0 * statistics["count"][0] + 1
-        return {k: ones * family.informative_columns(own, False) for k, family, own in self._each(statistics)}
+        return {
+            k: ones * family._informative_columns(own, False) for k, family, own in self._each(statistics)
+        }
 
     def log_evidence(self, belief: Any, statistics: Statistics) -> Array:
         return sum(
@@ -123,52 +125,52 @@ class Composite(Conjugate):
         return joined({piece: sample(num_classes, num_columns) for piece, sample in each.items()})
 
     @property
-    def has_column_axis(self) -> bool:
-        return any(family.has_column_axis for family in self.pieces.values())
+    def _has_column_axis(self) -> bool:
+        return any(family._has_column_axis for family in self.pieces.values())
 
-    def check_options(self, name: str, width: int, method: Method) -> None:
+    def _check_options(self, name: str, width: int, method: Method) -> None:
         for family in self.pieces.values():
-            family.check_options(name, width, method)
+            family._check_options(name, width, method)
 
-    def shown_parameters(self, parameters: Parameters) -> Parameters:
-        return joined({piece: family.shown_parameters(own) for piece, family, own in self._each(parameters)})
+    def _shown_parameters(self, parameters: Parameters) -> Parameters:
+        return joined({piece: family._shown_parameters(own) for piece, family, own in self._each(parameters)})
 
-    def initial_values(self, statistics: Statistics) -> Parameters:
+    def _initial_values(self, statistics: Statistics) -> Parameters:
         """A masked piece is the same in all classes."""
         used, each = self._used(statistics), {}
         for piece, family, own in self._each(statistics):
-            each[piece] = {k: _alike_unless(used[piece], a) for k, a in family.initial_values(own).items()}
+            each[piece] = {k: _alike_unless(used[piece], a) for k, a in family._initial_values(own).items()}
         return joined(each)
 
-    def point_density(self, parameters: Parameters, width: int) -> Density:
-        each = {piece: family.point_density(own, width) for piece, family, own in self._each(parameters)}
+    def _point_density(self, parameters: Parameters, width: int) -> Density:
+        each = {piece: family._point_density(own, width) for piece, family, own in self._each(parameters)}
         return OfPieces(family=self, pieces=each, weight=np.ones((width, 1)))
 
-    def predictive(self, posterior: Independent, width: int) -> Density:
+    def _predictive(self, posterior: Independent, width: int) -> Density:
         each = {
-            piece: family.predictive(posterior.pieces[piece], width).scaled(posterior.used[piece][0])
+            piece: family._predictive(posterior.pieces[piece], width).scaled(posterior.used[piece][0])
             for piece, family in self.pieces.items()
         }
         return OfPieces(family=self, pieces=each, weight=np.ones((width, 1)))
 
-    def leave_out(self, posterior: Independent, x: Array, y: Array, taken: Array) -> Array:
+    def _leave_out(self, posterior: Independent, x: Array, y: Array, taken: Array) -> Array:
         return sum(
-            weigh(posterior.used[k][0], self.pieces[k].leave_out(posterior.pieces[k], own, y, taken))
+            weigh(posterior.used[k][0], self.pieces[k]._leave_out(posterior.pieces[k], own, y, taken))
             for k, own in self.cut(plain(x)).items()
         )
 
-    def conditioned(self, posterior: Independent, rng: Random, draws: int, weight: Array) -> Scorer:
+    def _conditioned(self, posterior: Independent, rng: Random, draws: int, weight: Array) -> Scorer:
         scorers = {
-            piece: family.conditioned(posterior.pieces[piece], rng, draws, weight * posterior.used[piece][0])
+            piece: family._conditioned(posterior.pieces[piece], rng, draws, weight * posterior.used[piece][0])
             for piece, family in self.pieces.items()
         }
         return lambda x, chosen, rng: sum(
             scorers[k](own, chosen, rng) for k, own in self.cut(plain(x)).items()
         )
 
-    def cumulants(self, posterior: Independent, weight: Array) -> Callable[[Array], Array] | None:
+    def _cumulants(self, posterior: Independent, weight: Array) -> Callable[[Array], Array] | None:
         each: dict[str, Any] = {
-            piece: family.cumulants(posterior.pieces[piece], weight * posterior.used[piece][0])
+            piece: family._cumulants(posterior.pieces[piece], weight * posterior.used[piece][0])
             for piece, family in self.pieces.items()
         }
         if not all(each.values()):

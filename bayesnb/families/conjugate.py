@@ -66,7 +66,7 @@ class Conjugate(Options):
         super().__init_subclass__(**options)
         jax.tree_util.register_pytree_node(cls, flatten, unflatten)
         if cls.reads == "levels":
-            cls.option_from_data = "levels"
+            cls._option_from_data = "levels"
 
     @abstractmethod
     def statistics(self, x: Float[Array, " rows *columns"], weight: Float[Array, " rows"]) -> Statistics:
@@ -100,10 +100,10 @@ class Conjugate(Options):
 
     def sample_parameters(self, num_classes: int, num_columns: int) -> Parameters:
         """As for any `Family`. It is not needed if the belief has `sites`."""
-        blank = self.class_statistics(
+        blank = self._class_statistics(
             Batch(np.full((1, num_columns or 1), np.nan), np.zeros(1, int), None, 1)
         )
-        sites = self.prior_of(blank).sites(site_shape(num_classes, None if self.joint else num_columns))
+        sites = self._prior_of(blank).sites(site_shape(num_classes, None if self.joint else num_columns))
         if sites is None:
             raise TypeError(f"{type(self).__name__} needs `sample_parameters`, or its belief needs `sites`.")
         return sites
@@ -111,25 +111,25 @@ class Conjugate(Options):
     # Kernels: the same for all classes and columns at once. A family may have faster ones. Here a
     # hyperparameter has columns on its first axis, and a posterior (classes, columns), unless it is joint.
 
-    def across(self, formula: Callable[..., Any], by_column: Any, by_class: Any = ()) -> Any:
+    def _across(self, formula: Callable[..., Any], by_column: Any, by_class: Any = ()) -> Any:
         return across(self, formula, by_column, by_class)
 
-    def class_statistics(self, batch: Batch) -> Statistics:
+    def _class_statistics(self, batch: Batch) -> Statistics:
         return class_statistics(self, 1.0 * plain(batch.x), batch.shares * batch.weights[:, None])
 
-    def prior_of(self, statistics: Statistics) -> Belief:
-        return self.across(type(self).prior, (self.combine(statistics),))
+    def _prior_of(self, statistics: Statistics) -> Belief:
+        return self._across(type(self).prior, (self.combine(statistics),))
 
-    def updated(self, prior: Belief, statistics: Statistics) -> Belief:
-        return self.across(_update, (prior,), (statistics,))
+    def _updated(self, prior: Belief, statistics: Statistics) -> Belief:
+        return self._across(_update, (prior,), (statistics,))
 
-    def initial_values(self, statistics: Statistics) -> Parameters:
-        return self.across(_point, (), (self.updated(self.prior_of(statistics), statistics),))
+    def _initial_values(self, statistics: Statistics) -> Parameters:
+        return self._across(_point, (), (self._updated(self._prior_of(statistics), statistics),))
 
-    def point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
-        return self.initial_values(statistics)
+    def _point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
+        return self._initial_values(statistics)
 
-    def point_density(self, parameters: Parameters, width: int) -> Density:
+    def _point_density(self, parameters: Parameters, width: int) -> Density:
         """The likelihood at one set of parameters."""
         one_draw, weight = (
             {name: a[None] for name, a in parameters.items()},
@@ -139,19 +139,19 @@ class Conjugate(Options):
             parameters=one_draw, informative=np.ones(width), log_likelihood=LogLikelihood(self), weight=weight
         )
 
-    def predictive(self, posterior: Any, width: int) -> Density:
+    def _predictive(self, posterior: Any, width: int) -> Density:
         """The likelihood averaged over the parameters."""
         return Predictive(family=self, belief=posterior, weight=np.ones((1 if self.joint else width, 1)))
 
-    def masked(self, density: Density, informative: Array) -> Density:
+    def _masked(self, density: Density, informative: Array) -> Density:
         """The density, with no evidence from the columns that are not informative."""
         return density if self.joint else density.scaled(informative)
 
-    def log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array | None:
+    def _log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array | None:
         """That of all rows, from their statistics alone. Without it, samplers read the rows."""
         return None
 
-    def leave_out(
+    def _leave_out(
         self, posterior: Any, x: Array, y: Array, taken: Array
     ) -> Float[np.ndarray, "rows columns"]:
         """On the host: each row's log predictive in its own class, with (rows, 1) `taken` of it taken out."""
@@ -161,86 +161,88 @@ class Conjugate(Options):
         """Optional: `leave_out(x, y, taken)` for a point fit, without a whole estimate for each row."""
         return None
 
-    def left_out_elsewhere(self, posterior: Any, x: Array, taken: Float[Array, "rows classes"]) -> Array:
+    def _left_out_elsewhere(self, posterior: Any, x: Array, taken: Float[Array, "rows classes"]) -> Array:
         """What each class's log predictive gains as the row leaves the others, if they share parameters."""
         return 0.0 * taken
 
-    def conditioned(self, posterior: Any, rng: Random, draws: int, weight: Array) -> Scorer:
+    def _conditioned(self, posterior: Any, rng: Random, draws: int, weight: Array) -> Scorer:
         """Score rows under draws that know of the row: it is first added to the class that it joins."""
         return lambda x, chosen, rng: conditioned(
             self, posterior, 1.0 * plain(x), chosen, weight, new_seed(rng)
         )
 
-    def cumulants(self, posterior: Any, weight: Array) -> Callable[[Array], Array] | None:
+    def _cumulants(self, posterior: Any, weight: Array) -> Callable[[Array], Array] | None:
         """Optional: from cells to the first three cumulants of `conditioned`'s scores. See `cumulants.py`."""
         return None
 
     # What any family is asked
 
     @property
-    def has_column_axis(self) -> bool:
+    def _has_column_axis(self) -> bool:
         return self.joint or type(self).sample_parameters is not Conjugate.sample_parameters
 
-    def is_joint(self, num_columns: int) -> bool:
+    def _is_joint(self, num_columns: int) -> bool:
         return self.joint
 
-    def spans_columns(self, num_columns: int, named_together: bool) -> bool:
+    def _spans_columns(self, num_columns: int, named_together: bool) -> bool:
         return self.joint
 
-    def marginalises(self, num_columns: int) -> bool:
+    def _marginalises(self, num_columns: int) -> bool:
         """If a joint family says that it does, its formulas get missing cells as NaN."""
         return not self.joint or self.reads in ("counts", "text")
 
-    def as_observed(self, x: Array) -> Array:
+    def _as_observed(self, x: Array) -> Array:
         return namespace(x).where(in_support(self, 1.0 * x), x, np.nan)
 
     @property
-    def level_labels(self) -> Sequence[Any] | None:
+    def _level_labels(self) -> Sequence[Any] | None:
         return vars(self).get("levels")
 
-    def as_values(self, cells: np.ndarray, rng: np.random.Generator) -> Any:
+    def _as_values(self, cells: np.ndarray, rng: np.random.Generator) -> Any:
         return (
-            np.fromiter(self.level_labels or [None], object)[cells.astype(int)]
+            np.fromiter(self._level_labels or [None], object)[cells.astype(int)]
             if self.reads == "levels"
             else cells
         )
 
-    def with_labels(self, labels: Sequence[Any]) -> Self:
+    def _with_labels(self, labels: Sequence[Any]) -> Self:
         """The family with these levels or words."""
-        return self.with_options(**{self.option_from_data: labels})
+        return self._with_options(**{self._option_from_data: labels})
 
-    def with_columns(self, order: Sequence[int]) -> Self:
+    def _with_columns(self, order: Sequence[int]) -> Self:
         """The family for its columns in this order: a joint one may have options with an entry for each."""
         each = {
-            k: a for k, a in self.hyperparameters().items() if isinstance(a, tuple) and len(a) == len(order)
+            k: a for k, a in self._hyperparameters().items() if isinstance(a, tuple) and len(a) == len(order)
         }
-        return self.with_options(**{k: tuple(a[j] for j in order) for k, a in each.items() if self.joint})
+        return self._with_options(**{k: tuple(a[j] for j in order) for k, a in each.items() if self.joint})
 
-    def part_for(self, default: Any) -> Any:
+    def _part_for(self, default: Any) -> Any:
         """With `reads = "parts"`: the family, if any, for a column that would by itself get `default`."""
         return default
 
     @property
-    def tree(self) -> Int[np.ndarray, " columns"] | None:
+    def _tree(self) -> Int[np.ndarray, " columns"] | None:
         """Of a fitted family whose columns form a tree: each one's parent. The root is its own."""
         return None
 
-    def entries(self, parameter: str, parts: Sequence[Any], names: Sequence[Any]) -> Entries | None:
+    def _entries(self, parameter: str, parts: Sequence[Any], names: Sequence[Any]) -> Entries | None:
         """Of a fitted family, with each column's family and name. With None, columns are the first axis."""
         return None
 
-    def stronger(self, factor: float, alpha: float) -> Self:
+    def _stronger(self, factor: float, alpha: float) -> Self:
         """With a prior that counts for `factor` times as many rows. A strength of None is `alpha`."""
         given = {name: alpha if (own := getattr(self, name)) is None else own for name in self.strengths}
-        return self.with_options(**jax.tree.map(lambda strength: strength * factor, given))
+        return self._with_options(**jax.tree.map(lambda strength: strength * factor, given))
 
-    def hyperparameters(self) -> dict[str, Any]:
+    def _hyperparameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _options_of_kind(type(self))[0]}
 
-    def likeness(self) -> Hashable:
+    def _likeness(self) -> Hashable:
         if self.joint:
             return None
-        shapes = (len(a) if isinstance(a, tuple) else str(a is None) for a in self.hyperparameters().values())
+        shapes = (
+            len(a) if isinstance(a, tuple) else str(a is None) for a in self._hyperparameters().values()
+        )
         rest = {name: getattr(self, name) for name in _options_of_kind(type(self))[1]}
         return (
             *shapes,
@@ -248,19 +250,19 @@ class Conjugate(Options):
             ByValue(SimpleNamespace(**rest)) if rest else None,
         )
 
-    def serving(self, families: Sequence[Self], width: int) -> Self:
+    def _serving(self, families: Sequence[Self], width: int) -> Self:
         """Hyperparameters become arrays, and labels their positions, so that like fits have one structure."""
         changes: dict[str, Any] = {}
-        for name, value in self.hyperparameters().items():
+        for name, value in self._hyperparameters().items():
             if name == "parts":
-                changes[name] = tuple(part.serving([part], 1) for part in value)
+                changes[name] = tuple(part._serving([part], 1) for part in value)
             elif value is not None:
                 each = [getattr(family, name) for family in families]
                 array = 1.0 * namespace(*(chain(*each) if isinstance(value, tuple) else each)).asarray(each)
                 changes[name] = array[0] if self.joint else array.repeat(width // len(each), 0)
-        if self.reads in ("levels", "text") and (labels := getattr(self, self.option_from_data)) is not None:
-            changes[self.option_from_data] = range(max(len(labels), 1))
-        return self.with_options(**changes)
+        if self.reads in ("levels", "text") and (labels := getattr(self, self._option_from_data)) is not None:
+            changes[self._option_from_data] = range(max(len(labels), 1))
+        return self._with_options(**changes)
 
 
 @cache
@@ -282,13 +284,13 @@ class Broadcasting(Conjugate):
     """Its formulas hold for all classes and columns at once, in NumPy or JAX: a fit compiles nothing."""
 
     @abstractmethod
-    def class_statistics(self, batch: Batch) -> Statistics: ...
+    def _class_statistics(self, batch: Batch) -> Statistics: ...
 
     def statistics(self, x: Array, weight: Array) -> Statistics:
         batch = Batch(x.reshape(len(x), -1), namespace(x).zeros(len(x), int), weight, 1)
-        return {name: a[0] if self.joint else a[0, 0] for name, a in self.class_statistics(batch).items()}
+        return {name: a[0] if self.joint else a[0, 0] for name, a in self._class_statistics(batch).items()}
 
-    def across(self, formula: Callable[..., Any], by_column: Any, by_class: Any = ()) -> Any:
+    def _across(self, formula: Callable[..., Any], by_column: Any, by_class: Any = ()) -> Any:
         return formula(self, *by_column, *by_class)
 
 
@@ -323,8 +325,8 @@ def in_support(family: Conjugate, x: Array) -> Bool[Array, "*rows columns"]:
 
 def _usable(family: Conjugate, x: Array) -> tuple[Array, Array]:
     """Cells that the formulas can take, and which count: each cell, or for a joint family each row."""
-    present = ~jnp.isnan(family.as_observed(x))
-    if family.joint and family.marginalises(x.shape[-1]):
+    present = ~jnp.isnan(family._as_observed(x))
+    if family.joint and family._marginalises(x.shape[-1]):
         cells = (
             jnp.where(x > 0, x, 0) if family.reads in ("counts", "text") else jnp.where(present, x, jnp.nan)
         )

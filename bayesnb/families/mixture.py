@@ -94,12 +94,12 @@ class Mixture(Broadcasting):
         return 1.0
 
     def _cells(self, x: Array) -> Array:
-        return self.as_observed(1.0 * plain(x)) * self._unit
+        return self._as_observed(1.0 * plain(x)) * self._unit
 
     def reweight(self, statistics: Statistics, factor: Array) -> Statistics:
         return scaled(statistics, factor)
 
-    def class_statistics(self, batch: Batch) -> Statistics:
+    def _class_statistics(self, batch: Batch) -> Statistics:
         x = self._cells(batch.x)
         if in_jax(x, batch.y, batch.weight):
             rows = scaled(self._belief.of_cells(jnp.nan_to_num(x)), ~jnp.isnan(x))
@@ -115,13 +115,13 @@ class Mixture(Broadcasting):
     def log_base(self, statistics: Statistics) -> Array:
         return statistics["count"] * namespace(self._unit).log(self._unit)
 
-    def point_density(self, parameters: Parameters, width: int) -> Density:
+    def _point_density(self, parameters: Parameters, width: int) -> Density:
         return AtPoint(family=self, by_class=parameters, weight=np.ones((width, 1)))
 
-    def predictive(self, posterior: Mixed, width: int) -> Density:
+    def _predictive(self, posterior: Mixed, width: int) -> Density:
         return Averaged(family=self, by_class=posterior, weight=np.ones((width, 1)))
 
-    def leave_out(self, posterior: Mixed, x: Array, y: Array, taken: Array) -> Array:
+    def _leave_out(self, posterior: Mixed, x: Array, y: Array, taken: Array) -> Array:
         x, (weights, weight_at) = self._cells(x), np.unique(taken[:, 0], return_inverse=True)
         terms, size = np.zeros(x.shape), _numbers_in(posterior)
         for j, (values, at) in enumerate(_distinct(x)):
@@ -135,10 +135,10 @@ class Mixture(Broadcasting):
             terms[present, j] = own[case_at]
         return terms + ~np.isnan(x) * np.log(self._unit)
 
-    def conditioned(self, posterior: Mixed, rng: Random, draws: int, weight: Array) -> Scorer:
+    def _conditioned(self, posterior: Mixed, rng: Random, draws: int, weight: Array) -> Scorer:
         leaves = jax.tree.leaves(posterior)
         if in_jax(*leaves):
-            return super().conditioned(posterior, rng, draws, weight)
+            return super()._conditioned(posterior, rng, draws, weight)
         num_classes, num_columns = leaves[0].shape[:2]
         shared = posterior.draw(rng, (draws, 1, num_classes, num_columns))
 
@@ -154,7 +154,7 @@ class Mixture(Broadcasting):
 
         return score
 
-    def check_options(self, name: str, width: int, method: Method) -> None:
+    def _check_options(self, name: str, width: int, method: Method) -> None:
         if isinstance(method, NUTS | SVI):
             raise ValueError(
                 f"Column {quote(name)} has a family that sums over a grid, which method={name_of(method)!r} "

@@ -64,7 +64,7 @@ def blank_fit(x: Array, num_classes: int, families: Any, method: str | Method, c
 
 def no_weights(fit: Fit) -> Weights:
     """What the families say of weights to come, in place of a look at the cells."""
-    continuous = any(term.family.is_located or isinstance(term.family, LogNormal) for term in fit.terms)
+    continuous = any(term.is_located or isinstance(term.family, LogNormal) for term in fit.terms)
     return replace(weights_in(fit), continuous=1.0 * continuous)
 
 
@@ -75,13 +75,12 @@ def _block(columns: Any, family: Any, method: Method) -> Block:
         )
     block = with_parts(Block(str(columns[0]), columns, family, family), lambda _: Gaussian())
     for part in block.parts:
-        if part.family.is_undeclared:
-            option = part.family.option_from_data
+        if option := part.undeclared_option:
             raise ValueError(
                 f"A fit of arrays needs the {option} of column {part.columns[0]}: write "
                 f"{DECLARATIONS.get(option, option + '=...')}."
             )
-    family.check_options(block.name, block.width, method)
+    block.check_options(method)
     return replace(block, sparse=block.family.reads == "counts")
 
 

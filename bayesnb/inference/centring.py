@@ -21,12 +21,12 @@ FAR = 1024  # standard deviations, or bins, from zero: a column that is nearer s
 
 
 def can_move(term: Term) -> bool:
-    return term.family.is_located or bool(edges_of(term.family))
+    return term.is_located or bool(edges_of(term.family))
 
 
 def edges_of(family: Any) -> list[Array]:
     """Its own, or those of its parts."""
-    numbers = family.hyperparameters()
+    numbers = family._hyperparameters()
     own = [numbers["edges"]] if "edges" in numbers else []
     return own + [edges for part in numbers.get("parts", ()) for edges in edges_of(part)]
 
@@ -37,8 +37,8 @@ def centres_of(fit: Fit) -> Centres:
 
 
 def _centre(term: Term) -> Float[np.ndarray, " columns"]:
-    if not term.family.is_located:
-        parts = term.family.hyperparameters().get("parts", [term.family])
+    if not term.is_located:
+        parts = term.family._hyperparameters().get("parts", [term.family])
         return np.concatenate([_of_edges(*edges_of(part) or [np.zeros((1, 0))]) for part in parts])
     location = next(term.statistics[name] for name in LOCATIONS if name in term.statistics)
     moments = (term.statistics[name] for name in ("count", "offset", "squares"))
@@ -74,10 +74,10 @@ def _moved_term(term: Term, centre: Array) -> Term:
 
 
 def _moved_family(family: Any, centre: Array) -> Any:
-    numbers = family.hyperparameters()
+    numbers = family._hyperparameters()
     if "parts" in numbers:
         parts = (_moved_family(part, centre[j : j + 1]) for j, part in enumerate(numbers["parts"]))
-        return family.with_options(parts=tuple(parts))
+        return family._with_options(parts=tuple(parts))
     if "edges" in numbers:
-        return family.with_options(edges=numbers["edges"] - centre[:, None])
-    return family if numbers.get("loc") is None else family.with_options(loc=numbers["loc"] - centre)
+        return family._with_options(edges=numbers["edges"] - centre[:, None])
+    return family if numbers.get("loc") is None else family._with_options(loc=numbers["loc"] - centre)

@@ -29,7 +29,7 @@ def draw_posterior(fit: Fit, rng: np.random.Generator, draws: int) -> Sites:
     if isinstance(fit.method, Point):
         point = {"class_probs": fit.class_probs}
         for term in exact:
-            point |= term.by_site(term.family.point_estimate(term.statistics, fit.method), axis=1)
+            point |= term.by_site(term.point_estimate(fit.method), axis=1)
         return sites | {name: np.broadcast_to(value, (draws, *value.shape)) for name, value in point.items()}
     for term in exact:
         sites |= term.by_site(term.posterior.draw(rng, (draws, *term.belief_shape(fit.num_classes))), axis=2)

@@ -131,14 +131,14 @@ class Fit:
         for term in self.terms:
             names = self.schema.names[list(term.columns)]
             for block in term.blocks:
-                block.family.check_options(block.name, block.width, self.method)
+                block.check_options(self.method)
             for array in term.statistics.values():
                 for place in np.argwhere(~np.isfinite(np.atleast_2d(array.T).T))[:1]:
                     name = quote(names[min(place[1], len(names) - 1)])
                     raise ValueError(
                         f"Column {name} has values so large that their sums overflow. Rescale it."
                     )
-            term.family.check_fit(term.statistics, self.method, names, self.schema.classes)
+            term.check_fit(self.method, names, self.schema.classes)
         return self
 
     def discounted(self, batch: AnyBatch) -> AnyBatch:
@@ -205,13 +205,7 @@ class Fit:
     def _density(self, term: Term) -> Density:
         if self.is_drawn(term):
             return over_draws(term, self.drawn_parameters(term))
-        if self.is_point:
-            density = term.fitted.point_density(
-                term.family.point_estimate(term.statistics, self.method), term.width
-            )
-        else:
-            density = term.family.predictive(term.posterior, term.width)
-        return term.family.masked(density, term.informative_for(self.is_point))
+        return term.density(self.method)
 
     @cached_property
     def borrowing_densities(self) -> dict[Term, Density]:

@@ -33,16 +33,16 @@ def best_guesses(
     for own in _Incomplete.all_of(fit, source, gaps):
         parameters = own.typical_parameters(rng)
         for j, family, rows in own.columns():
-            if family.level_labels is None and not own.is_joint:
-                means = own.term.fitted.expected_cells(parameters, proba[rows], j)
+            if family._level_labels is None and not own.is_joint:
+                means = own.term.fitted._expected_cells(parameters, proba[rows], j)
                 yield own.filling(j, own.unless_constant(j, means))
                 continue
             cells = own.candidates(j, family, parameters, rng)
             shares = own.shares(own.x[rows], j, cells, proba[rows])
-            if family.level_labels is None or family.option_from_data == "edges":
+            if family._level_labels is None or family._option_from_data == "edges":
                 yield own.filling(j, shares @ cells)
             else:
-                yield own.filling(j, family.as_values(shares.argmax(1), rng))
+                yield own.filling(j, family._as_values(shares.argmax(1), rng))
 
 
 def drawn_values(
@@ -76,28 +76,28 @@ class _Incomplete:
             own, family = gaps[:, list(term.columns)], term.family
             if not (term.generative and own.any() and family.reads in ("numbers", "levels", "parts")):
                 continue
-            if not family.is_joint(term.width) or family.marginalises(term.width):
+            if not family._is_joint(term.width) or family._marginalises(term.width):
                 yield cls(fit, term, density, as_floats(plain(source.cells(term))), own)
 
     @property
     def is_joint(self) -> bool:
-        return self.term.family.is_joint(self.term.width)
+        return self.term.is_joint
 
     def columns(self, copies: int = 1) -> Iterator[tuple[int, Family, np.ndarray]]:
         """Each column with gaps: its place in the term, its family, and the rows."""
         for j, family in enumerate(self.term.families):
-            if self.gaps[:, j].any() and family.level_labels != ():
+            if self.gaps[:, j].any() and family._level_labels != ():
                 yield j, family, np.flatnonzero(np.tile(self.gaps[:, j], copies))
 
     def filling(self, j: int, values: Any) -> Filling:
         """Numbers become the nearest that the column could hold: inside its range, and whole if it is."""
         family, seen = self.term.families[j], self.term.range and self.term.range[j]
         if family.reads == "numbers" and seen and not seen.is_empty:
-            values = family.within(values.round() if seen.whole else values, *seen.bounds) + 0  # never -0.0
+            values = family._within(values.round() if seen.whole else values, *seen.bounds) + 0  # never -0.0
         return self.term.columns[j], values
 
     def unless_constant(self, j: int, cells: np.ndarray) -> np.ndarray:
-        constants = np.broadcast_to(self.term.family.constant_cells(self.term.statistics), self.term.width)
+        constants = np.broadcast_to(self.term.constant_cells, self.term.width)
         return cells if self.term.informative_for(self.fit.is_point)[j] else np.full(len(cells), constants[j])
 
     def typical_parameters(self, rng: np.random.Generator) -> Parameters:
@@ -106,15 +106,15 @@ class _Incomplete:
         if fit.is_drawn(term):
             return parameters_at(term, draw_posterior(fit, rng, DRAWS), fit.num_classes)
         if isinstance(fit.method, Point):
-            return {k: a[None] for k, a in term.family.point_estimate(term.statistics, fit.method).items()}
-        return {name: a[None] for name, a in term.family.initial_values(term.statistics).items()}
+            return {k: a[None] for k, a in term.point_estimate(fit.method).items()}
+        return {name: a[None] for name, a in term.initial_values().items()}
 
     def candidates(
         self, j: int, family: Family, parameters: Parameters, rng: np.random.Generator
     ) -> np.ndarray:
         """A cell for each level or bin; or even steps over, and beyond, where the column's numbers lie."""
-        if family.level_labels is not None:
-            return family.level_cells
+        if family._level_labels is not None:
+            return family._level_cells
         y = np.arange(self.fit.num_classes).repeat(NODES)
         drawn = draw_from(self.term.fitted, parameters, np.arange(len(y)), y, rng)[:, j]
         low, high = np.quantile(drawn.reshape(-1, NODES), [0.02, 0.98], axis=1)
@@ -144,7 +144,7 @@ class _Incomplete:
         cells = draw_from(self.term.fitted, parameters, draw[some], y[some], rng)
         for j, family, rows in self.columns(copies):
             own = self.unless_constant(j, cells[np.searchsorted(some, rows), j])
-            yield self.filling(j, family.as_values(own, rng))
+            yield self.filling(j, family._as_values(own, rng))
 
     def drawn_in_turn(
         self, sites: Sites, draw: np.ndarray, y: np.ndarray, rng: np.random.Generator
@@ -155,9 +155,9 @@ class _Incomplete:
         for j, family, rows in self.columns(copies):
             cells = self.candidates(j, family, parameters, rng)
             picked = _pick(self.shares(x[rows], j, cells, proba[rows]), rng)
-            if family.level_labels is None:
+            if family._level_labels is None:
                 values = cells[picked] + (cells[1] - cells[0]) * (rng.random(len(rows)) - 0.5)
                 x[rows, j] = picked = self.filling(j, values)[1]
             else:
                 x[rows, j] = cells[picked]
-            yield self.filling(j, family.as_values(picked, rng))
+            yield self.filling(j, family._as_values(picked, rng))

@@ -3,22 +3,16 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from operator import itemgetter
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float
 
-from bayesnb.families import Conjugate
-from bayesnb.families.belief import Statistics
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.scoring import score
-from bayesnb.methods import Point
 from bayesnb.numerics.batch import Batch
-from bayesnb.numerics.cells import as_floats, plain
 from bayesnb.numerics.chunks import row_chunks
-from bayesnb.numerics.compiling import on_host_too
 from bayesnb.numerics.functions import Array, normalise, weigh
 from bayesnb.terms.borrowing import left_out_gain
 from bayesnb.terms.rows import Rows
@@ -34,7 +28,7 @@ class LeftOut:
 
     @cached_property
     def _point_kernel(self) -> Callable[..., Array] | None:
-        return self.term.family._point_leave_out(self.term.statistics, self.fit.method)
+        return self.term.point_leave_out(self.fit.method)
 
     @cached_property
     def _mask(self) -> Float[Array, " columns"]:
@@ -45,7 +39,7 @@ class LeftOut:
         if not self.fit.is_point:
             return self.term.leave_out(x, y, taken)
         if self._point_kernel is None:
-            return self._estimated_again(x, y, taken)[np.arange(len(y)), y, None]
+            return self.term.estimated_without(self.fit.method, x, y, taken)[np.arange(len(y)), y, None]
         own = self._point_kernel(x, y, taken)
         return own if self.term.family.joint else weigh(self._mask, own)
 
@@ -56,8 +50,8 @@ class LeftOut:
         if not self.term.family.joint or (self.fit.is_point and self._point_kernel):
             return 0.0
         if not self.fit.is_point:
-            return self.term.family.left_out_elsewhere(self.term.posterior, x, taken)
-        after = self._estimated_again(x, taken.argmax(1), taken.sum(1, keepdims=True))
+            return self.term.left_out_elsewhere(x, taken)
+        after = self.term.estimated_without(self.fit.method, x, taken.argmax(1), taken.sum(1, keepdims=True))
         before = self.fit.own_densities[self.term].on_host(x)
         return np.where(taken > 0, 0, after - np.where(np.isfinite(before), before, 0))
 
@@ -71,12 +65,6 @@ class LeftOut:
         ):
             return fit.borrowed_evidence(term, x)
         return left_out_gain(term, x, fit.borrowing_rows(term), taken, self.own)
-
-    def _estimated_again(self, x: Array, y: Array, taken: Array) -> Float[np.ndarray, "rows classes"]:
-        term, x = self.term, as_floats(plain(x))
-        chunks = row_chunks(len(y), sum(a.size for a in term.statistics.values()), 2**21)
-        arguments = term.family, self.fit.method, term.statistics, self._mask
-        return np.concatenate([_estimated_again(*arguments, x[c], y[c], taken[c]) for c in chunks])
 
 
 def leave_one_out(fit: Fit, rows: Rows) -> Float[np.ndarray, " rows"]:
@@ -130,33 +118,3 @@ def _log_proba(
         evidence = evidence + (left.borrowed(x, taken.T) + left.term.weight[0] * left.elsewhere(x, taken.T)).T
     log_prior = fit.belief_in_classes.leave_out((taken.T * fit.class_scale).T) + fit.offsets[:, None]
     return normalise(log_prior + evidence, log_prior)[0]
-
-
-@on_host_too()
-def _estimated_again(
-    family: Conjugate, method: Point, statistics: Statistics, mask: Array, x: Array, y: Array, taken: Array
-) -> Float[Array, "rows classes"]:
-    """A point fit's scores, each row's under the estimate from the statistics less that row."""
-
-    def at(statistics: Statistics, x: Array) -> Float[Array, " classes"]:
-        fitted = family.fitted_to(statistics)
-        density = fitted.point_density(family.point_estimate(statistics, method), len(x))
-        return family.masked(density, mask).total(x[None])[0]
-
-    def less(whole: Statistics, part: Statistics) -> Statistics:
-        return family.combine(_stacked(whole, family.reweight(part, -1.0)))
-
-    def score(x: Array, y: Array, taken: Array) -> Float[Array, " classes"]:
-        row = family.class_statistics(Batch(x[None], jnp.zeros(1, int), taken, 1))
-        own = less(jax.tree.map(itemgetter(y), statistics), jax.tree.map(itemgetter(0), row))
-        if family.joint:  # its classes may share parameters
-            return at({name: array.at[y].set(own[name]) for name, array in statistics.items()}, x)
-        # All else stands as a second class, so that what the column pools stays as it was. Subtraction
-        # could not tell a column that is constant without the row from one that nearly is.
-        return at(statistics, x).at[y].set(at(_stacked(own, less(family.combine(statistics), own)), x)[0])
-
-    return jax.vmap(score)(x, y, taken)
-
-
-def _stacked(*parts: Statistics) -> Statistics:
-    return jax.tree.map(lambda *arrays: jnp.stack(arrays), *parts)

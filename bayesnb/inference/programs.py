@@ -78,7 +78,7 @@ class Guide:
         if isinstance(fit.method, Point):
             values["class_probs"] = fit.class_probs
             for term in exact:
-                values |= term.by_site(term.family.point_estimate(term.statistics, fit.method), axis=1)
+                values |= term.by_site(term.point_estimate(fit.method), axis=1)
         elif not fit.is_sampled:
             if not fit.prior_on_classes.fixed:
                 fit.posterior_on_classes.sample()

@@ -40,15 +40,13 @@ def closed_form_scorer(
     """
     choose = _choosing(rng, draws)
     weights = {t: t.weight * (t.family.joint or t.informative) for t in fit.terms if not fit.is_drawn(t)}
-    summed = {t: own for t, weight in weights.items() if (own := t.family.cumulants(t.posterior, weight))}
+    summed = {t: own for t, weight in weights.items() if (own := t.cumulants(weight))}
     parameters = sum(max(map(np.size, jax.tree.leaves(term.posterior))) for term in summed)
     if parameters * draws <= cumulants.ROOM and not (
         row_by_row and sum(t.width for t in summed) >= MANY_COLUMNS
     ):
         summed = {}
-    scorers = {
-        t: t.family.conditioned(t.posterior, rng, draws, weights[t]) for t in weights if t not in summed
-    }
+    scorers = {t: t.conditioned(rng, draws, weights[t]) for t in weights if t not in summed}
     # Sampled class probabilities are among the stored draws.
     classes = fit.posterior_on_classes if fit.class_draws is None else ClassPrior.equal(fit.num_classes)
     log_prior = classes.conditioned(rng, draws) + fit.offsets[:, None]

@@ -54,11 +54,7 @@ def _hashes(fit: Fit, terms: Sequence[Term], source: Source) -> UInt64[np.ndarra
 
     def of_term(term: Term) -> np.ndarray:
         read, factors = source.reader(term), _factors(fit, term)
-        if (
-            term.sparse
-            or not term.family.is_located
-            or term.statistics.keys() != Moments.__annotations__.keys()
-        ):
+        if term.sparse or not term.is_located or term.statistics.keys() != Moments.__annotations__.keys():
             exact = map_chunks(lambda rows: copies.row_hashes(read(rows), factors), source.chunks([term]))
             return np.tile(np.concatenate(list(exact)), (2, 1))
         moments = Moments(**term.statistics).pooled()

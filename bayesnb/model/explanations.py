@@ -73,8 +73,8 @@ def _itemised(fit: Fit, term: Term, density: Density) -> Sparse | None:
         return None
     mean = {name: draws.mean(0) for name, draws in fit.drawn_parameters(term).items()}
     if not term.family.joint:
-        return MostlyZeros.of(term.family.point_density(mean, term.width).scaled(term.informative))
-    return at_mean if isinstance(at_mean := term.family.point_density(mean, term.width), Sparse) else None
+        return MostlyZeros.of(term.density_at(mean).scaled(term.informative))
+    return at_mean if isinstance(at_mean := term.density_at(mean), Sparse) else None
 
 
 def _entries(

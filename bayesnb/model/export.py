@@ -121,7 +121,7 @@ def _by_draw(
     """The term's log likelihood of some rows. Tokens cost only as much as their stored entries."""
     if term.conjugate and (term.reads_counts or not term.generative):
         # Each pair of a draw and a class passes for a class.
-        flat = term.family.point_density(
+        flat = term.family._point_density(
             {k: a.reshape(-1, *a.shape[2:]) for k, a in parameters.items()}, term.width
         )
         flat = flat if term.family.joint else flat.scaled(term.informative)
@@ -169,8 +169,8 @@ def _second_axes(fit: Fit, names: Sequence[Any]) -> dict[str, tuple[str, Sequenc
     """For each block whose sites have an axis after the classes: that axis's name and labels."""
     axes: dict[str, tuple[str, Sequence[Any]]] = {}
     for block in (block for term in fit.generative_terms for block in term.blocks):
-        if block.family.level_labels is not None and not block.wide:
-            axes[block.name] = f"{block.name}.level", block.family.level_labels or (None,)
+        if block.level_labels is not None and not block.wide:
+            axes[block.name] = f"{block.name}.level", block.level_labels or (None,)
         elif block.wide:
             axes[block.name] = (
                 f"{block.name}.column",

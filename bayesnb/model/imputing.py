@@ -27,7 +27,7 @@ def impute(fit: Fit, data: Any, draws: int | None, seed: int) -> pd.DataFrame:
     else:
         filled = pd.concat([frame] * draws, keys=range(draws), names=["draw"])
         fillings = imputation.drawn_values(fit, cells, gaps, proba, draws, seed)
-    whole = {j for term in fit.generative_terms for j in term.columns if term.first.family.counts_events}
+    whole = {j for term in fit.generative_terms for j in term.columns if term.first.family._counts_events}
     for j, values in fillings:
         at, rows = cells.table.positions[j], np.tile(gaps[:, j], draws or 1)
         filled.isetitem(at, _with_values(filled.iloc[:, at], rows, values, j in whole))

@@ -111,12 +111,12 @@ def sample(fit: Fit, num_rows: int, seed: int, prior: bool) -> tuple[dict[int, A
 
 def _values(fit: Fit, term: Term, cells: np.ndarray, rng: np.random.Generator) -> list[pd.Series]:
     """Each column as a table would hold it."""
-    cells, values = np.where(term.informative, cells, term.family.constant_cells(term.statistics)), []
+    cells, values = np.where(term.informative, cells, term.constant_cells), []
     for column, family, own in zip(
         term.columns, term.families, [cells] if term.family.reads == "text" else cells.T, strict=True
     ):
         try:
-            values.append(pd.Series(family.as_values(own, rng)).infer_objects())
+            values.append(pd.Series(family._as_values(own, rng)).infer_objects())
         except ValueError as error:
             raise ValueError(f"Column {quote(fit.schema.names[column])} {error}") from None
     return values
@@ -127,7 +127,7 @@ def replicate(
 ) -> tuple[list[int], Float[np.ndarray, "rows columns"], Iterator[Replicas]]:
     """The dense terms' columns, their cells, and batches of replicas with the same classes and gaps."""
     terms, none = replicated_terms(fit), np.empty((len(batch.y), 0))
-    cells = [term.family.as_observed(plain(batch.x.cells(term))) for term in terms]
+    cells = [term.as_observed(plain(batch.x.cells(term))) for term in terms]
     cells = [np.where(term.informative, own, np.nan) for term, own in zip(terms, cells, strict=True)]
     observed, draws = np.hstack([none, *cells]), np.arange(len(sites["class_probs"]))
 
@@ -162,7 +162,7 @@ def predictive_check(
     own, rng = _read_statistics(statistics), np.random.default_rng([seed, 1])
     columns, observed, batches = replicate(fit, batch, sites, rng)
     labels = {
-        j: f.level_labels for t in fit.generative_terms for j, f in zip(t.columns, t.families, strict=True)
+        j: f._level_labels for t in fit.generative_terms for j, f in zip(t.columns, t.families, strict=True)
     }
     levels, names = [labels[column] for column in columns], fit.schema.names[columns].tolist()
     rows = {c: np.flatnonzero(batch.y == c) for c in np.unique(batch.y).tolist()}

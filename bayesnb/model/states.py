@@ -64,13 +64,13 @@ def with_state(fit: Fit, state: Any) -> Fit:
 
 
 def _with_labels(ours: Term, theirs: Term) -> Term:
-    numbers, blocks = {name: a for name, a in theirs.family.hyperparameters().items() if name != "parts"}, []
+    numbers, blocks = {name: a for name, a in theirs.family._hyperparameters().items() if name != "parts"}, []
     for j, block in enumerate(ours.blocks):
         family = _with_numbers(
             block.family, numbers if ours.family.joint else jax.tree.map(itemgetter(j), numbers)
         )
-        changed = {k: a for k, a in family.hyperparameters().items() if a != getattr(block.family, k)}
-        given = (block.given or type(family)()).with_options(**changed) if changed else block.given
+        changed = {k: a for k, a in family._hyperparameters().items() if a != getattr(block.family, k)}
+        given = (block.given or type(family)())._with_options(**changed) if changed else block.given
         blocks.append(replace(block, family=family, given=given))
     statistics = {name: theirs.statistics[name] for name in ours.statistics}
     return ours.with_blocks(blocks, statistics=statistics, range=theirs.range or ours.range)
@@ -86,7 +86,7 @@ def _with_numbers(options: Any, numbers: dict[str, Any]) -> Any:
 
     def updated(ours: Any, theirs: Any) -> Any:
         if isinstance(theirs, Family):  # as in a hurdle
-            return _with_numbers(ours, theirs.hyperparameters())
+            return _with_numbers(ours, theirs._hyperparameters())
         return ours if is_same(ours, theirs) else theirs if theirs is None else theirs.tolist()
 
     pairs = ((name, getattr(options, name), theirs) for name, theirs in numbers.items())

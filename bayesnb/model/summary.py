@@ -37,7 +37,7 @@ def summarise(fit: Fit, level: float, top: int) -> pd.DataFrame:
         # 0 for a block of the program, and 1, 2, ... for a calibrated model's further views of its column.
         view = np.array([0 if term.generative else next(counters[block.columns[0]]) for block in term.blocks])
         common = {"family": type(term.family).__name__, "class": np.arange(fit.num_classes)[:, None]}
-        telling = term.family.telling_columns(term.statistics, top)
+        telling = term.family._telling_columns(term.statistics, top)
         own = _columns(fit, term, tails) if telling is None else _tokens(fit, term, tails, telling)
         parts += [part | common | {"view": view[:, None, None]} for part in own]
     table = pd.concat([_frame(part) for part in parts]).sort_values(["place", "view"], kind="stable")
@@ -102,13 +102,15 @@ def _class_figures(fit: Fit, tails: tuple[float, float]) -> Figures:
 def _figures(fit: Fit, term: Term, tails: tuple[float, float], at: Any = ...) -> dict[str, Figures]:
     """For each parameter, and of each only the entries `at` this index."""
     family, method = term.family, fit.method if isinstance(fit.method, Point) else Point()
-    point = family.shown_parameters(family.point_estimate(term.statistics, method)) if term.conjugate else {}
+    point = (
+        family._shown_parameters(family._point_estimate(term.statistics, method)) if term.conjugate else {}
+    )
     if fit.is_point and term.conjugate:
         return {name: {"estimate": a[at]} for name, a in point.items()}
     if not fit.is_drawn(term) and (spreads := term.posterior.spreads()):
         figures = {name: _of_spread(spread, tails, at) for name, spread in spreads.items()}
     else:
-        drawn = family.shown_parameters(
+        drawn = family._shown_parameters(
             fit.drawn_parameters(term) if fit.is_drawn(term) else _draws(fit, term)
         )
         figures = {name: _over_draws(draws[:, *np.index_exp[at]], tails) for name, draws in drawn.items()}
@@ -132,7 +134,7 @@ def _draws(fit: Fit, term: Term) -> dict[str, np.ndarray]:
 def _columns(fit: Fit, term: Term, tails: tuple[float, float]) -> Iterator[dict[str, Any]]:
     names = fit.schema.names[list(term.columns)]
     for parameter, figures in _figures(fit, term, tails).items():
-        if term.conjugate and (entries := term.fitted.entries(parameter, term.families, names)):
+        if term.conjugate and (entries := term.fitted._entries(parameter, term.families, names)):
             yield _entries(fit, term, figures, entries) | {"parameter": parameter}
             continue
         width = term.width if figures["estimate"].shape[1:2] == (term.width,) else 1
@@ -144,7 +146,7 @@ def _columns(fit: Fit, term: Term, tails: tuple[float, float]) -> Iterator[dict[
         }
         num_levels, labels = (
             by_level["estimate"].shape[2],
-            [own.level_labels for own in term.families[:width]],
+            [own._level_labels for own in term.families[:width]],
         )
         levels: Any = np.arange(num_levels) if num_levels > 1 else None
         if all(own is not None and len(own or "?") == num_levels for own in labels):

@@ -46,7 +46,7 @@ class Column:
 
     @cached_property
     def _is_joint(self) -> bool:
-        return self.term.family.is_joint(self.term.width)
+        return self.term.is_joint
 
     @property
     def _stands_alone(self) -> bool:
@@ -68,7 +68,7 @@ class Column:
         return jax.eval_shape(lambda: example(*shapes)).support.is_discrete
 
     def check_has_density(self) -> None:
-        if self._is_joint and (self.term.reads_counts or not self.term.family.marginalises(self.term.width)):
+        if self._is_joint and (self.term.reads_counts or not self.term.marginalises):
             raise ValueError(
                 f"Column {quote(self.name)} is in a {type(self.term.family).__name__} block, "
                 "which has no density for one cell. Use plots.parameters."
@@ -82,11 +82,11 @@ class Column:
     def cells(self, batch: Rows) -> Float[np.ndarray, " rows"]:
         """Numbers, or the codes of levels and bins, with NaN for missing."""
         term, place = (self._alone, 0) if self._stands_alone else (self.term, self.place)
-        return np.asarray(term.family.as_observed(plain(batch.x.cells(term))), float)[:, place]
+        return np.asarray(term.as_observed(plain(batch.x.cells(term))), float)[:, place]
 
     def supported(self, x: np.ndarray) -> np.ndarray:
         """The values that the family takes."""
-        support = self._alone.family.cell_support(1) if self._stands_alone else self.family.cell_support(1)
+        support = self._alone.family._cell_support(1) if self._stands_alone else self.family._cell_support(1)
         return x if support is None else x[support.holds(x[:, None])[:, 0]]
 
     def density(
@@ -120,5 +120,5 @@ class Column:
             return np.exp(over_draws(self.term, drawn).by_draw(self._in_rows(x)).sum(2))
         # Each pair of a draw and a class passes for a class, so that nothing is compiled.
         flat = {name: a[:, :, [place]].reshape(-1, 1, *a.shape[3:]) for name, a in drawn.items()}
-        terms = self._alone.family.point_density(flat, 1).by_block(x[:, None])
+        terms = self._alone.family._point_density(flat, 1).by_block(x[:, None])
         return np.exp(terms).reshape(len(x), -1, len(classes)).swapaxes(0, 1)

@@ -54,7 +54,7 @@ def density(
         )
     share = weight / np.bincount(y, weight)[y]
     shares = {c: np.where(y == c, share, 0) for c in shown}
-    draw = _draw_levels if fitted.family.level_labels is not None else _draw_numbers
+    draw = _draw_levels if fitted.family._level_labels is not None else _draw_numbers
     ax, artists = draw(ax, fitted, cells, shares, level, seed)
     title = f"{len(shown)} of {len(model.classes):,} classes" if len(shown) < len(model.classes) else None
     legend(ax, zip(model.classes[shown], artists, strict=True), title)
@@ -114,9 +114,9 @@ def _histogram_edges(cells: np.ndarray, counted: bool) -> np.ndarray:
 def _draw_levels(
     ax: Axes | None, column: Column, cells: np.ndarray, shares: dict[int, np.ndarray], level: float, seed: int
 ) -> tuple[Axes, list[Any]]:
-    labels = column.family.level_labels
+    labels = column.family._level_labels
     seen = np.stack([np.bincount(cells.astype(int), share, len(labels)) for share in shares.values()])
-    if column.family.option_from_data == "edges":
+    if column.family._option_from_data == "edges":
         codes, x = np.arange(len(labels)), np.append(-np.finfo(float).max, column.family.edges)
     else:
         codes = np.sort(np.argsort(-seen.sum(0), kind="stable")[:MOST_LEVELS])

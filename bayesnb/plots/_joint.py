@@ -59,7 +59,7 @@ def tree(model: Model, column: Any = None, *, ax: Axes | None = None) -> Axes:
     ['outlook', 'wind']
     """
     terms = model._fit.generative_terms if column is None else [Column.of(model, column).term]
-    trees = ((term, term.fitted.tree) for term in terms if term.conjugate)
+    trees = ((term, term.fitted._tree) for term in terms if term.conjugate)
     term, parents = next((pair for pair in trees if pair[1] is not None), (terms[0], None))
     if parents is None:
         whose = "This model" if column is None else f"The block of column {quote(column)}"

@@ -148,7 +148,7 @@ class _AsNew(Source):
         def read(rows: slice | np.ndarray) -> np.ndarray:
             x = self.whole.reader(term)(rows)
             taken = np.zeros((x.shape[0], 1))
-            return term.family.as_if_new(term.statistics, x, taken, term.first.learns_labels)
+            return term.as_if_new(x, taken)
 
         return read
 

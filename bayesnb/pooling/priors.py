@@ -14,14 +14,11 @@ DAMPINGS = (0.0, 0.5)
 
 def with_learned_prior(fit: Fit, term: Term, sample: Subsample, labels: Labels) -> Term:
     """Of the family's priors, the one with the least leave-one-out loss at its best temperature."""
-    trials = [
-        term.with_families(b.family.with_options(**own) for b, own in zip(term.blocks, options, strict=True))
-        for options in term.family.learned_options(term.statistics, len(term.blocks))
-    ]
+    trials = term.with_other_priors()
     dampings = DAMPINGS if term.reads_counts else (0.0,)
     if len(trials) * len(dampings) < 2:
         return trials[0] if trials else term
-    x = term.family.as_if_new(term.statistics, sample.cells(term), sample.taken, term.first.learns_labels)
+    x = term.as_if_new(sample.cells(term), sample.taken)
     losses: dict[Term, float] = {}
     for trial in trials:
         scores = pooled_scores(replace(fit, terms=(trial,)), sample)

@@ -76,7 +76,7 @@ def _each_chunk(take: Take, fit: Fit, sample: Subsample) -> None:
     for own, rows, taken in _without_their_rows(fit, sample):
         for term, density, start in zip(own.terms, own.densities, starts, strict=False):
             x = sample.batch.x.reader(term)(sample.positions[rows])
-            x = term.family.as_if_new(term.statistics, x, taken, term.first.learns_labels)
+            x = term.as_if_new(x, taken)
             score = partial(_left_out, term, density)
             per_cell = fit.num_classes * (1 if term.conjugate else 16)  # a kernel or a draw is many numbers
             per_row = per_cell * x.size / len(rows)  # a chunk needs rows enough to repay the work per column
@@ -118,8 +118,8 @@ def _left_out(term: Term, density: Any, x: Array, y: np.ndarray, taken: np.ndarr
     if term.conjugate:
         own, shares = term.leave_out(x, y, taken), taken * (y[:, None] == np.arange(scores.shape[2]))
         if term.family.joint:
-            scores[:, 0] += term.family.left_out_elsewhere(term.posterior, x, shares)
-    elif (own := term.fitted.without_own_row(x, y, taken)) is None:
+            scores[:, 0] += term.left_out_elsewhere(x, shares)
+    elif (own := term.without_own_row(x, y, taken)) is None:
         own = _by_importance(density, x, y, taken)
     scores[np.arange(len(y)), :, y] = own if term.conjugate else own * term.informative[: own.shape[1]]
     return scores

@@ -65,7 +65,7 @@ def some_of(term: Term, blocks: Sequence[int]) -> Term:
 
 def _other_families(block: Block, x: np.ndarray, weight: np.ndarray) -> Iterator[Family]:
     if (suggested := block.suggested) is not None:
-        yield suggested.with_options(levels=block.labels) if suggested.is_undeclared else suggested
+        yield suggested._with_options(levels=block.labels) if suggested._is_undeclared else suggested
         return
     yield from (Binned(edges=edges) for edges in histogram_edges(x, weight))
     if family := called_for(block.name, x[~np.isnan(x)], weight[~np.isnan(x)]):

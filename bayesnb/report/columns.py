@@ -70,7 +70,7 @@ def _article(model: Model, views: list[Term], rows: Training) -> Markup:
     else:
         labels = pd.Categorical.from_codes(rows.y, model.classes)
         draw = partial(plots.density, model, rows.table.data, labels, name, sample_weight=rows.weight)
-        levels = min(len(block.family.level_labels or ()), MOST_LEVELS)
+        levels = min(len(block.level_labels or ()), MOST_LEVELS)
         height = np.clip(0.8 + 0.1 * levels * (min(len(model.classes), MOST_CLASSES) + 1), 2.8, 7)
         body = plot(draw, f"Each class's density of {name}", float(height))
     return tag("article", tag("h3", title), tag("p", note, class_="note"), body)

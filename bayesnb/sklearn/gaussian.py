@@ -91,7 +91,7 @@ class GaussianNB(DropIn):
 
     def _evidence(self, relative: bool) -> Evidence:
         loc, variance = np.asarray(self.theta_, float), np.asarray(self.var_, float)
-        density = Gaussian().point_density(
+        density = Gaussian()._point_density(
             {"loc": loc, "scale": np.sqrt(np.where(variance == 0, NO_VARIANCE, variance))}, loc.shape[1]
         )
         if relative:

@@ -103,13 +103,13 @@ def _blank(written: dict[str, Any], rare: RareWords | None, numbers: Numbers, wh
 def _is_whole(block: Block) -> bool:
     """Whether a fit could have made this block."""
     family, single = block.family, len(block.columns) == 1
-    if any(part.family.is_undeclared for part in block.parts) or block.sparse != is_sparse_block(
+    if any(part.family._is_undeclared for part in block.parts) or block.sparse != is_sparse_block(
         family, block.sparse
     ):
         return False
     if family.reads == "text":
         return single
-    return block.rare is None and (single or block.sparse or family.spans_columns(len(block.columns), True))
+    return block.rare is None and (single or block.sparse or family._spans_columns(len(block.columns), True))
 
 
 def _read_range(blank: Term, written: dict[str, Any], numbers: Numbers, where: str) -> Range:

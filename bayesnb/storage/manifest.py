@@ -196,7 +196,7 @@ def _check_blocks(fit: Fit) -> None:
     require(covered == list(range(fit.num_columns)) == sorted(viewed), "its blocks do not cover its columns")
     for term in fit.terms:
         for block in term.blocks:
-            block.family.check_options(block.name, block.width, fit.method)
+            block.check_options(fit.method)
 
 
 def _check_draws(fit: Fit) -> None:

@@ -10,6 +10,7 @@ from jaxtyping import Float
 
 from bayesnb.families import Family, Gaussian
 from bayesnb.messages import no_such_column, quote
+from bayesnb.methods import Method
 from bayesnb.numerics.functions import in_jax, is_traced
 
 
@@ -35,51 +36,65 @@ class Block:
 
     @property
     def width(self) -> int:
-        return self.family.num_cells(len(self.columns))
+        return self.family._num_cells(len(self.columns))
 
     @property
     def wide(self) -> bool:
         """Whether its sites have a column axis."""
-        return self.sparse or len(self.columns) > 1 or self.family.has_column_axis
+        return self.sparse or len(self.columns) > 1 or self.family._has_column_axis
 
     @property
     def likeness(self) -> Hashable:
         """Blocks that agree on this are computed together."""
-        alike = None if self.sparse or len(self.columns) > 1 else self.family.likeness()
+        alike = None if self.sparse or len(self.columns) > 1 else self.family._likeness()
         return id(self) if alike is None else (type(self.family), alike)
 
     @property
     def labels(self) -> tuple[Any, ...] | None:
         """The levels or words by which its cells are read, if they are."""
         return (
-            getattr(self.family, self.family.option_from_data)
+            getattr(self.family, self.family._option_from_data)
             if self.family.reads in ("levels", "text")
             else None
         )
 
     @property
+    def level_labels(self) -> Sequence[Any] | None:
+        """Its levels or bins, as a person would name them."""
+        return self.family._level_labels
+
+    def check_options(self, method: Method) -> None:
+        """Refuse options that do not suit the block, or the method."""
+        self.family._check_options(self.name, self.width, method)
+
+    @property
+    def undeclared_option(self) -> str | None:
+        """The option, such as `levels` or `edges`, that its family still leaves to the rows."""
+        return self.family._option_from_data if self.family._is_undeclared else None
+
+    @property
     def learns_labels(self) -> bool:
         """Whether its levels or words are those that rows bring, and not the user's."""
-        return self.family.reads in ("levels", "text") and (self.given is None or self.given.is_undeclared)
+        return self.family.reads in ("levels", "text") and (self.given is None or self.given._is_undeclared)
 
     @property
     def is_cut(self) -> bool:
         """Whether it reads numbers into bins, which the first rows settle for good."""
-        return self.family.reads == "numbers" and bool(self.family.option_from_data)
+        return self.family.reads == "numbers" and bool(self.family._option_from_data)
 
     @property
     def waits_for_edges(self) -> bool:
         """Whether it may take bins from its first rows, so that other first rows would give other bins."""
         family: Any = self.family
         if family.reads != "parts":
-            return self.is_cut and family.is_undeclared
-        parts = family.parts or [family.part_for(Gaussian())]
+            return self.is_cut and family._is_undeclared
+        parts = family.parts or [family._part_for(Gaussian())]
         return any(replace(self, family=part).waits_for_edges for part in parts)
 
     @property
     def can_guess_levels(self) -> bool:
         """Whether it may start with too many levels, since its statistics show which occur."""
-        options = self.given.hyperparameters().values() if self.given else ()
+        options = self.given._hyperparameters().values() if self.given else ()
         counts_them = getattr(self.family, "axes", None) == {"counts": ("levels",)}
         return self.learns_labels and counts_them and not any(isinstance(own, tuple) for own in options)
 
@@ -95,7 +110,7 @@ class Block:
     def of_parts(self, parts: Sequence["Block"]) -> "Block":
         if self.family.reads != "parts":
             return parts[0]
-        return replace(self, family=self.family.with_options(parts=tuple(part.family for part in parts)))
+        return replace(self, family=self.family._with_options(parts=tuple(part.family for part in parts)))
 
 
 def readers_of(family: Any) -> Sequence[Family | None]:
@@ -108,7 +123,7 @@ def with_parts(block: Block, default: Callable[[int], Family]) -> Block:
     family: Any = block.family
     if family.reads != "parts":
         return block
-    parts = family.parts or tuple(family.part_for(default(j)) for j in block.columns)
+    parts = family.parts or tuple(family._part_for(default(j)) for j in block.columns)
     parts *= len(block.columns) if len(parts) == 1 else 1
     if None in parts:
         raise ValueError(
@@ -120,7 +135,7 @@ def with_parts(block: Block, default: Callable[[int], Family]) -> Block:
             f"{type(family).__name__} has {len(parts)} parts for {len(block.columns)} columns. "
             "Give one for each, or one for all."
         )
-    return replace(block, family=family.with_options(parts=parts))
+    return replace(block, family=family._with_options(parts=parts))
 
 
 def compact(columns: Sequence[int]) -> Sequence[int]:
@@ -153,7 +168,7 @@ def assign_families(
     blocks += [] if sparse else [([position], None) for position in rest]
     for positions, family, together in wishes:
         if family is not None and positions:
-            whole = (sparse and family.takes_sparse) or family.spans_columns(len(positions), together)
+            whole = (sparse and family._takes_sparse) or family._spans_columns(len(positions), together)
             blocks += [(positions, family)] if whole else [([position], family) for position in positions]
     used = sorted(chain.from_iterable(positions for positions, _ in blocks))
     if not used:
@@ -166,7 +181,7 @@ def assign_families(
 
 
 def is_sparse_block(family: Family, sparse_input: bool) -> bool:
-    return family.reads in ("counts", "text") or (sparse_input and family.takes_sparse)
+    return family.reads in ("counts", "text") or (sparse_input and family._takes_sparse)
 
 
 def _read_mapping(names: Sequence[Any], families: Mapping[Any, Any]) -> list[tuple[Sequence[int], Any, bool]]:
@@ -196,6 +211,6 @@ def _checked(family: Any) -> Family:
             f"{quote(family)} is not a family. Use one such as bayesnb.Gaussian(), or a dict of them."
         )
     # A number that JAX has worked out, such as a tuned strength, is from here on a number like any other.
-    numbers = family.hyperparameters().items()
+    numbers = family._hyperparameters().items()
     worked_out = {k: a.item() for k, a in numbers if in_jax(a) and not is_traced(a) and not a.ndim}
-    return family.with_options(**worked_out) if worked_out else family
+    return family._with_options(**worked_out) if worked_out else family

@@ -139,7 +139,7 @@ def left_out_gain(
     xp, taken = namespace(taken), taken[:, None]
     if xp is np and not ((values <= taken.max()) & (values < class_rows[:, None])).any():
         return np.zeros((1, 1))
-    present = ~xp.isnan(term.family.as_observed(as_floats(plain(x))))
+    present = ~xp.isnan(term.as_observed(as_floats(plain(x))))
     left = values.T - taken * present[..., None]
     lenders, borrowers = _lenders_and_borrowers(left * (left > 1e-6 * taken), class_rows - taken)
     each = [leave_out(x, xp.full(len(taken), c), taken[..., c]) for c in range(len(class_rows))]

@@ -116,7 +116,7 @@ class Rows(Batch):
 
 def _largest_statistic(term: Term) -> int:
     """How many numbers it has for each class."""
-    lengths = {"columns": term.width, "levels": len(term.first.family.level_labels or "?")}
+    lengths = {"columns": term.width, "levels": len(term.first.level_labels or "?")}
     sizes = (math.prod(lengths.get(axis, 1) for axis in axes) for axes in term.family.axes.values())
     largest = max(sizes, default=1)
     return max(largest, term.width) if term.family.joint else largest * term.width

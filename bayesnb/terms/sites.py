@@ -52,7 +52,7 @@ def parameters_at(term: Term, draws: dict[str, np.ndarray], num_classes: int) ->
 def over_draws(term: Term, parameters: Parameters) -> Draws:
     """The term's likelihood, averaged over these draws."""
     centre = None
-    if term.family.is_located and not term.sparse:
+    if term.is_located and not term.sparse:
         loc = parameters["loc"]
         middle = np.median(np.moveaxis(loc[0], 1, 0).reshape(term.width, -1), axis=1)
         parameters = parameters | {"loc": loc - middle.reshape(-1, *[1] * (loc.ndim - 3))}

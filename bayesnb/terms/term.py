@@ -1,12 +1,13 @@
 """A term of the score: a family, its columns, and the statistics of their rows."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property, reduce
-from operator import add
+from operator import add, itemgetter
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
 from jaxtyping import Bool, Float
@@ -15,10 +16,17 @@ from bayesnb.families import Conjugate, Family, conjugate
 from bayesnb.families.base import parameters_of, site_shape
 from bayesnb.families.belief import Parameters, Statistics
 from bayesnb.families.clipped import clip
+from bayesnb.families.conjugate import Scorer
 from bayesnb.families.counts.density import capped, damper
+from bayesnb.families.density import Density
+from bayesnb.methods import Method, Point
 from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.cells import as_floats, plain
+from bayesnb.numerics.chunks import row_chunks
+from bayesnb.numerics.compiling import on_host_too
 from bayesnb.numerics.functions import Array, in_jax, namespace
 from bayesnb.numerics.pytrees import label, pytree, static
+from bayesnb.numerics.random import Random
 from bayesnb.numerics.ranges import Range
 from bayesnb.terms.blocks import Block, compact
 
@@ -45,7 +53,7 @@ class Term:
     def of(cls, blocks: Sequence[Block], **fields: Any) -> Self:
         first = blocks[0]
         return cls(
-            family=first.family.serving([block.family for block in blocks], first.width * len(blocks)),
+            family=first.family._serving([block.family for block in blocks], first.width * len(blocks)),
             columns=compact([j for block in blocks for j in block.columns]) if blocks[1:] else first.columns,
             sparse=first.sparse,
             blocks=tuple(blocks),
@@ -61,9 +69,20 @@ class Term:
         return self.with_blocks([replace(b, family=f) for b, f in zip(self.blocks, families, strict=True)])
 
     def stronger(self, factor: float, alpha: float) -> Self:
-        """See `Conjugate.stronger`. Any other family's prior stays as it is."""
+        """See `Conjugate._stronger`. Any other family's prior stays as it is."""
         families: list[Any] = [block.family for block in self.blocks]
-        return self.with_families(own.stronger(factor, alpha) for own in families) if self.conjugate else self
+        return (
+            self.with_families(own._stronger(factor, alpha) for own in families) if self.conjugate else self
+        )
+
+    def with_other_priors(self) -> list[Self]:
+        """The term under each prior that its family offers for the options that the user left open."""
+        return [
+            self.with_families(
+                b.family._with_options(**own) for b, own in zip(self.blocks, each, strict=True)
+            )
+            for each in self.family._learned_options(self.statistics, len(self.blocks))
+        ]
 
     def column(self, j: int) -> Self:
         """One of its columns as a term by itself. The family must not be joint."""
@@ -90,7 +109,7 @@ class Term:
 
     @property
     def width(self) -> int:
-        return self.family.num_cells(len(self.columns))
+        return self.family._num_cells(len(self.columns))
 
     @property
     def wide(self) -> bool:
@@ -115,16 +134,39 @@ class Term:
     def reads_numbers(self) -> bool:
         return self.family.reads in ("numbers", "parts")
 
+    @property
+    def is_located(self) -> bool:
+        """Whether moving the cells and `loc` together changes nothing."""
+        return self.family._is_located
+
+    @property
+    def is_joint(self) -> bool:
+        """Whether the likelihood is one of a whole row, not of each cell."""
+        return self.family._is_joint(self.width)
+
+    @property
+    def marginalises(self) -> bool:
+        """Whether a row's other cells still count when one is missing."""
+        return self.family._marginalises(self.width)
+
     # Rows
+
+    def as_observed(self, x: Array) -> Array:
+        """Cells as the likelihood takes them, with NaN for missing."""
+        return self.family._as_observed(x)
+
+    def as_if_new(self, x: Array, taken: np.ndarray) -> Array:
+        """Training cells, less any level or word that would be unseen without `taken` of its own row."""
+        return self.family._as_if_new(self.statistics, x, taken, self.first.learns_labels)
 
     def count(self, batch: Batch) -> Statistics:
         """The statistics of some cells. With soft labels, each class in turn takes its shares for weights."""
         if batch.y.ndim == 1:
-            return self.family.class_statistics(batch)
+            return self.family._class_statistics(batch)
         shares, xp = batch.y.T * batch.weights, namespace(batch.y)
 
         def of_class(weight: Array) -> Statistics:
-            return self.family.class_statistics(Batch(batch.x, xp.zeros(len(weight), int), weight, 1))
+            return self.family._class_statistics(Batch(batch.x, xp.zeros(len(weight), int), weight, 1))
 
         each = jax.vmap(of_class)(shares) if in_jax(shares) else _stacked(list(map(of_class, shares)))
         return {name: array[:, 0] for name, array in each.items()}
@@ -139,12 +181,12 @@ class Term:
     def _range_of(self, x: Array) -> Range | None:
         """That of some cells, if a calibrated score may clip cells to it or `impute` fill gaps in it."""
         family = self.family
-        if not (family.has_tails or (self.generative and not self.sparse and self.reads_numbers)):
+        if not (family._has_tails or (self.generative and not self.sparse and self.reads_numbers)):
             return None
         if self.reads_counts:
-            counts = x.data if scipy.sparse.issparse(x) else family.as_observed(x)
+            counts = x.data if scipy.sparse.issparse(x) else family._as_observed(x)
             return Range.of(counts.max(initial=0).reshape(1, 1))
-        return Range.of(family.ranged(x))
+        return Range.of(family._ranged(x))
 
     def total(self, parts: Sequence[Statistics]) -> Statistics:
         """The statistics of all these sets of rows."""
@@ -169,7 +211,7 @@ class Term:
 
     def informative_for(self, point: bool) -> Bool[Array, " columns"]:
         """False for a masked column: a constant or empty one, if the family takes its scale from it."""
-        informative = self.family.informative_columns(self.statistics, point)
+        informative = self.family._informative_columns(self.statistics, point)
         return namespace(informative).broadcast_to(informative, (self.width,))
 
     @cached_property
@@ -181,43 +223,75 @@ class Term:
         """For a class that has none to borrow a density; None where columns do not lend theirs."""
         if not self.borrows or self.reads_counts or self.family.reads == "gaps":
             return None
-        return self.family.num_values(self.statistics, self.width)
+        return self.family._num_values(self.statistics, self.width)
 
     @cached_property
     def evidence(self) -> Statistics:
         """The statistics, less those of masked columns."""
-        if self.family.informative_columns(self.statistics, False) is True:
+        if self.family._informative_columns(self.statistics, False) is True:
             return self.statistics
-        return self.family.across(_masked, (self.informative,), (self.statistics,))
+        return self.family._across(_masked, (self.informative,), (self.statistics,))
 
     @cached_property
     def fitted(self) -> Any:
-        return self.family.fitted_to(self.statistics)
+        return self.family._fitted_to(self.statistics)
 
     @cached_property
     def prior(self) -> Any:
         """A `Belief` of (columns, ...). It is derived when asked for, so that merging keeps it right."""
-        return self.family.prior_of(self.statistics)
+        return self.family._prior_of(self.statistics)
 
     @cached_property
     def posterior(self) -> Any:
         """A `Belief` of (classes, columns, ...)."""
-        return self.family.updated(self.prior, self.evidence)
+        return self.family._updated(self.prior, self.evidence)
 
     @cached_property
     def prior_by_class(self) -> Any:
-        return self.family.updated(self.prior, self.family.reweight(self.statistics, 0.0))
+        return self.family._updated(self.prior, self.family.reweight(self.statistics, 0.0))
+
+    @property
+    def constant_cells(self) -> Array:
+        """What the masked columns held, where the statistics tell."""
+        return self.family._constant_cells(self.statistics)
+
+    def check_fit(self, method: Method, names: Sequence[Any], classes: Sequence[Any]) -> None:
+        """Refuse, or warn of, what all the rows have shown in the columns of these names."""
+        self.family._check_fit(self.statistics, method, names, classes)
+
+    def point_estimate(self, method: Method) -> Parameters:
+        return self.family._point_estimate(self.statistics, method)
+
+    def density_at(self, parameters: Parameters) -> Density:
+        """The likelihood at one set of parameters, with no column masked."""
+        return self.fitted._point_density(parameters, self.width)
+
+    def density(self, method: Method) -> Density:
+        """The likelihood at a point estimate, or else the posterior predictive: masked, but not weighted."""
+        if isinstance(method, Point):
+            return self.family._masked(
+                self.density_at(self.point_estimate(method)), self.informative_for(True)
+            )
+        return self.family._masked(self.family._predictive(self.posterior, self.width), self.informative)
+
+    def conditioned(self, rng: Random, draws: int, weight: Array) -> Scorer:
+        """Score rows under draws that know of the row: it is first added to the class that it joins."""
+        return self.family._conditioned(self.posterior, rng, draws, weight)
+
+    def cumulants(self, weight: Array) -> Callable[[Array], Array] | None:
+        """From cells to the first three cumulants of `conditioned`'s scores, if the family has a formula."""
+        return self.family._cumulants(self.posterior, weight)
 
     def belief_shape(self, num_classes: int) -> tuple[int, ...]:
         return site_shape(num_classes, None if self.family.joint else self.width)
 
     def log_evidence(self) -> Array:
-        return self.family.across(type(self.family).log_evidence, (self.prior,), (self.evidence,)).sum()
+        return self.family._across(type(self.family).log_evidence, (self.prior,), (self.evidence,)).sum()
 
     @property
     def clips_to(self) -> Range | None:
         """The range to which a calibrated score clips its cells."""
-        return self.range if self.family.has_tails else None
+        return self.range if self.family._has_tails else None
 
     def clipped(self, x: Array) -> Array:
         """Cells as a calibrated score reads them."""
@@ -236,12 +310,45 @@ class Term:
         if in_jax(y):
             terms = conjugate.leave_out(self.family, self.posterior, x, y, taken)
         else:
-            terms = self.family.leave_out(self.posterior, x, y, taken)
+            terms = self.family._leave_out(self.posterior, x, y, taken)
         if not self.family.joint and (in_jax(terms) or not self.informative.all()):
             terms = namespace(terms).where(self.informative, terms, 0)
         return self.damped(terms.sum(1, keepdims=True) if len(self.weight) == 1 else terms, x)
 
+    def left_out_elsewhere(self, x: Array, taken: Float[Array, "rows classes"]) -> Array:
+        """What each class's log predictive gains as the row leaves the others, if they share parameters."""
+        return self.family._left_out_elsewhere(self.posterior, x, taken)
+
+    def without_own_row(self, x: Array, y: Array, taken: Array) -> Float[np.ndarray, "rows columns"] | None:
+        """`leave_out` for a family with no posterior, if it has a formula for that."""
+        return self.fitted._without_own_row(x, y, taken)
+
+    def point_leave_out(self, method: Method) -> Callable[..., Array] | None:
+        """`leave_out` for a point fit, by column, if the family needs no whole estimate for each row."""
+        return self.family._point_leave_out(self.statistics, method)
+
+    def estimated_without(
+        self, method: Method, x: Array, y: Array, taken: Array
+    ) -> Float[np.ndarray, "rows classes"]:
+        """A point fit's scores, each row's under the estimate from the statistics less that row."""
+        x, mask = as_floats(plain(x)), 1.0 * self.informative_for(point=True)
+        chunks = row_chunks(len(y), sum(a.size for a in self.statistics.values()), 2**21)
+        arguments = self.family, method, self.statistics, mask
+        return np.concatenate([_estimated_again(*arguments, x[c], y[c], taken[c]) for c in chunks])
+
     # Its sites in the program
+
+    def initial_values(self) -> Parameters:
+        """Values of its sites from which to begin optimising or sampling."""
+        return self.fitted._initial_values(self.statistics)
+
+    @property
+    def has_sufficient_statistics(self) -> bool:
+        """Whether `log_likelihood_of` has an answer, so that samplers need not read the rows."""
+        return (
+            self.conjugate
+            and self.family._log_likelihood_of(self.initial_values(), self.evidence) is not None
+        )
 
     def sample_parameters(self, num_classes: int, column_axis: bool = True) -> Parameters:
         """The prior's sites. Only a single column's can do without their column axis."""
@@ -254,7 +361,7 @@ class Term:
     def log_likelihood_of(self, parameters: Parameters) -> Array:
         """That of all its rows, from their statistics, at the values of its sites."""
         by_column = parameters if self.wide else {name: a[:, None] for name, a in parameters.items()}
-        return self.family.log_likelihood_of(by_column, self.evidence)
+        return self.family._log_likelihood_of(by_column, self.evidence)
 
     def by_site(self, values: dict[str, Array], axis: int) -> dict[str, Array]:
         """Its arrays under their public names, a block at a time; `axis` is their column axis."""
@@ -266,6 +373,30 @@ class Term:
             for j, block in enumerate(self.blocks)
             for name, value in values.items()
         }
+
+
+@on_host_too()
+def _estimated_again(
+    family: Conjugate, method: Point, statistics: Statistics, mask: Array, x: Array, y: Array, taken: Array
+) -> Float[Array, "rows classes"]:
+    def at(statistics: Statistics, x: Array) -> Float[Array, " classes"]:
+        fitted = family._fitted_to(statistics)
+        density = fitted._point_density(family._point_estimate(statistics, method), len(x))
+        return family._masked(density, mask).total(x[None])[0]
+
+    def less(whole: Statistics, part: Statistics) -> Statistics:
+        return family.combine(_stacked([whole, family.reweight(part, -1.0)]))
+
+    def score(x: Array, y: Array, taken: Array) -> Float[Array, " classes"]:
+        row = family._class_statistics(Batch(x[None], jnp.zeros(1, int), taken, 1))
+        own = less(jax.tree.map(itemgetter(y), statistics), jax.tree.map(itemgetter(0), row))
+        if family.joint:  # its classes may share parameters
+            return at({name: array.at[y].set(own[name]) for name, array in statistics.items()}, x)
+        # All else stands as a second class, so that what the column pools stays as it was. Subtraction
+        # could not tell a column that is constant without the row from one that nearly is.
+        return at(statistics, x).at[y].set(at(_stacked([own, less(family.combine(statistics), own)]), x)[0])
+
+    return jax.vmap(score)(x, y, taken)
 
 
 def _masked(family: Conjugate, informative: Array, statistics: Statistics) -> Statistics:

@@ -27,10 +27,10 @@ def test_cumulants_are_those_of_the_exact_draws(name):
     model = bnb.fit(table, "y", method="posterior", families=CASES[name].fixed)
     term, rng, draws = model._fit.terms[0], np.random.default_rng(0), 40_000
     weight = np.linspace(0.5, 1.5, len(term.weight))
-    if (of_cells := term.family.cumulants(term.posterior, weight)) is None:
+    if (of_cells := term.cumulants(weight)) is None:
         pytest.skip("this family has only exact draws")
     x = model._cells(table[:3]).cells(term)
-    exact, found = term.family.conditioned(term.posterior, rng, draws, weight), of_cells(x)
+    exact, found = term.conditioned(rng, draws, weight), of_cells(x)
     for chosen, own in zip((1, 0), found, strict=True):  # class 0 without the row, and with it
         scores = exact(x, np.full((3, draws), chosen), rng)
         # Only differences between classes matter.
@@ -73,12 +73,12 @@ def test_jax_gives_the_hosts_cumulants():
         x = model._cells(table).cells(term)
 
         def draw(term, x):
-            own = term.family.cumulants(term.posterior, term.weight)(x)
+            own = term.cumulants(term.weight)(x)
             draw = cumulants.drawing(Keys(jax.random.key(0)), np.zeros((2, 3, 2000), np.float32))
             return own, draw(own, np.zeros((30, 2000), int))
 
         found, drawn = jax.jit(draw)(term, np.where(x < 0, np.nan, x) if x.dtype.kind == "i" else x)
-        expected = term.family.cumulants(term.posterior, term.weight)(x)
+        expected = term.cumulants(term.weight)(x)
         np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4)
         np.testing.assert_allclose(drawn.var(2), [expected[1, 1, 0], *expected[0, 1, 1:]], rtol=0.2)
 

@@ -20,16 +20,16 @@ def test_a_kernel_agrees_with_its_default(name):
     x = as_floats(plain(cells))
 
     np.testing.assert_allclose(
-        family.across(type(family).log_evidence, (term.prior,), (term.statistics,)),
-        family.across(bnb.Conjugate.log_evidence, (term.prior,), (term.statistics,)),
+        family._across(type(family).log_evidence, (term.prior,), (term.statistics,)),
+        family._across(bnb.Conjugate.log_evidence, (term.prior,), (term.statistics,)),
     )
     np.testing.assert_allclose(
-        family.predictive(term.posterior, 2).by_block(cells),
-        bnb.Conjugate.predictive(family, term.posterior, 2).by_block(x),
+        family._predictive(term.posterior, 2).by_block(cells),
+        bnb.Conjugate._predictive(family, term.posterior, 2).by_block(x),
         atol=1e-10,
     )
     np.testing.assert_allclose(
-        family.leave_out(term.posterior, cells, batch.y, taken),
-        bnb.Conjugate.leave_out(family, term.posterior, x, batch.y, taken),
+        family._leave_out(term.posterior, cells, batch.y, taken),
+        bnb.Conjugate._leave_out(family, term.posterior, x, batch.y, taken),
         atol=1e-10,
     )

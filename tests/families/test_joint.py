@@ -70,13 +70,13 @@ def test_a_state_learns_and_is_differentiated_inside_jax(family):
         options = {
             "num_classes": 2,
             "method": "posterior",
-            "families": family.with_options(**{option: strength}),
+            "families": family._with_options(**{option: strength}),
         }
         return bnb.fit_state(x[:30], Y[:30], **options).update(x[30:], Y[30:]).log_evidence()
 
     def on_host(strength):
         return bnb.fit(
-            x, Y, method="posterior", families=family.with_options(**{option: strength})
+            x, Y, method="posterior", families=family._with_options(**{option: strength})
         ).log_evidence
 
     expected = on_host(2.0), (on_host(2.001) - on_host(1.999)) / 0.002

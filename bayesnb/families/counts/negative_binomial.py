@@ -124,22 +124,22 @@ class NegativeBinomial(Mixture, name="NegativeBinomial"):
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.NegativeBinomialProbs(parameters["concentration"], parameters["probs"])
 
-    def shown_parameters(self, parameters: Parameters) -> Parameters:
+    def _shown_parameters(self, parameters: Parameters) -> Parameters:
         r, probs = parameters["concentration"], parameters["probs"]
         return {"mean": r * probs / (1 - probs), "concentration": r}
 
     @property
-    def counts_events(self) -> bool:
+    def _counts_events(self) -> bool:
         return True
 
-    def cell_support(self, num_columns: int) -> Support:
-        return Poisson().cell_support(num_columns)
+    def _cell_support(self, num_columns: int) -> Support:
+        return Poisson()._cell_support(num_columns)
 
-    def as_observed(self, x: Array) -> Array:
+    def _as_observed(self, x: Array) -> Array:
         return namespace(x).where((x >= 0) & (x < np.inf), x, np.nan)
 
-    def informative_columns(self, statistics: Statistics, point: bool) -> Array:
+    def _informative_columns(self, statistics: Statistics, point: bool) -> Array:
         return statistics["total"].sum(0) > 0
 
-    def constant_cells(self, statistics: Statistics) -> Array:
+    def _constant_cells(self, statistics: Statistics) -> Array:
         return np.where(statistics["count"].sum(0) > 0, 0, np.nan)

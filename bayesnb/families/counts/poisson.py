@@ -112,10 +112,10 @@ class RateFamily(Broadcasting):
     def _mean_cell(rate: Array) -> Array:
         """The mean of a cell at this rate. The function is its own inverse."""
 
-    def as_observed(self, x: Array) -> Array:
+    def _as_observed(self, x: Array) -> Array:
         return namespace(x).where(x >= 0, x, np.nan)
 
-    def class_statistics(self, batch: Batch) -> Statistics:
+    def _class_statistics(self, batch: Batch) -> Statistics:
         present = batch.x >= 0
         x = namespace(batch.x).where(present, batch.x, 0)
         terms = {"count": present.astype(x.dtype), "total": x, "log_base": self._log_base_of(x)}
@@ -133,41 +133,41 @@ class RateFamily(Broadcasting):
         seen = belief.events_and_exposure(statistics["count"], statistics["total"])
         return _log_marginal(*belief.arguments, *seen) + statistics["log_base"]
 
-    def informative_columns(self, statistics: Statistics, point: bool) -> Array:
+    def _informative_columns(self, statistics: Statistics, point: bool) -> Array:
         return self.rate is not None or statistics["total"].sum(0) > 0
 
-    def constant_cells(self, statistics: Statistics) -> Array:
+    def _constant_cells(self, statistics: Statistics) -> Array:
         return np.where(statistics["count"].sum(0) > 0, 0, np.nan)
 
-    def point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
+    def _point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
         before = self._prior_mean(self.combine(statistics))
         mean = divide(method.alpha * before + statistics["total"], method.alpha + statistics["count"], before)
         return {"rate": self._mean_cell(mean)}
 
-    def point_density(self, parameters: Parameters, width: int) -> NonNegative:
+    def _point_density(self, parameters: Parameters, width: int) -> NonNegative:
         return AtRate(rate=parameters["rate"].T, family=type(self), weight=np.ones((width, 1)))
 
-    def log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
+    def _log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
         events, exposure = self._belief.events_and_exposure(statistics["count"], statistics["total"])
         return (
             weigh(events, log(parameters["rate"])) - exposure * parameters["rate"] + statistics["log_base"]
         ).sum()
 
-    def predictive(self, posterior: Gamma, width: int) -> NonNegative:
+    def _predictive(self, posterior: Gamma, width: int) -> NonNegative:
         shape, inverse_scale = (a.T for a in posterior.arguments)
         return OverRates(
             shape=shape, inverse_scale=inverse_scale, family=type(self), weight=np.ones((width, 1))
         )
 
-    def leave_out(self, posterior: Gamma, x: Array, y: Array, taken: Array) -> Array:
+    def _leave_out(self, posterior: Gamma, x: Array, y: Array, taken: Array) -> Array:
         count, x = 1.0 * (x >= 0), np.where(x >= 0, x, 0)
         row = {"count": count, "total": x, "log_base": self._log_base_of(x)}
         own = self._belief(posterior.count[y], posterior.total[y])
         return self.log_evidence(own.update(self.reweight(row, -taken)), row)
 
-    def conditioned(self, posterior: Gamma, rng: Random, draws: int, weight: Array) -> Scorer:
+    def _conditioned(self, posterior: Gamma, rng: Random, draws: int, weight: Array) -> Scorer:
         if in_jax(posterior.total):
-            return super().conditioned(posterior, rng, draws, weight)
+            return super()._conditioned(posterior, rng, draws, weight)
         shape, inverse_scale = posterior.arguments
         log_rate = log_gamma_draws(rng, shape[..., None], (*shape.shape, draws))
         log_rate -= np.log(inverse_scale[..., None])
@@ -184,7 +184,7 @@ class RateFamily(Broadcasting):
 
         return score
 
-    def cumulants(self, posterior: Gamma, weight: Array) -> Callable[[Array], Cumulants]:
+    def _cumulants(self, posterior: Gamma, weight: Array) -> Callable[[Array], Cumulants]:
         # The derivatives at s = 0 of log Γ(a + s n) - (a + s n) log(b + s t), for n events in exposure t.
         xp, (shape, inverse_scale) = namespace(posterior.total), (a[:, None] for a in posterior.arguments)
 
@@ -258,10 +258,10 @@ class Poisson(RateFamily, name="Poisson"):
         return dist.Poisson(parameters["rate"])
 
     @property
-    def counts_events(self) -> bool:
+    def _counts_events(self) -> bool:
         return True
 
-    def cell_support(self, num_columns: int) -> Support:
+    def _cell_support(self, num_columns: int) -> Support:
         return Support(lambda x: (x >= 0) & (x == np.floor(x)), "whole numbers of at least 0")
 
     @staticmethod
@@ -294,7 +294,7 @@ class Exponential(RateFamily, name="Exponential"):
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.Exponential(parameters["rate"])
 
-    def cell_support(self, num_columns: int) -> Support:
+    def _cell_support(self, num_columns: int) -> Support:
         return Support(lambda x: x >= 0, "numbers of at least 0")
 
     @staticmethod

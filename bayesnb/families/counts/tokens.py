@@ -62,33 +62,33 @@ class TokenFamily(DirichletFamily):
     def _size(self, width: int) -> int:
         return width
 
-    def cell_support(self, num_columns: int) -> Support:
+    def _cell_support(self, num_columns: int) -> Support:
         return Support(lambda x: x >= 0, "counts of at least 0")
 
-    def as_observed(self, x: Array) -> Array:
+    def _as_observed(self, x: Array) -> Array:
         return namespace(x).where(x > 0, x, 0)  # a missing count is tokens that were not seen
 
-    def class_statistics(self, batch: Batch) -> Statistics:
+    def _class_statistics(self, batch: Batch) -> Statistics:
         sparse = scipy.sparse.issparse(batch.x)
-        counts = batch.by_entry(batch.x.data) if sparse else batch.by_class(self.as_observed(batch.x))
+        counts = batch.by_entry(batch.x.data) if sparse else batch.by_class(self._as_observed(batch.x))
         return {"counts": counts, "rows": batch.class_counts[:, None]}
 
-    def fitted_to(self, statistics: Statistics) -> Self:
+    def _fitted_to(self, statistics: Statistics) -> Self:
         length = divide(statistics["counts"].sum(), statistics["rows"].sum())
         # Only rows drawn on the host need a length.
-        return self if in_jax(length) else self.with_options(_length=max(round(float(length)), 1))
+        return self if in_jax(length) else self._with_options(_length=max(round(float(length)), 1))
 
-    def point_density(self, parameters: Parameters, width: int) -> Tokens:
+    def _point_density(self, parameters: Parameters, width: int) -> Tokens:
         return Tokens(log_probs=log(parameters["probs"]).T.copy(), weight=np.ones((1, 1)))
 
-    def predictive(self, posterior: Dirichlet, width: int) -> DirichletTokens:
+    def _predictive(self, posterior: Dirichlet, width: int) -> DirichletTokens:
         return DirichletTokens(
             log_concentration=log(posterior.concentration).T.copy(),
             total_concentration=posterior.concentration.sum(1),
             weight=np.ones((1, 1)),
         )
 
-    def leave_out(self, posterior: Dirichlet, x: Array, y: Array, taken: Array) -> Array:
+    def _leave_out(self, posterior: Dirichlet, x: Array, y: Array, taken: Array) -> Array:
         rows, lengths = entry_rows(x), x.sum(1)[:, None]
         whole = posterior.concentration[y[rows], x.indices]
         left = np.maximum(whole - taken[rows, 0] * x.data, whole * 1e-16)
@@ -107,9 +107,9 @@ class TokenFamily(DirichletFamily):
 
         return leave_out
 
-    def conditioned(self, posterior: Dirichlet, rng: Random, draws: int, weight: Array) -> Scorer:
+    def _conditioned(self, posterior: Dirichlet, rng: Random, draws: int, weight: Array) -> Scorer:
         if in_jax(posterior.concentration):
-            return super().conditioned(posterior, rng, draws, weight)
+            return super()._conditioned(posterior, rng, draws, weight)
         totals = posterior.concentration.sum(1, keepdims=True)
 
         def score(x: Array, chosen: np.ndarray, rng: Random) -> np.ndarray:
@@ -131,7 +131,7 @@ class TokenFamily(DirichletFamily):
 
         return score
 
-    def telling_columns(self, statistics: Statistics, top: int) -> np.ndarray:
+    def _telling_columns(self, statistics: Statistics, top: int) -> np.ndarray:
         """By the lower end of their log odds against the other classes."""
         counts = statistics["counts"] + 1
         others = counts.sum(0) - counts + (len(counts) == 1)
@@ -140,11 +140,11 @@ class TokenFamily(DirichletFamily):
         )
         return np.argsort(-odds, axis=1, kind="stable")[:, :top]
 
-    def learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:
+    def _learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:
         """The evidence is a poor guide: it mostly rewards predicting the words that all classes share."""
         return [[{"concentration": own}] for own in CONCENTRATIONS] if self.concentration is None else [[{}]]
 
-    def as_if_new(self, statistics: Statistics, x: Array, taken: np.ndarray, undeclared: bool) -> Array:
+    def _as_if_new(self, statistics: Statistics, x: Array, taken: np.ndarray, undeclared: bool) -> Array:
         # Counts with no empty column, as from a vectoriser fitted to these rows, hold no new word either.
         totals = statistics["counts"].sum(0)
         if not (undeclared or totals.all()):
@@ -168,7 +168,7 @@ class Multinomial(TokenFamily, name="Multinomial"):
     """
 
     @property
-    def has_tails(self) -> bool:
+    def _has_tails(self) -> bool:
         return True
 
 
@@ -197,7 +197,7 @@ class Text(TokenFamily, name="Text"):
     tokenizer: str = "unicode"
 
     reads = "text"
-    option_from_data = "vocabulary"
+    _option_from_data = "vocabulary"
 
     def __post_init__(self) -> None:
         if not isinstance(self.ngram_range, tuple | list) or len(self.ngram_range) != 2:
@@ -227,16 +227,16 @@ class Text(TokenFamily, name="Text"):
         vars(self).update(ngram_range=tuple(self.ngram_range), vocabulary=words)
 
     @property
-    def is_undeclared(self) -> bool:
+    def _is_undeclared(self) -> bool:
         return self.vocabulary is None and self.num_features is None
 
-    def spans_columns(self, num_columns: int, named_together: bool) -> bool:
+    def _spans_columns(self, num_columns: int, named_together: bool) -> bool:
         return False
 
-    def num_cells(self, num_columns: int) -> int:
+    def _num_cells(self, num_columns: int) -> int:
         return self.num_features or max(len(self.vocabulary), 1)  # with no words, it still needs a Dirichlet
 
-    def as_values(self, cells: np.ndarray, rng: np.random.Generator) -> list[str]:
+    def _as_values(self, cells: np.ndarray, rng: np.random.Generator) -> list[str]:
         if self.num_features:
             raise ValueError("is hashed, so it has no words to sample. Drop num_features.")
         return [" ".join(np.repeat(self.vocabulary or [""], row)) for row in cells.astype(int)]

@@ -32,7 +32,7 @@ NO_EDGE = float(np.finfo(np.float32).max)
 class CoarseBinned(Binned):
     """Rows must fill a table of two columns' bins, so it takes fewer; unless each value can have its own."""
 
-    def with_cells(self, x: np.ndarray, weight: np.ndarray | None) -> Any:
+    def _with_cells(self, x: np.ndarray, weight: np.ndarray | None) -> Any:
         edges, present = quantile_edges(x, weight), ~np.isnan(x)
         if len(edges) + 1 < len(np.unique(x[present])):
             rows = present.sum() if weight is None else weight[present].sum()
@@ -70,22 +70,22 @@ class ForestFamily(Broadcasting):
     def trees(self, counts: Float[Array, "classes levels levels"]) -> Int[Array, "trees columns"]:
         """In each tree, each column's parent. A root is its own."""
 
-    def hyperparameters(self) -> dict[str, Any]:
-        return super().hyperparameters() | ({} if self.parents is None else {"parents": self.parents})
+    def _hyperparameters(self) -> dict[str, Any]:
+        return super()._hyperparameters() | ({} if self.parents is None else {"parents": self.parents})
 
-    def check_options(self, name: str, width: int, method: Method) -> None:
+    def _check_options(self, name: str, width: int, method: Method) -> None:
         if not isinstance(method, Point) and not in_jax(self.concentration) and self.concentration == 0:
             raise ValueError(
                 f"Column {quote(name)} has concentration 0, which is no prior. "
                 "Raise it, or use method='point'."
             )
 
-    def learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:
+    def _learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:
         return [[{"concentration": own}] for own in CONCENTRATIONS.tolist() if self.concentration is None]
 
     # The cells
 
-    def part_for(self, default: Any) -> Family | None:
+    def _part_for(self, default: Any) -> Family | None:
         return {"levels": Categorical(), "numbers": CoarseBinned()}.get(default.reads)
 
     @property
@@ -120,14 +120,14 @@ class ForestFamily(Broadcasting):
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return ForestDistribution(from_sites(parameters), Forest(parents=self.parents, levels=self._levels))
 
-    def marginalises(self, num_columns: int) -> bool:
+    def _marginalises(self, num_columns: int) -> bool:
         return True
 
-    def as_observed(self, x: Array) -> Array:
+    def _as_observed(self, x: Array) -> Array:
         codes = self._coder(x)
         return namespace(codes).where(codes >= 0, codes, np.nan)
 
-    def class_statistics(self, batch: Batch) -> Statistics:
+    def _class_statistics(self, batch: Batch) -> Statistics:
         levels = self._levels
         if batch.num_classes * len(levels.sizes) * max(levels.sizes) * sum(levels.sizes) > MOST_COUNTS:
             raise ValueError(
@@ -137,60 +137,60 @@ class ForestFamily(Broadcasting):
             )
         return {"counts": pair_counts(replace(batch, x=self._coder(batch.x)), levels)}
 
-    def num_values(self, statistics: Statistics, width: int) -> Array:
+    def _num_values(self, statistics: Statistics, width: int) -> Array:
         return self._levels.sums(diagonal(statistics["counts"]))
 
     # The posterior
 
-    def fitted_to(self, statistics: Statistics) -> Self:
-        return self.with_options(parents=self.trees(statistics["counts"]).astype(statistics["counts"].dtype))
+    def _fitted_to(self, statistics: Statistics) -> Self:
+        return self._with_options(parents=self.trees(statistics["counts"]).astype(statistics["counts"].dtype))
 
     def prior(self, pooled: Statistics) -> ForestBelief:
-        return self.prior_of({"counts": pooled["counts"][None]})
+        return self._prior_of({"counts": pooled["counts"][None]})
 
-    def prior_of(self, statistics: Statistics, alpha: Array = 1.0) -> ForestBelief:
+    def _prior_of(self, statistics: Statistics, alpha: Array = 1.0) -> ForestBelief:
         """The trees belong to the prior, and are derived from the counts whenever it is asked for."""
-        parents, levels = self.fitted_to(statistics).parents, self._levels
+        parents, levels = self._fitted_to(statistics).parents, self._levels
         given = alpha if self.concentration is None else self.concentration
         zeros = namespace(parents, given).zeros(
             (len(parents), max(levels.sizes), sum(levels.sizes)), parents.dtype
         )
         return ForestBelief(zeros + given, parents, levels)
 
-    def point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
-        return self.prior_of(statistics, method.alpha).update(statistics).point()
+    def _point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
+        return self._prior_of(statistics, method.alpha).update(statistics).point()
 
     def _density(self, probs: Tables, forest: Forest) -> ForestDensity:
         return ForestDensity(logs=flat_logs(probs), forest=forest, coder=self._coder, weight=np.ones((1, 1)))
 
-    def point_density(self, parameters: Parameters, width: int) -> ForestDensity:
+    def _point_density(self, parameters: Parameters, width: int) -> ForestDensity:
         return self._density(from_sites(parameters), Forest(parents=self.parents, levels=self._levels))
 
-    def predictive(self, posterior: ForestBelief, width: int) -> ForestDensity:
+    def _predictive(self, posterior: ForestBelief, width: int) -> ForestDensity:
         return self._density(posterior.mean, posterior.forest)
 
     def log_predictive(self, belief: Any, x: Array) -> Array:
         return belief.forest.log_prob(flat_logs(belief.mean[None]), self._coder(x[None]))[0, 0]
 
-    def log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
-        counts = self.prior_of(statistics).forest.tabulate(statistics["counts"])
+    def _log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
+        counts = self._prior_of(statistics).forest.tabulate(statistics["counts"])
         return weigh(counts, log(from_sites(parameters))).sum()
 
-    def leave_out(self, posterior: ForestBelief, x: Array, y: Array, taken: Array) -> Array:
+    def _leave_out(self, posterior: ForestBelief, x: Array, y: Array, taken: Array) -> Array:
         codes, chunks = self._coder(x), posterior.forest.chunks(len(y), len(posterior.parents))
         return np.concatenate([posterior.left_out(codes[rows], y[rows], taken[rows]) for rows in chunks])
 
-    def conditioned(self, posterior: ForestBelief, rng: Random, draws: int, weight: Array) -> Scorer:
+    def _conditioned(self, posterior: ForestBelief, rng: Random, draws: int, weight: Array) -> Scorer:
         return lambda x, chosen, rng: weight[0] * posterior.conditioned(self._coder(x), chosen, rng)
 
     # Its summary
 
-    def shown_parameters(self, parameters: Parameters) -> Parameters:
+    def _shown_parameters(self, parameters: Parameters) -> Parameters:
         return {"probs": shown(from_sites(parameters), self._levels)}
 
-    def entries(self, parameter: str, parts: Sequence[Family], names: Sequence[Any]) -> Entries:
+    def _entries(self, parameter: str, parts: Sequence[Family], names: Sequence[Any]) -> Entries:
         levels = self._levels
-        labels = np.fromiter((label for part in parts for label in part.level_labels or [None]), object)
+        labels = np.fromiter((label for part in parts for label in part._level_labels or [None]), object)
         if len(self.parents) > 1:
             return Entries(levels.columns[None], labels)
         parents, codes = self.parents[0].astype(int)[levels.columns], np.arange(max(levels.sizes))[:, None]
@@ -219,7 +219,7 @@ class TreeAugmented(ForestFamily, name="TreeAugmented"):
     """
 
     @property
-    def tree(self) -> np.ndarray:
+    def _tree(self) -> np.ndarray:
         return self.parents[0].astype(int)
 
     def trees(self, counts: Array) -> Array:
@@ -244,10 +244,10 @@ class OneDependence(ForestFamily, name="OneDependence"):
         columns = namespace(counts).arange(len(self._parts))
         return columns[:, None] + 0 * columns
 
-    def conditioned(self, posterior: ForestBelief, rng: Random, draws: int, weight: Array) -> Scorer:
+    def _conditioned(self, posterior: ForestBelief, rng: Random, draws: int, weight: Array) -> Scorer:
         own = posterior.concentration
         if in_jax(own) or len(self._parts) == 1 or own.size * draws <= cumulants.ROOM:
-            return super().conditioned(posterior, rng, draws, weight)
+            return super()._conditioned(posterior, rng, draws, weight)
         score = posterior.by_cumulants(rng, draws)
         return lambda x, chosen, _: weight[0] * score(self._coder(x), chosen)
 

@@ -66,7 +66,7 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
     loc_strength: float = field(default=1.0, kw_only=True)
     scale_strength: float | None = field(default=None, kw_only=True)
 
-    joint = is_located = True
+    joint = _is_located = True
     axes: ClassVar = dict.fromkeys(("count", "offset", "squares", "products"), PAIRS) | {"anchor": PAIRS[:1]}
     strengths = ("loc_strength", "scale_strength")
     _footprint = 48
@@ -91,10 +91,10 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
     def _scale_strength(self) -> Array:
         return 1.0 if self.scale_strength is None else self.scale_strength
 
-    def stronger(self, factor: float, alpha: float) -> Self:
-        return super().stronger(factor, 1.0)
+    def _stronger(self, factor: float, alpha: float) -> Self:
+        return super()._stronger(factor, 1.0)
 
-    def check_options(self, name: str, width: int, method: Method) -> None:
+    def _check_options(self, name: str, width: int, method: Method) -> None:
         for option, given in {"loc": self.loc, "scale": self.scale}.items():
             if isinstance(given, tuple) and len(given) != width:
                 raise ValueError(
@@ -102,7 +102,7 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
                     f"{len(given)} numbers. Give one for each, or one for all."
                 )
 
-    def learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:
+    def _learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:
         return [[{"scale_strength": own}] for own in SCALE_STRENGTHS.tolist() if self.scale_strength is None]
 
     # The cells
@@ -110,16 +110,16 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.MultivariateNormal(parameters["loc"], scale_tril=jnp.asarray(parameters["scale_tril"]))
 
-    def marginalises(self, num_columns: int) -> bool:
+    def _marginalises(self, num_columns: int) -> bool:
         return True
 
-    def cell_support(self, num_columns: int) -> None:
+    def _cell_support(self, num_columns: int) -> None:
         return None
 
-    def as_observed(self, x: Array) -> Array:
+    def _as_observed(self, x: Array) -> Array:
         return x
 
-    def class_statistics(self, batch: Batch) -> Statistics:
+    def _class_statistics(self, batch: Batch) -> Statistics:
         return vars(Comoments.of(batch))
 
     def statistics(self, x: Array, weight: Array) -> Statistics:
@@ -131,10 +131,10 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
     def reweight(self, statistics: Statistics, factor: Array) -> Statistics:
         return statistics | {name: statistics[name] * factor for name in ("count", "squares", "products")}
 
-    def num_values(self, statistics: Statistics, width: int) -> Array:
+    def _num_values(self, statistics: Statistics, width: int) -> Array:
         return _of_columns(statistics).count
 
-    def informative_columns(self, statistics: Statistics, point: bool) -> Array:
+    def _informative_columns(self, statistics: Statistics, point: bool) -> Array:
         return self._informative(self.combine(statistics), point)
 
     def _informative(self, pooled: Statistics, point: bool) -> Array:
@@ -142,14 +142,14 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
             self.loc is not None and self.scale is not None and not point
         )
 
-    def constant_cells(self, statistics: Statistics) -> Array:
+    def _constant_cells(self, statistics: Statistics) -> Array:
         pooled = _of_columns(self.combine(statistics))
         return np.where(pooled.count > 0, pooled.mean, np.nan)
 
     # The posterior
 
     def prior(self, pooled: Statistics) -> NormalInverseWishart:
-        columns, xp = _of_columns(pooled), namespace(pooled["count"], *self.hyperparameters().values())
+        columns, xp = _of_columns(pooled), namespace(pooled["count"], *self._hyperparameters().values())
         zeros, used = xp.zeros_like(pooled["count"]), self._informative(pooled, point=False)
         loc = columns.mean if self.loc is None else xp.asarray(self.loc)
         variance = columns.variance if self.scale is None else xp.asarray(self.scale) ** 2
@@ -164,12 +164,12 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
             used=zeros[0] + used,
         )
 
-    def updated(self, prior: Any, statistics: Statistics) -> NormalInverseWishart:
+    def _updated(self, prior: Any, statistics: Statistics) -> NormalInverseWishart:
         apart = prior.update(statistics)
         return SharedInverseWishart.of(prior, apart) if self.shares_parameters else apart
 
     def log_evidence(self, belief: Any, statistics: Statistics) -> Array:
-        after, cells = self.updated(belief, statistics), (_of_columns(statistics).count * belief.used).sum()
+        after, cells = self._updated(belief, statistics), (_of_columns(statistics).count * belief.used).sum()
         gain = after.log_normalizer() - belief.log_normalizer()
         if self.shares_parameters:  # the covariance counts once, and the other classes add only their means
             strengths = after.columns.loc_strength[1:] / belief.columns.loc_strength
@@ -179,13 +179,13 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
     def log_predictive(self, belief: Any, x: Array) -> Array:
         return _log_predictive(belief, belief.root, x)
 
-    def predictive(self, posterior: NormalInverseWishart, width: int) -> Elliptical:
+    def _predictive(self, posterior: NormalInverseWishart, width: int) -> Elliptical:
         return posterior.predictive()
 
-    def conditioned(self, posterior: NormalInverseWishart, rng: Random, draws: int, weight: Array) -> Scorer:
+    def _conditioned(self, posterior: NormalInverseWishart, rng: Random, draws: int, weight: Array) -> Scorer:
         return wishart.conditioned(posterior, rng, draws, weight, self.shares_parameters)
 
-    def log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array | None:
+    def _log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array | None:
         count, own = statistics["count"], _of_columns(statistics)
         if not np.allclose(count, count[:, :1, :1], rtol=1e-9, atol=0) or not count.any():
             return None  # there are gaps, or masked columns
@@ -195,12 +195,12 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
         constants = (xp.log(diagonal(whitening)) - LOG_TWO_PI / 2).sum(-1)
         return (rows * constants).sum() - (product(whitening, scatter) * whitening).sum() / 2
 
-    def shown_parameters(self, parameters: Parameters) -> Parameters:
+    def _shown_parameters(self, parameters: Parameters) -> Parameters:
         loc = parameters["loc"]
         root = np.broadcast_to(parameters["scale_tril"], (*loc.shape, loc.shape[-1]))
         return {"loc": loc, "scale": (root**2).sum(-1) ** 0.5, "correlation": correlation_of(root)}
 
-    def entries(self, parameter: str, parts: Sequence[Any], names: Sequence[Any]) -> Entries | None:
+    def _entries(self, parameter: str, parts: Sequence[Any], names: Sequence[Any]) -> Entries | None:
         if parameter != "correlation":
             return None
         columns = np.arange(len(names))
@@ -208,14 +208,14 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
 
     # Leaving a row out
 
-    def leave_out(self, posterior: Any, x: Array, y: Array, taken: Array) -> Array:
+    def _leave_out(self, posterior: Any, x: Array, y: Array, taken: Array) -> Array:
         if _has_gaps(posterior):
-            return super().leave_out(posterior, x, y, taken)
+            return super()._leave_out(posterior, x, y, taken)
         return _downdated(posterior, x, y, taken)[np.arange(len(y)), y, None]
 
-    def left_out_elsewhere(self, posterior: Any, x: Array, taken: Array) -> Array:
+    def _left_out_elsewhere(self, posterior: Any, x: Array, taken: Array) -> Array:
         if not self.shares_parameters:
-            return super().left_out_elsewhere(posterior, x, taken)
+            return super()._left_out_elsewhere(posterior, x, taken)
         if in_jax(x, taken) or (np.count_nonzero(taken, 1) > 1).any():
             return _refitted(self, posterior, x, taken) - _refitted_apart(self, posterior, x, taken)
         if _has_gaps(posterior):
@@ -226,7 +226,7 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
 
     # The point fit
 
-    def point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
+    def _point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
         own, pooled = _of_columns(statistics), _of_columns(self.combine(statistics))
         xp, (squares, products, df) = namespace(own.count), self._scatter(statistics, method)
         # Smoothing that rounding would swallow could not keep collinear columns apart.
@@ -245,7 +245,7 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
             root = xp.where(
                 (identity_like(root) > 0) & ~varies[:, None], of_others[..., None, :] ** 0.5, root
             )
-        borrowed = self.initial_values(statistics)["scale_tril"]
+        borrowed = self._initial_values(statistics)["scale_tril"]
         return {
             "loc": xp.where(own.count > 0, own.mean, pooled.mean),
             "scale_tril": xp.where(light[:, None, None], borrowed, root),
@@ -263,20 +263,20 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
 
     def _too_light(self, statistics: Statistics, method: Point) -> Array:
         """For each covariance: whether its rows are too few to span the columns."""
-        count, used = _of_columns(statistics).count, self.informative_columns(statistics, point=True)
+        count, used = _of_columns(statistics).count, self._informative_columns(statistics, point=True)
         xp = namespace(count)
         rank = xp.maximum(count - xp.maximum(method.ddof, 1), 0)
         rank = rank.sum(0, keepdims=True) if self.shares_parameters else rank
         return (used & (rank < used.sum() - 1e-9)).any(-1)
 
-    def point_density(self, parameters: Parameters, width: int) -> Elliptical:
+    def _point_density(self, parameters: Parameters, width: int) -> Elliptical:
         loc = parameters["loc"]
         return Elliptical.of(loc, parameters["scale_tril"], namespace(loc).ones_like(loc[0]))
 
-    def masked(self, density: Any, informative: Array) -> Elliptical:
+    def _masked(self, density: Any, informative: Array) -> Elliptical:
         return replace(density, used=density.used * informative)
 
-    def check_fit(
+    def _check_fit(
         self, statistics: Statistics, method: Method, names: Sequence[Any], classes: Sequence[Any]
     ) -> None:
         if isinstance(method, Point) and (light := self._too_light(statistics, method)).any():

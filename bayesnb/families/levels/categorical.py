@@ -51,7 +51,7 @@ class Categorical(Discrete, name="Categorical"):
         super().__post_init__()
         vars(self).update(levels=as_labels("levels", self.levels))
 
-    def as_if_new(
+    def _as_if_new(
         self, statistics: Statistics, x: np.ndarray, taken: np.ndarray, undeclared: bool
     ) -> np.ndarray:
         elsewhere = statistics["counts"].sum(0)[np.arange(x.shape[1]), x.clip(0)] - taken
@@ -86,21 +86,21 @@ class Bernoulli(Discrete, name="Bernoulli"):
     'setosa'
     """
 
-    takes_sparse = True
+    _takes_sparse = True
     _belief = Beta
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.Bernoulli(probs=parameters["probs"])
 
     @property
-    def level_labels(self) -> tuple[int, int]:
+    def _level_labels(self) -> tuple[int, int]:
         return 0, 1
 
     def reweight(self, statistics: Statistics, factor: Array) -> Statistics:
         """The factor may be one for each column."""
         return {"counts": statistics["counts"] * (factor[..., None] if np.ndim(factor) else factor)}
 
-    def cell_support(self, num_columns: int) -> Support:
+    def _cell_support(self, num_columns: int) -> Support:
         return Support(lambda x: (x == 0) | (x == 1), "0 and 1 (for presence, pass `counts > 0`)")
 
 
@@ -118,7 +118,7 @@ class Binned(Discrete, name="Binned"):
 
     edges: Sequence[float] | None = None
 
-    option_from_data = "edges"
+    _option_from_data = "edges"
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -138,21 +138,21 @@ class Binned(Discrete, name="Binned"):
         return self._edges.shape[-1] + 1
 
     @property
-    def level_labels(self) -> tuple[str, ...] | None:
+    def _level_labels(self) -> tuple[str, ...] | None:
         if self.edges is None:
             return None
         bounds = [-np.inf, *self._edges, np.inf]
         digits = next(d for d in (6, 10, 17) if len({f"{bound:.{d}g}" for bound in bounds}) == len(bounds))
         return tuple(f"[{low:.{digits}g}, {high:.{digits}g})" for low, high in pairwise(bounds))
 
-    def with_cells(self, x: np.ndarray, weight: np.ndarray | None) -> Self:
+    def _with_cells(self, x: np.ndarray, weight: np.ndarray | None) -> Self:
         return replace(self, edges=quantile_edges(x, weight).tolist())
 
     @property
-    def level_cells(self) -> np.ndarray:
+    def _level_cells(self) -> np.ndarray:
         return self._inside(np.arange(self._num_levels), 0.5)
 
-    def as_values(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _as_values(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self._inside(cells.astype(int), rng.random(len(cells)))
 
     def _inside(self, codes: np.ndarray, share: Array) -> np.ndarray:
@@ -184,7 +184,7 @@ class Gaps(Bernoulli, name="Gaps"):
     """
 
     reads = "gaps"
-    takes_sparse = False
+    _takes_sparse = False
 
     def _codes(self, x: Array) -> Array:
         return _is_missing(x)
@@ -193,20 +193,20 @@ class Gaps(Bernoulli, name="Gaps"):
         flat = super().prior(pooled, alpha).concentration
         return self._belief(2 * flat * dirichlet.mean(pooled["counts"] + 0.5))
 
-    def informative_columns(self, statistics: Statistics, point: bool) -> Array:
+    def _informative_columns(self, statistics: Statistics, point: bool) -> Array:
         return (statistics["counts"].sum(0) > 0).all(-1)
 
-    def learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:
+    def _learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:
         return []
 
-    def point_density(self, parameters: Parameters, width: int) -> Lookup:
+    def _point_density(self, parameters: Parameters, width: int) -> Lookup:
         return ByGap.of(self._belief.from_site(parameters["probs"]))
 
-    def predictive(self, posterior: Dirichlet, width: int) -> Lookup:
+    def _predictive(self, posterior: Dirichlet, width: int) -> Lookup:
         return ByGap.of(dirichlet.mean(posterior.concentration))
 
-    def cumulants(self, posterior: Dirichlet, weight: Array) -> Callable[[Array], Cumulants]:
-        of_flags = Bernoulli().cumulants(posterior, weight)
+    def _cumulants(self, posterior: Dirichlet, weight: Array) -> Callable[[Array], Cumulants]:
+        of_flags = Bernoulli()._cumulants(posterior, weight)
         return lambda x: of_flags(_is_missing(x))
 
 

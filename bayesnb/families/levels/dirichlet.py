@@ -132,25 +132,25 @@ class DirichletFamily(Broadcasting):
     def log_evidence(self, belief: Any, statistics: Statistics) -> Array:
         return log_evidence(belief.concentration, statistics["counts"])
 
-    def point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
+    def _point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
         return self.prior(self.combine(statistics), method.alpha).update(statistics).point()
 
-    def log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
+    def _log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
         return weigh(statistics["counts"], log(self._belief.from_site(parameters["probs"]))).sum()
 
-    def with_labels(self, labels: Sequence[Any]) -> Self:
+    def _with_labels(self, labels: Sequence[Any]) -> Self:
         """If each level or word has a concentration, a new one gets the least."""
-        concentration, before = self.concentration, getattr(self, self.option_from_data)
+        concentration, before = self.concentration, getattr(self, self._option_from_data)
         if isinstance(concentration, tuple) and before is not None:
             own, least = dict(zip(before, concentration, strict=False)), min(concentration)
             concentration = tuple(own.get(label, least) for label in labels) or concentration[:1]
-        return self.with_options(concentration=concentration, **{self.option_from_data: labels})
+        return self._with_options(concentration=concentration, **{self._option_from_data: labels})
 
     @abstractmethod
     def _size(self, width: int) -> int:
         """How many levels or tokens there are."""
 
-    def check_options(self, name: str, width: int, method: Method) -> None:
+    def _check_options(self, name: str, width: int, method: Method) -> None:
         if isinstance(self.concentration, tuple) and len(self.concentration) != (size := self._size(width)):
             raise ValueError(
                 f"Column {quote(name)} has {size} levels or tokens, but its concentration has "

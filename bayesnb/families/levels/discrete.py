@@ -134,10 +134,10 @@ class Discrete(DirichletFamily):
 
     @property
     def _num_levels(self) -> int:
-        return len(self.level_labels or "?")  # a column with no values still needs a valid Dirichlet
+        return len(self._level_labels or "?")  # a column with no values still needs a valid Dirichlet
 
     @property
-    def has_tails(self) -> bool:
+    def _has_tails(self) -> bool:
         return False
 
     @property
@@ -153,14 +153,14 @@ class Discrete(DirichletFamily):
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.Categorical(probs=parameters["probs"])
 
-    def cell_support(self, num_columns: int) -> Support | None:
+    def _cell_support(self, num_columns: int) -> Support | None:
         return None
 
-    def as_observed(self, x: Array) -> Array:
+    def _as_observed(self, x: Array) -> Array:
         codes = self._codes(x)
         return namespace(codes).where(codes >= 0, codes, np.nan)
 
-    def class_statistics(self, batch: Batch) -> Statistics:
+    def _class_statistics(self, batch: Batch) -> Statistics:
         x, num_levels = batch.x, self._num_levels
         if scipy.sparse.issparse(x):
             zeros = batch.class_counts[:, None] - batch.by_entry(x.data != 0)
@@ -177,13 +177,13 @@ class Discrete(DirichletFamily):
         weight = 1 if batch.weight is None else np.repeat(batch.weight, shape[1])
         return {"counts": sums_at(cells.ravel(), weight, shape)[..., 2:].copy()}
 
-    def point_density(self, parameters: Parameters, width: int) -> Lookup:
+    def _point_density(self, parameters: Parameters, width: int) -> Lookup:
         return Lookup.of(self._belief.from_site(parameters["probs"]), self._edges)
 
-    def predictive(self, posterior: Dirichlet, width: int) -> Lookup:
+    def _predictive(self, posterior: Dirichlet, width: int) -> Lookup:
         return Lookup.of(dirichlet.mean(posterior.concentration), self._edges)
 
-    def leave_out(self, posterior: Dirichlet, x: Array, y: Array, taken: Array) -> Array:
+    def _leave_out(self, posterior: Dirichlet, x: Array, y: Array, taken: Array) -> Array:
         codes = self._codes(x)
         own = posterior.concentration[y[:, None], np.arange(codes.shape[1]), codes] - taken
         return log(divide(own, (posterior.concentration.sum(-1)[y] - taken) * (codes >= 0), otherwise=1))
@@ -200,7 +200,7 @@ class Discrete(DirichletFamily):
 
         return leave_out
 
-    def conditioned(self, posterior: Dirichlet, rng: Random, draws: int, weight: Array) -> Scorer:
+    def _conditioned(self, posterior: Dirichlet, rng: Random, draws: int, weight: Array) -> Scorer:
         num_classes, num_columns, num_levels = posterior.concentration.shape
         gammas, extra = posterior.gamma_draws(rng, draws)
         xp, total = namespace(gammas), log_sum_exp(gammas, 2)
@@ -216,7 +216,7 @@ class Discrete(DirichletFamily):
 
         return score
 
-    def cumulants(self, posterior: Dirichlet, weight: Array) -> Callable[[Array], Cumulants]:
+    def _cumulants(self, posterior: Dirichlet, weight: Array) -> Callable[[Array], Cumulants]:
         # A level's probability is Beta against the rest: its log is that of one Gamma less that of their sum.
         own, xp = posterior.concentration, namespace(posterior.concentration)
         total, weights = own.sum(-1, keepdims=True), powers_of(weight)[:, None, :, None]
@@ -237,7 +237,7 @@ class Discrete(DirichletFamily):
             return of_cells
         return lambda x: table().on_host(x).T.reshape(2, 3, len(own), -1)
 
-    def learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:
+    def _learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:
         """Centre each block's Dirichlet on its pooled frequencies, and choose its strength by the evidence.
 
         The log of the mean concentration is Normal(0, 1). A column that says nothing of the class gets a

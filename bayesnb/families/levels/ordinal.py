@@ -132,7 +132,7 @@ class Tilted(Mixture):
 
     @property
     def _unordered(self) -> Categorical:
-        return Categorical().with_options(levels=self.levels)
+        return Categorical()._with_options(levels=self.levels)
 
     def prior(self, pooled: Statistics) -> Dirichlets:
         counts = pooled["counts"]
@@ -144,8 +144,8 @@ class Tilted(Mixture):
         before = xp.concatenate([float(times) * centres for times in STRENGTHS], -2).astype(counts.dtype)
         return self._belief(log_weights.astype(counts.dtype) + 0 * counts[..., :1], before, 0 * counts)
 
-    def class_statistics(self, batch: Batch) -> Statistics:
-        return self._unordered.class_statistics(batch)
+    def _class_statistics(self, batch: Batch) -> Statistics:
+        return self._unordered._class_statistics(batch)
 
     def log_base(self, statistics: Statistics) -> Array:
         return 0.0
@@ -153,20 +153,20 @@ class Tilted(Mixture):
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.Categorical(probs=parameters["probs"])
 
-    def log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
-        return self._unordered.log_likelihood_of(parameters, statistics)
+    def _log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
+        return self._unordered._log_likelihood_of(parameters, statistics)
 
-    def cell_support(self, num_columns: int) -> None:
+    def _cell_support(self, num_columns: int) -> None:
         return None
 
-    def as_observed(self, x: Array) -> Array:
-        return self._unordered.as_observed(x)
+    def _as_observed(self, x: Array) -> Array:
+        return self._unordered._as_observed(x)
 
-    def point_density(self, parameters: Parameters, width: int) -> Lookup:
+    def _point_density(self, parameters: Parameters, width: int) -> Lookup:
         return Lookup.of(parameters["probs"])
 
-    def predictive(self, posterior: Mixed, width: int) -> Lookup:
-        return self.point_density(posterior.point(), width)
+    def _predictive(self, posterior: Mixed, width: int) -> Lookup:
+        return self._point_density(posterior.point(), width)
 
 
 SHIFTS = np.arange(-8, 9) / 2
@@ -186,7 +186,7 @@ class Ordinal(Tilted, name="Ordinal"):
     """
 
     reads = "levels"
-    is_ordered = True
+    _is_ordered = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -200,5 +200,5 @@ class Ordinal(Tilted, name="Ordinal"):
         steps = shares / ((upper + (1 - upper) * odds) * (upper - shares + (1 - upper + shares) * odds))
         return -((SHIFTS / 1.5) ** 2) / 2, steps
 
-    def check_options(self, name: str, width: int, method: Method) -> None:
+    def _check_options(self, name: str, width: int, method: Method) -> None:
         """Any method suits it, as the site holds no value of the grid."""

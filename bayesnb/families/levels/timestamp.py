@@ -61,7 +61,7 @@ class Dial(Tilted):
         weights, waves = np.append(len(waves), np.ones(len(waves))), np.vstack([np.ones_like(angles), waves])
         return np.log(weights), dirichlet.mean(counts).clip(LEAST)[..., None, :] * waves.astype(counts.dtype)
 
-    def point_density(self, parameters: Parameters, width: int) -> Lookup:
+    def _point_density(self, parameters: Parameters, width: int) -> Lookup:
         probs = parameters["probs"]
         return Lookup.of(namespace(probs).where(probs > 2 * LEAST, probs, 1))
 
@@ -102,22 +102,22 @@ class Timestamp(Composite, name="Timestamp"):
 
     @property
     def pieces(self) -> dict[str, Conjugate]:
-        return {k: Dial(levels=range(n)).with_options(strength=self.strength) for k, (n, _) in DIALS.items()}
+        return {k: Dial(levels=range(n))._with_options(strength=self.strength) for k, (n, _) in DIALS.items()}
 
     def cut(self, x: Array) -> dict[str, Array]:
-        x = self.as_observed(x)
+        x = self._as_observed(x)
         return {piece: x // step % size for piece, (size, step) in DIALS.items()}
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return Calendar(parameters)
 
-    def cell_support(self, num_columns: int) -> None:
+    def _cell_support(self, num_columns: int) -> None:
         return None
 
-    def as_observed(self, x: Array) -> Array:
+    def _as_observed(self, x: Array) -> Array:
         return namespace(x).where((x >= 0) & (x < NUM_CELLS), x, np.nan)
 
-    def as_values(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    def _as_values(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Times in 2001, on the clocks of the zone."""
         hour, weekday, month = (own.astype(int) for own in self.cut(cells).values())
         first = (np.datetime64("2001-01") + month).astype("M8[D]")

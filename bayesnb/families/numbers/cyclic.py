@@ -133,38 +133,38 @@ class Cyclic(Mixture, name="Cyclic"):
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return Around(parameters, self._unit)
 
-    def shown_parameters(self, parameters: Parameters) -> Parameters:
+    def _shown_parameters(self, parameters: Parameters) -> Parameters:
         """Draws of `loc` are kept on one side of the turn, so that their mean and quantiles make sense."""
         loc = parameters["loc"]
         middle = np.angle(np.exp(1j * loc).mean(0)) if loc.ndim == 3 else loc
         return parameters | {"loc": (middle % TURN + _wrapped(loc - middle)) / self._unit}
 
-    def expected_cells(self, parameters: Parameters, proba: Array, column: int) -> np.ndarray:
+    def _expected_cells(self, parameters: Parameters, proba: Array, column: int) -> np.ndarray:
         """The direction of the mean unit vector."""
         loc, k = (parameters[name][..., column] for name in ("loc", "concentration"))
         vectors = (np.exp(1j * loc) * scipy.special.i1e(k) / scipy.special.i0e(k)).mean(0)
         return np.angle(proba @ vectors) % TURN / self._unit[column]
 
-    def cell_support(self, num_columns: int) -> None:
+    def _cell_support(self, num_columns: int) -> None:
         return None
 
-    def as_observed(self, x: Array) -> Array:
+    def _as_observed(self, x: Array) -> Array:
         return namespace(x).where(abs(x) < np.inf, x, np.nan)
 
     @property
-    def has_tails(self) -> bool:
+    def _has_tails(self) -> bool:
         return False
 
-    def within(self, values: np.ndarray, low: float, high: float) -> np.ndarray:
+    def _within(self, values: np.ndarray, low: float, high: float) -> np.ndarray:
         """In the column's own turn, such as -180 to 180 or 1 to 12."""
         turns = np.round((values - (low + high) / 2) / self.period)
         return (values - turns * self.period).clip(low, high)
 
-    def informative_columns(self, statistics: Statistics, point: bool) -> Array:
+    def _informative_columns(self, statistics: Statistics, point: bool) -> Array:
         count, cos, sin = (statistics[name].sum(0) for name in ("count", "cos", "sin"))
         return _length(cos, sin) < count * (1 - np.finfo(count.dtype).eps ** 0.75)
 
-    def constant_cells(self, statistics: Statistics) -> Array:
+    def _constant_cells(self, statistics: Statistics) -> Array:
         pooled = self.combine(statistics)
         return np.where(
             pooled["count"] > 0, np.arctan2(pooled["sin"], pooled["cos"]) % TURN / self._unit, np.nan

@@ -124,7 +124,7 @@ class NormalFamily(Broadcasting):
     def _in_units(self, density: Located) -> Density:
         """The density of the cells, given that of the transformed ones."""
 
-    def class_statistics(self, batch: Batch) -> Statistics:
+    def _class_statistics(self, batch: Batch) -> Statistics:
         return vars(Moments.of(replace(batch, x=self._transform(batch.x))))
 
     def combine(self, statistics: Statistics) -> Statistics:
@@ -156,7 +156,7 @@ class NormalFamily(Broadcasting):
             + self.log_base(statistics)
         )
 
-    def informative_columns(self, statistics: Statistics, point: bool) -> Array:
+    def _informative_columns(self, statistics: Statistics, point: bool) -> Array:
         declared = self.loc is not None and self.scale is not None and not point
         return declared or self.combine(statistics)["squares"] > 0
 
@@ -164,7 +164,7 @@ class NormalFamily(Broadcasting):
         pooled = Moments(**self.combine(statistics))
         return np.where(pooled.count > 0, pooled.mean, np.nan)
 
-    def point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
+    def _point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
         own = Moments(**statistics)
         return _estimator(own, method)(own)
 
@@ -185,24 +185,24 @@ class NormalFamily(Broadcasting):
 
         return leave_out
 
-    def check_fit(
+    def _check_fit(
         self, statistics: Statistics, method: Method, names: Sequence[Any], classes: Sequence[Any]
     ) -> None:
         if isinstance(method, Point):
             _check_variances(Moments(**statistics), method, names, classes)
 
-    def point_density(self, parameters: Parameters, width: int) -> Density:
+    def _point_density(self, parameters: Parameters, width: int) -> Density:
         loc, scale = parameters["loc"], parameters["scale"]
         constant = -namespace(scale).log(scale) - LOG_TWO_PI / 2
         return self._in_units(Normal.around(loc, 0.5**0.5 / scale, constant=constant))
 
-    def log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
+    def _log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
         seen, scale = Moments(**statistics), parameters["scale"]
         squares = seen.squares + seen.count * (seen.mean - parameters["loc"]) ** 2
         kernel = -squares / (2 * scale**2) - seen.count * namespace(scale).log(scale)
         return (kernel + self.log_base(statistics)).sum()
 
-    def predictive(self, posterior: NormalInverseChiSquare, width: int) -> Density:
+    def _predictive(self, posterior: NormalInverseChiSquare, width: int) -> Density:
         # Student-t with df = scale_strength; `spread` is its scale times √df.
         xp, df = namespace(posterior.squares, posterior.loc_strength), posterior.scale_strength
         spread = xp.sqrt(posterior.squares * (1 + 1 / posterior.loc_strength))
@@ -211,7 +211,7 @@ class NormalFamily(Broadcasting):
             Student.around(posterior.loc, 1 / spread, constant=constant, power=(df + 1) / 2)
         )
 
-    def leave_out(self, posterior: NormalInverseChiSquare, x: Array, y: Array, taken: Array) -> Array:
+    def _leave_out(self, posterior: NormalInverseChiSquare, x: Array, y: Array, taken: Array) -> Array:
         # Without the row, squares shrink by the share taken · reach · (x - loc)². Putting that into the
         # Student-t leaves one logarithm for each cell, and a second if only part of the row goes.
         x, whole = self._transform(plain(x)), (taken == 1).all()
@@ -235,7 +235,7 @@ class NormalFamily(Broadcasting):
         terms[np.isnan(x)] = 0
         return terms
 
-    def conditioned(
+    def _conditioned(
         self, posterior: NormalInverseChiSquare, rng: Random, draws: int, weight: Array
     ) -> Scorer:
         # Write variance = squares / χ² and mean = loc + sd · ε. With r = (x - loc) / √squares, a cell's
@@ -265,7 +265,7 @@ class NormalFamily(Broadcasting):
 
         return score
 
-    def cumulants(self, posterior: NormalInverseChiSquare, weight: Array) -> Callable[[Array], Cumulants]:
+    def _cumulants(self, posterior: NormalInverseChiSquare, weight: Array) -> Callable[[Array], Cumulants]:
         # At weight t, with u = (x - loc)² / squares and a = 1 / loc_strength, a cell's evidence is
         #   log Γ((df + t) / 2) - t log(squares / 2) / 2 - log(1 + a t) / 2 - (df + t) / 2 · g(t),
         # where g(t) = log(1 + (a + u) t) - log(1 + a t). Each derivative at 0 is a polynomial in u.
@@ -370,18 +370,18 @@ class Gaussian(NormalFamily, name="Gaussian"):
     Gaussian(loc_strength=0.1)
     """
 
-    is_located = takes_sparse = True
+    _is_located = _takes_sparse = True
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.Normal(parameters["loc"], parameters["scale"])
 
-    def cell_support(self, num_columns: int) -> None:
+    def _cell_support(self, num_columns: int) -> None:
         return None
 
-    def as_observed(self, x: Array) -> Array:
+    def _as_observed(self, x: Array) -> Array:
         return x
 
-    def constant_cells(self, statistics: Statistics) -> Array:
+    def _constant_cells(self, statistics: Statistics) -> Array:
         return self._pooled_mean(statistics)
 
     def _transform(self, x: Array) -> Array:
@@ -404,13 +404,13 @@ class LogNormal(NormalFamily, name="LogNormal"):
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.LogNormal(parameters["loc"], parameters["scale"])
 
-    def cell_support(self, num_columns: int) -> Support:
+    def _cell_support(self, num_columns: int) -> Support:
         return Support(lambda x: x > 0, "numbers above 0")
 
-    def as_observed(self, x: Array) -> Array:
+    def _as_observed(self, x: Array) -> Array:
         return namespace(x).where(x > 0, x, float("nan"))
 
-    def constant_cells(self, statistics: Statistics) -> Array:
+    def _constant_cells(self, statistics: Statistics) -> Array:
         return np.exp(self._pooled_mean(statistics).clip(max=709))
 
     def _transform(self, x: Array) -> Array:

@@ -43,7 +43,7 @@ class Hurdle(Composite, name="Hurdle"):
         check_number("concentration", self.concentration, above=0)
         family = self.family
         of_numbers = isinstance(family, Conjugate) and family.reads == "numbers" and not family.joint
-        if not of_numbers or family.option_from_data or family.level_labels or isinstance(family, Hurdle):
+        if not of_numbers or family._option_from_data or family._level_labels or isinstance(family, Hurdle):
             raise TypeError(
                 "Hurdle takes a closed-form family of amounts or counts, such as LogNormal(), Gaussian(), "
                 f"Exponential(), Poisson() or NegativeBinomial(), not {quote(family)}."
@@ -51,58 +51,60 @@ class Hurdle(Composite, name="Hurdle"):
 
     @property
     def pieces(self) -> dict[str, Conjugate]:
-        return {"zero": Bernoulli().with_options(concentration=self.concentration), "nonzero": self.family}
+        return {"zero": Bernoulli()._with_options(concentration=self.concentration), "nonzero": self.family}
 
     @property
-    def counts_events(self) -> bool:
-        return self.family.counts_events
+    def _counts_events(self) -> bool:
+        return self.family._counts_events
 
     def cut(self, x: Array) -> dict[str, Array]:
-        x, xp = self.as_observed(1.0 * x), namespace(x)
+        x, xp = self._as_observed(1.0 * x), namespace(x)
         return {
             "zero": xp.where(xp.isnan(x), x, x == 0),
-            "nonzero": xp.where(x == 0, np.nan, x - int(self.counts_events)),
+            "nonzero": xp.where(x == 0, np.nan, x - int(self._counts_events)),
         }
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         nonzero = self.family.likelihood(of_piece("nonzero", parameters))
-        return ZeroOr(parameters["zero_probs"], nonzero, int(self.counts_events))
+        return ZeroOr(parameters["zero_probs"], nonzero, int(self._counts_events))
 
-    def as_observed(self, x: Array) -> Array:
+    def _as_observed(self, x: Array) -> Array:
         xp = namespace(x)
-        return xp.where(xp.isnan(self.family.as_observed(x - int(self.counts_events))) & (x != 0), np.nan, x)
+        return xp.where(
+            xp.isnan(self.family._as_observed(x - int(self._counts_events))) & (x != 0), np.nan, x
+        )
 
-    def ranged(self, x: Array) -> Array:
+    def _ranged(self, x: Array) -> Array:
         """Zeros lie apart, and the amounts next to them may be far out in their family's tail."""
-        return namespace(x).where(x == 0, np.nan, self.as_observed(x))
+        return namespace(x).where(x == 0, np.nan, self._as_observed(x))
 
-    def within(self, values: np.ndarray, low: float, high: float) -> np.ndarray:
+    def _within(self, values: np.ndarray, low: float, high: float) -> np.ndarray:
         return values.clip(min(low, 0), max(high, 0))
 
-    def cell_support(self, num_columns: int) -> Support | None:
-        if (own := self.family.cell_support(num_columns)) is None or self.counts_events:
+    def _cell_support(self, num_columns: int) -> Support | None:
+        if (own := self.family._cell_support(num_columns)) is None or self._counts_events:
             return own
         return Support(lambda x: (x == 0) | own.holds(x), f"0 and {own.description}")
 
-    def log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array | None:
+    def _log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array | None:
         terms = [
-            own.log_likelihood_of(of_piece(k, parameters), seen) for k, own, seen in self._each(statistics)
+            own._log_likelihood_of(of_piece(k, parameters), seen) for k, own, seen in self._each(statistics)
         ]
         return None if any(term is None for term in terms) else sum(terms)
 
-    def informative_columns(self, statistics: Statistics, point: bool) -> Array:
+    def _informative_columns(self, statistics: Statistics, point: bool) -> Array:
         """A column of nothing but zeros, or of one other value, is constant."""
         zeros = statistics["zero_counts"].sum(0)
-        return (zeros > 0).all(-1) | self.family.informative_columns(of_piece("nonzero", statistics), False)
+        return (zeros > 0).all(-1) | self.family._informative_columns(of_piece("nonzero", statistics), False)
 
-    def constant_cells(self, statistics: Statistics) -> Array:
-        other = self.family.constant_cells(of_piece("nonzero", statistics)) + self.counts_events
+    def _constant_cells(self, statistics: Statistics) -> Array:
+        other = self.family._constant_cells(of_piece("nonzero", statistics)) + self._counts_events
         return np.where(statistics["zero_counts"][..., 1].sum(0) > 0, 0, other)
 
-    def check_fit(
+    def _check_fit(
         self, statistics: Statistics, method: Method, names: Sequence[Any], classes: Sequence[Any]
     ) -> None:
-        varies = self.informative_columns(statistics, False)
+        varies = self._informative_columns(statistics, False)
         two_values = [names[j] for j in self.masked_pieces(statistics) if varies[j]]
         if two_values and isinstance(method, NUTS | SVI):
             raise ValueError(
@@ -112,20 +114,20 @@ class Hurdle(Composite, name="Hurdle"):
 
     # The inner family's options are among its own
 
-    def hyperparameters(self) -> dict[str, Any]:
+    def _hyperparameters(self) -> dict[str, Any]:
         return {"family": self.family, "concentration": self.concentration}
 
-    def likeness(self) -> Hashable:
-        return type(self.family), self.family.likeness()
+    def _likeness(self) -> Hashable:
+        return type(self.family), self.family._likeness()
 
-    def serving(self, families: Sequence[Self], width: int) -> Self:
+    def _serving(self, families: Sequence[Self], width: int) -> Self:
         zero, nonzero = (
-            own.serving([f.pieces[k] for f in families], width) for k, own in self.pieces.items()
+            own._serving([f.pieces[k] for f in families], width) for k, own in self.pieces.items()
         )
-        return self.with_options(family=nonzero, **zero.hyperparameters())
+        return self._with_options(family=nonzero, **zero._hyperparameters())
 
-    def stronger(self, factor: float, alpha: float) -> Self:
-        return super().stronger(factor, alpha).with_options(family=self.family.stronger(factor, alpha))
+    def _stronger(self, factor: float, alpha: float) -> Self:
+        return super()._stronger(factor, alpha)._with_options(family=self.family._stronger(factor, alpha))
 
 
 class ZeroOr(dist.Distribution):

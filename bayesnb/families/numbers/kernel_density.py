@@ -33,7 +33,7 @@ class KernelDensity(Options, name="KernelDensity"):
 
     bandwidth: float | None = None
 
-    is_located = True
+    _is_located = True
 
     def __post_init__(self) -> None:
         if self.bandwidth is not None:
@@ -51,16 +51,16 @@ class KernelDensity(Options, name="KernelDensity"):
         kernels = dist.Normal(parameters["loc"], parameters["scale"][..., None])
         return dist.MixtureSameFamily(dist.Categorical(logits=parameters["logits"]), kernels)
 
-    def is_joint(self, num_columns: int) -> bool:
+    def _is_joint(self, num_columns: int) -> bool:
         return False
 
-    def cell_support(self, num_columns: int) -> None:
+    def _cell_support(self, num_columns: int) -> None:
         return None
 
-    def likeness(self) -> Hashable:
+    def _likeness(self) -> Hashable:
         return None  # each column has its own number of points
 
-    def class_statistics(self, batch: Batch) -> Statistics:
+    def _class_statistics(self, batch: Batch) -> Statistics:
         """Each class's kernels, and its bandwidth by Scott's rule: 0 for a constant or empty column."""
         x, moments = batch.x[:, 0], Moments.of(batch)
         weight, present = batch.weights, ~np.isnan(x)
@@ -77,21 +77,21 @@ class KernelDensity(Options, name="KernelDensity"):
         own, pooled = scott(moments), scott(moments.pooled())
         return {"points": points, "weights": weights, "bandwidth": np.where(own > 1e-9 * pooled, own, pooled)}
 
-    def informative_columns(self, statistics: Statistics, point: bool) -> Any:
+    def _informative_columns(self, statistics: Statistics, point: bool) -> Any:
         return (statistics["bandwidth"] > 0).any(0)
 
-    def fitted_to(self, statistics: Statistics) -> Self:
+    def _fitted_to(self, statistics: Statistics) -> Self:
         scale = np.where(statistics["bandwidth"] > 0, self.bandwidth or statistics["bandwidth"], 1.0)
         points, size = statistics["points"], statistics["points"].shape[-1]
         more = ((0, 0), (0, 0), (0, padded_width(size) - size))  # so that like fits have one shape
-        return self.with_options(
+        return self._with_options(
             _kernels=(np.pad(points, more, "edge"), np.pad(statistics["weights"], more), scale)
         )
 
-    def shown_parameters(self, parameters: Parameters) -> Parameters:
+    def _shown_parameters(self, parameters: Parameters) -> Parameters:
         return {"bandwidth": parameters["scale"]}
 
-    def without_own_row(self, x: np.ndarray, y: np.ndarray, taken: np.ndarray) -> np.ndarray:
+    def _without_own_row(self, x: np.ndarray, y: np.ndarray, taken: np.ndarray) -> np.ndarray:
         """It sums the mixture again: subtracting the row's kernel leaves no digits of an isolated row."""
         points, weights, scale = (array[y, 0].reshape(len(y), -1) for array in vars(self)["_kernels"])
         squared = ((np.nan_to_num(x) - points) / scale).clip(-1e100, 1e100) ** 2

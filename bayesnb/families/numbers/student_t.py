@@ -32,7 +32,7 @@ class StudentT(Options, name="StudentT"):
     loc: Any = None
     scale: Any = None
 
-    is_located = True
+    _is_located = True
     _median, _spread = 0.0, 1.0  # until it is fitted
 
     def __post_init__(self) -> None:
@@ -57,13 +57,13 @@ class StudentT(Options, name="StudentT"):
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.StudentT(parameters["df"], parameters["loc"], parameters["scale"])
 
-    def is_joint(self, num_columns: int) -> bool:
+    def _is_joint(self, num_columns: int) -> bool:
         return False
 
-    def cell_support(self, num_columns: int) -> None:
+    def _cell_support(self, num_columns: int) -> None:
         return None
 
-    def class_statistics(self, batch: Batch) -> Statistics:
+    def _class_statistics(self, batch: Batch) -> Statistics:
         """Where the cells lie, by measures that outliers do not move. A constant column's spread is 0."""
         weight, columns = batch.weights, batch.x.T
 
@@ -82,15 +82,15 @@ class StudentT(Options, name="StudentT"):
             "pooled_spread": np.array([spread]),
         }
 
-    def informative_columns(self, statistics: Statistics, point: bool) -> Any:
+    def _informative_columns(self, statistics: Statistics, point: bool) -> Any:
         return (self.loc is not None and self.scale is not None) or statistics["pooled_spread"][0] > 0
 
-    def fitted_to(self, statistics: Statistics) -> Self:
+    def _fitted_to(self, statistics: Statistics) -> Self:
         spread = statistics["pooled_spread"][0]
-        return self.with_options(
+        return self._with_options(
             _median=statistics["pooled_median"][0], _spread=np.where(spread > 0, spread, 1.0)
         )
 
-    def initial_values(self, statistics: Statistics) -> Parameters:
+    def _initial_values(self, statistics: Statistics) -> Parameters:
         start = {"loc": statistics["median"], "scale": self._spread + 0 * statistics["median"]}
         return {name: value for name, value in start.items() if getattr(self, name) is None}

@@ -103,12 +103,12 @@ def sample_user_program(fit: Fit, batch: Rows) -> Fit:
 
 
 def _start(term: Term) -> dict[str, Array]:
-    return term.fitted.initial_values(term.statistics)
+    return term.initial_values()
 
 
 def _reads_rows(term: Term) -> bool:
     """Whether its statistics do not give its likelihood."""
-    return not term.conjugate or term.family.log_likelihood_of(_start(term), term.evidence) is None
+    return not term.has_sufficient_statistics
 
 
 def _run(program: Callable[[], Any], start: dict[str, Array], fit: Fit) -> Samples:
