@@ -23,7 +23,7 @@ from bayesnb.families import Family
 from bayesnb.families.base import NAMED
 from bayesnb.files.formats import open_source
 from bayesnb.files.options import ReadOptions
-from bayesnb.files.reading import Kind
+from bayesnb.files.profile import Kind
 from bayesnb.files.source import RawTable
 from bayesnb.files.table import TableReader
 from bayesnb.files.wording import find_name, nearest

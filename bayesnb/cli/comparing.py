@@ -13,12 +13,12 @@ import pandas as pd
 import bayesnb as bnb
 from bayesnb.cli.folding import FoldFlags
 from bayesnb.cli.inputs import describe_target, opened, say_what_was_read, spec_from
+from bayesnb.cli.output import check_output
 from bayesnb.cli.terminal import collected_warnings, print_table, progress_bar, say, say_notes
 from bayesnb.evaluation.estimators import ALL, DEFAULT_METHODS, ZERO_R, all_methods
 from bayesnb.families import Categorical, Family, Gaussian, Timestamp
 from bayesnb.files.formats import display_name
-from bayesnb.files.output import check_output
-from bayesnb.files.reading import Kind
+from bayesnb.files.profile import Kind
 from bayesnb.files.table import TableReader
 from bayesnb.files.wording import find_name
 from bayesnb.methods import METHODS, Method, name_of
@@ -103,8 +103,8 @@ def _with_unlabelled(methods: Mapping[str, Any]) -> dict[str, Any]:
 def _families(roles: Roles, table: TableReader) -> dict[str, Family]:
     given = {name: family for names, family in roles.families.items() for name in names}
     return {
-        name: given.get(name, _BY_KIND.get(reading.kind, Categorical)())
-        for name, reading in table.readings.items()
+        name: given.get(name, _BY_KIND.get(converter.kind, Categorical)())
+        for name, converter in table.converters.items()
         if name not in (roles.target, roles.weight)
     }
 

@@ -10,6 +10,7 @@ import pandas as pd
 
 from bayesnb.cli.held_out import MOST_CELLS, MOST_ROWS, held_out_lines
 from bayesnb.cli.inputs import describe_target, opened, say_what_was_read, spec_from
+from bayesnb.cli.output import check_output
 from bayesnb.cli.sample import Sample
 from bayesnb.cli.terminal import collected_warnings, progress_bar, say, say_notes
 from bayesnb.data.advice import warn_of_better_families
@@ -17,7 +18,6 @@ from bayesnb.data.counting import first_count
 from bayesnb.data.labels import check_classes, read_training, warn_of_unlabelled
 from bayesnb.data.merging import add
 from bayesnb.families.conjugate import Conjugate
-from bayesnb.files.output import check_output
 from bayesnb.files.wording import find_name
 from bayesnb.methods import METHODS, Point, Posterior, name_of
 from bayesnb.model import Model

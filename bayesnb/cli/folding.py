@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesnb.evaluation.folds import forward
 from bayesnb.files.options import ReadOptions
-from bayesnb.files.reading import Kind
+from bayesnb.files.profile import Kind
 from bayesnb.files.source import RawTable
 from bayesnb.files.table import TableReader
 from bayesnb.files.wording import counted, find_name

@@ -13,13 +13,12 @@ import bayesnb as bnb
 from bayesnb.cli.balance import ESTIMATE, with_estimated_prior, with_given_prior
 from bayesnb.cli.flags import read_options
 from bayesnb.cli.inputs import opened, say_what_was_read
-from bayesnb.cli.outputs import csv_output
+from bayesnb.cli.output import check_output, csv_output
 from bayesnb.cli.reasons import reasons
 from bayesnb.cli.terminal import collected_warnings, progress_bar, say_notes
 from bayesnb.families import Categorical, Family
 from bayesnb.files.options import ReadOptions
-from bayesnb.files.output import check_output
-from bayesnb.files.reading import Kind
+from bayesnb.files.profile import Kind
 from bayesnb.files.source import RawTable
 from bayesnb.files.table import TableReader
 from bayesnb.files.wording import find_name
@@ -78,7 +77,7 @@ def run(
         ]
         table, names = _by_schema(source, options, model, _readers(model), on_progress)
         # A first pass finds any bad cell before a line is written.
-        table.settle()
+        table.infer_types()
         if request.class_prior == ESTIMATE:
             frames = (frame.rename(columns=names) for frame, _ in table.chunks())
             model = with_estimated_prior(model, frames, request.level, request.seed, calibration)

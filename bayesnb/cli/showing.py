@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 import bayesnb as bnb
-from bayesnb.cli.outputs import csv_output
+from bayesnb.cli.output import csv_output
 from bayesnb.cli.terminal import describe_families, print_table, printable, say
 from bayesnb.files.wording import counted
 from bayesnb.messages import listing, quote

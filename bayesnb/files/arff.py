@@ -3,8 +3,6 @@
 The Python libraries refuse much of that, and row weights too.
 """
 
-from __future__ import annotations
-
 import math
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -18,8 +16,7 @@ import pyarrow as pa
 
 from bayesnb.files.header import check_width, name_columns
 from bayesnb.files.options import ReadOptions
-from bayesnb.files.source import RawTable, in_memory, rows_per_batch
-from bayesnb.files.text import detect_encoding
+from bayesnb.files.source import RawTable, detect_encoding, in_memory, rows_per_batch
 from bayesnb.files.wording import counted
 from bayesnb.messages import listing, quote
 

@@ -1,7 +1,6 @@
-"""One chunk of one column, seen as numbers, as text or as missing."""
+"""One chunk of one column, seen as text, as missing, or as numbers in the ways that people write them."""
 
-from __future__ import annotations
-
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -15,18 +14,50 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from bayesnb.data.placeholders import MISSING_CODES
-from bayesnb.files.notation import as_printed, in_ascii_digits
 from bayesnb.files.options import ReadOptions
 
-PLAIN_MARKS = frozenset({"", "?"})
-_WORD_MARKS = frozenset(
+_SPACES = " \u00a0\u202f\u2009'\u2019"
+
+# The full-width signs, and Arabic's decimal mark and thousands separator.
+_SIGNS = str.maketrans("\uff0e\uff0c\uff0d\uff0b\uff25\uff45\u066b\u066c", ".,-+Ee. ")
+PLAIN_NA = frozenset({"", "?"})
+_WORD_NA = frozenset(
     {"NA", "N/A", "n/a", "NaN", "nan", "NAN", "NULL", "null", "<NA>", "\\N"}
     | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 )
 
 
+def _number_pattern(decimal: str, thousands: str) -> str:
+    whole = rf"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{thousands}{_SPACES}][0-9]{{3}})+)"
+    digits = rf"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
+    return rf"^[-+\u2212]?{digits}(?:[eE][-+]?[0-9]+)?$".replace(r"\u2212", "\u2212")
+
+
+NUMBER_PATTERNS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_ANY_NUMBER = re.compile("|".join(NUMBER_PATTERNS.values()))
+
+
+def in_ascii_digits(text: str) -> str:
+    """A number in the digits of any script, in 0 to 9. Other text, such as 10², is unchanged."""
+    if text.isascii():
+        return text
+    plain = re.sub(r"\d", lambda digit: str(unicodedata.decimal(digit[0])), text).translate(_SIGNS)
+    return plain if _ANY_NUMBER.match(plain) else text
+
+
+def is_number(text: str) -> bool:
+    return bool(_ANY_NUMBER.match(in_ascii_digits(text)))
+
+
+def as_printed(numbers: pa.StringArray, decimal: str) -> pa.StringArray:
+    """Numbers with this decimal mark, as a program would print them."""
+    thousands = "," if decimal == "." else "."
+    digits = pc.replace_substring_regex(numbers, f"[{thousands}{_SPACES}]", "")
+    return pc.replace_substring(pc.replace_substring(digits, decimal, "."), "\u2212", "-")
+
+
 @dataclass(frozen=True)
-class Marks:
+class NaValues:
     """The cells that mean "missing". Among levels fewer do: '-' and 'None' are fine names for one."""
 
     among_levels: frozenset[str]
@@ -34,11 +65,11 @@ class Marks:
     given: frozenset[str]
 
     @classmethod
-    def from_options(cls, options: ReadOptions, typed: bool) -> Marks:
+    def from_options(cls, options: ReadOptions, typed: bool) -> "NaValues":
         """A `typed` format has gaps of its own, so there the string 'NA' is a level like any other."""
         given, kept = frozenset(options.missing), frozenset(options.not_missing)
-        among_levels = (PLAIN_MARKS | given | (frozenset() if typed else _WORD_MARKS)) - kept
-        return cls(among_levels, (among_levels | _WORD_MARKS | MISSING_CODES) - kept, given)
+        among_levels = (PLAIN_NA | given | (frozenset() if typed else _WORD_NA)) - kept
+        return cls(among_levels, (among_levels | _WORD_NA | MISSING_CODES) - kept, given)
 
 
 def mixed_cells(text: Sequence[str | None], is_number: Sequence[bool]) -> pa.StructArray:
@@ -55,11 +86,11 @@ def shown(cells: pa.Array) -> pa.Array:
 class ColumnChunk:
     """Views of an Arrow array, each computed at most once and only if asked for."""
 
-    def __init__(self, raw: pa.Array, marks: Marks) -> None:
+    def __init__(self, raw: pa.Array, na_values: NaValues) -> None:
         self.raw = shown(raw)
         self.is_numeric = not pa.types.is_string(self.raw.type)
         self._stored_as_number = raw.field("is_number") if pa.types.is_struct(raw.type) else None
-        self._marks = marks
+        self._na_values = na_values
 
     @cached_property
     def text(self) -> pa.StringArray:
@@ -76,7 +107,7 @@ class ColumnChunk:
         """The text, null where it is a mark that means missing among numbers."""
         if self._bare_numbers is not None:
             return self.text
-        return pc.if_else(is_in(self.text, self._marks.among_numbers), None, self.text)
+        return pc.if_else(is_in(self.text, self._na_values.among_numbers), None, self.text)
 
     @cached_property
     def digits(self) -> pa.StringArray:
@@ -90,7 +121,7 @@ class ColumnChunk:
         )
 
     @cached_property
-    def marks(self) -> Counter[str]:
+    def na_counts(self) -> Counter[str]:
         """How often each such mark occurs."""
         if self._bare_numbers is not None or self.values.null_count == self.text.null_count:
             return Counter()
@@ -104,7 +135,7 @@ class ColumnChunk:
     @cached_property
     def _bare_numbers(self) -> NDArray[np.float64] | None:
         """The usual case in large files, and the fast one: nothing to trim and no marks."""
-        return None if self._marks.given else _cast(self.raw)
+        return None if self._na_values.given else _cast(self.raw)
 
     def as_typed(self) -> pd.api.extensions.ExtensionArray:
         """The cells untouched, to be copied to an output."""
@@ -116,10 +147,10 @@ class ColumnChunk:
         if numbers is None:
             printed = pc.coalesce(as_printed(self.written(self.digits), decimal), self.digits)
             numbers = printed.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        if not self._marks.given:
+        if not self._na_values.given:
             return numbers
         # --missing -999 also means -999.0.
-        given = pa.array(sorted(self._marks.given), pa.string())
+        given = pa.array(sorted(self._na_values.given), pa.string())
         codes = given.filter(pc.match_substring_regex(given, r"^-?[0-9]+(\.[0-9]*)?$")).cast(pa.float64())
         return np.where(np.isin(numbers, codes.to_numpy()), np.nan, numbers)
 

@@ -1,7 +1,5 @@
 """Dates in a file: how a column writes them, and reading them so."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 from datetime import datetime
@@ -26,12 +24,12 @@ _TIMES = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
 _LAYOUTS = (ISO_LAYOUT, *map("".join, product(_DAYS, _TIMES)))
 
 
-class Dating(NamedTuple):
+class DateLayouts(NamedTuple):
     """The layouts that read the most of a column's words, and the words that they leave."""
 
     layouts: tuple[str, ...]  # of those that give the same dates, only one
-    misfits: tuple[str, ...]
-    # A misfit that is not to be taken for a missing cell: one of many, or a date in another layout.
+    unparsed: tuple[str, ...]
+    # An unparsed word that is not to be taken for a missing cell: one of many, or a date in another layout.
     fault: str | None
 
     @property
@@ -40,7 +38,9 @@ class Dating(NamedTuple):
 
 
 @lru_cache(32)  # each chunk of a file asks again
-def dating_of(words: tuple[str, ...], usual: str | None = None, declared: str | None = None) -> Dating:
+def infer_layouts(
+    words: tuple[str, ...], usual: str | None = None, declared: str | None = None
+) -> DateLayouts:
     """A layout that the file has `declared` is the only one. The `usual` one, from training, wins any tie."""
     zeros = tuple(filter(ZERO_DATE.fullmatch, words))
     words = tuple(word for word in words if word not in zeros)
@@ -55,29 +55,29 @@ def dating_of(words: tuple[str, ...], usual: str | None = None, declared: str | 
     layouts = tuple(best.values())
     if usual and usual != ISO_LAYOUT:
         layouts = tuple(own for own in layouts if _order(own) == _order(usual))[:1] or layouts
-    misfits = tuple(compress(words, dates[layouts[0]].isna()))
-    if 10 * len(misfits) > len(words):
-        return Dating(layouts, zeros + misfits, misfits[0])
+    unparsed = tuple(compress(words, dates[layouts[0]].isna()))
+    if 10 * len(unparsed) > len(words):
+        return DateLayouts(layouts, zeros + unparsed, unparsed[0])
     # In some versions of pandas a date can fit the layout and still be out of range.
-    strays = (word for word in misfits[:20] if not _fits(word, layouts[0]))
+    strays = (word for word in unparsed[:20] if not _fits(word, layouts[0]))
     fault = next((word for word in strays if any(_fits(word, own) for own in _LAYOUTS)), None)
-    return Dating(layouts, zeros + misfits, fault)
+    return DateLayouts(layouts, zeros + unparsed, fault)
 
 
-def settled_dating(name: str, words: Sequence[str], usual: str | None, declared: str | None) -> Dating:
+def single_layout(name: str, words: Sequence[str], usual: str | None, declared: str | None) -> DateLayouts:
     """That of a column which must hold dates."""
-    dating = dating_of(tuple(words), usual, declared)
-    if dating.fault is not None:
-        raise _misfit_error(name, dating.fault)
-    if len(dating.layouts) > 1:
+    found = infer_layouts(tuple(words), usual, declared)
+    if found.fault is not None:
+        raise _unparsed_error(name, found.fault)
+    if len(found.layouts) > 1:
         raise ValueError(
             f"In column {quote(name)}, dates such as {quote(words[0])} could be day first or month first. "
             "Write them as 2026-03-31."
         )
-    return dating
+    return found
 
 
-def _misfit_error(name: str, word: str) -> ValueError:
+def _unparsed_error(name: str, word: str) -> ValueError:
     return ValueError(
         f"Column {quote(name)} holds dates, but {quote(word)} is not written as the others are. "
         f"Correct it, name it with --missing, or pass {flag('--ignore', name)}."
@@ -91,7 +91,7 @@ def read_dates(name: str, text: pa.StringArray, layout: str, zone: str | None) -
     dates = _parsed(words, layout)
     for word in compress(words, dates.isna()):
         if not ZERO_DATE.fullmatch(word):
-            raise _misfit_error(name, word)
+            raise _unparsed_error(name, word)
     written = pd.Series(words, dtype=object).mask(dates.isna())
     if layout == ISO_LAYOUT and (zone := zone or zone_of(written)):
         dates = _parsed(words, layout, "UTC").tz_localize("UTC").tz_convert(zone)

@@ -1,7 +1,5 @@
 """CSV, TSV and their relatives."""
 
-from __future__ import annotations
-
 import csv
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -14,8 +12,7 @@ import pyarrow.csv
 
 from bayesnb.files.header import HEAD_ROWS, check_width, find_header
 from bayesnb.files.options import DELIMITER_NAMES, QUOTE_NAMES, ReadOptions
-from bayesnb.files.source import RawTable, batches_of_rows
-from bayesnb.files.text import TextFile, detect_encoding
+from bayesnb.files.source import RawTable, TextFile, batches_of_rows, detect_encoding
 from bayesnb.files.wording import counted, folded
 from bayesnb.messages import quote
 

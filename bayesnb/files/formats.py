@@ -1,7 +1,5 @@
 """Opening a file of any format as a `RawTable`."""
 
-from __future__ import annotations
-
 import csv
 import shutil
 import sys

@@ -1,22 +1,29 @@
 """Where the table starts in a sheet or text file, and what its columns are called."""
 
-from __future__ import annotations
-
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from statistics import median_high
 
-from bayesnb.files.notation import is_number
+from bayesnb.data.placeholders import SURVEY_MARK
+from bayesnb.files.cells import is_number
 from bayesnb.files.options import MAX_COLUMNS, ReadOptions
-from bayesnb.files.rows import count_rows_of_survey, count_rows_of_types
 from bayesnb.files.wording import counted, folded
 from bayesnb.messages import listing, quote
 
 HEAD_ROWS = 100
 
 Row = Sequence[str]
+
+_TYPE = re.compile(
+    r"<?(continuous|discrete|nominal|ordinal|categorical|category|factor|numeric|number|real|double|decimal"
+    r"|u?int(eger|\d+)?|float\d*|bool(ean)?|logical|str(ing)?|text|(var)?char(acter)?(\(\d+\))?|object"
+    r"|date|time|datetime|dbl|chr|fct|lgl)>?"
+)
+_ORANGE_TYPE = re.compile(rf"{_TYPE.pattern}|[cdst]?")
+_ROLE = re.compile(r"class|meta|ignore|weight|[cmiw]?")
 
 
 @dataclass(frozen=True)
@@ -43,10 +50,10 @@ def find_header(head: Sequence[Row], options: ReadOptions, expected: Collection[
         notes += _unused_header_notes(rows[top], below)
         first_data_row = top
     else:
-        num_survey_rows = count_rows_of_survey(head[top + 1 :])
+        num_survey_rows = _count_rows_of_survey(head[top + 1 :])
         if options.header is None and not num_survey_rows:
             _refuse_data_as_header(rows[top], below, wanted)
-        num_described = count_rows_of_types(head[top + 1 :]) if options.skip is None else 0
+        num_described = _count_rows_of_types(head[top + 1 :]) if options.skip is None else 0
         if num_described:
             notes.append(
                 f"Skipped the row of types under the header ({listing(rows[top + 1])}); to set types, use "
@@ -154,3 +161,25 @@ def _unused_header_notes(first: Row, below: Sequence[Row]) -> list[str]:
     if len(below) < 10 or not repetitive or any(map(_looks_like_data, first, columns)):
         return []
     return [f"The first row looks like column names ({listing(first)}). If it is, drop --no-header."]
+
+
+def _count_rows_of_types(rows: Sequence[Row]) -> int:
+    """How many of the rows under a header say what its columns are: 0, 1, or 2 with Orange's row of roles."""
+    if len(rows) < 2:
+        return 0
+    types, roles, *rest = ([cell.strip().lower() for cell in row] for row in rows)
+    # Orange's one-letter codes, and its lists of levels, could be data. The mostly empty row below tells.
+    has_roles = not (roles and all(roles)) and all(map(_ROLE.fullmatch, roles))
+    known = _ORANGE_TYPE if has_roles else _TYPE
+    named = {i: cell for i, cell in enumerate(types) if not ("class" in roles and " " in cell)}
+    if not any(types) or not all(map(known.fullmatch, named.values())):
+        return 0
+    data = rest if has_roles else [roles, *rest]
+    recurring = sum(any(row[i : i + 1] == [cell] for row in data) for i, cell in enumerate(types))
+    return 1 + has_roles if 2 * recurring < len(types) else 0
+
+
+def _count_rows_of_survey(rows: Sequence[Row]) -> int:
+    """How many of the rows under a header are Qualtrics' questions and import codes."""
+    marked = (i + 1 for i, row in enumerate(rows[:2]) if any(cell.startswith(SURVEY_MARK) for cell in row))
+    return next(marked, 0)

@@ -1,7 +1,5 @@
 """What a user can say about a file, and the limits on what is read."""
 
-from __future__ import annotations
-
 import codecs
 from dataclasses import dataclass, field, replace
 
@@ -40,7 +38,7 @@ class ReadOptions:
     # No flag: how a model's training file was written. It settles what flags and this file leave open.
     usual: Notation = field(default_factory=Notation)
 
-    def after(self, usual: Notation) -> ReadOptions:
+    def after(self, usual: Notation) -> "ReadOptions":
         """These flags, for a file that follows one which was written so."""
         return replace(
             self,

@@ -1,7 +1,5 @@
 """Parquet: one file, or a folder of parts as Dask and Spark write it."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -34,7 +32,7 @@ class _Part:
     periods: dict[str, Any]  # the dtype of each column of pandas' periods, which are stored as their ordinals
 
     @classmethod
-    def at(cls, path: Path, keys: dict[str, Any]) -> _Part:
+    def at(cls, path: Path, keys: dict[str, Any]) -> "_Part":
         with pyarrow.parquet.ParquetFile(path) as file:
             stored = file.schema_arrow
             keys = {name: value for name, value in keys.items() if name not in stored.names}
@@ -92,18 +90,17 @@ def open_table(path: Path, options: ReadOptions, expected: Collection[str]) -> R
 
     categorical = _categorical(first)
     levels = _levels(parts, {name: kind for name, kind in types.items() if name in categorical})
-    declared = {name: levels[column] for name, column in zip(names, stored, strict=True) if column in levels}
-    ordered = {name for name, is_ordered in categorical.items() if is_ordered}
-    zones = {own.name: getattr(own.type, "tz", None) for own in first.schema}
+    zones = {own.name: own.type.tz for own in first.schema if getattr(own.type, "tz", None)}
+    name_of = dict(zip(stored, names, strict=True))
     return RawTable(
         names=names,
         batches=batches,
         notes=notes,
         unnamed=unnamed,
         typed=True,
-        declared_levels=declared,
-        ordered=frozenset(name for name, column in zip(names, stored, strict=True) if column in ordered),
-        zones={name: zone for name, column in zip(names, stored, strict=True) if (zone := zones.get(column))},
+        declared_levels={name_of[column]: own for column, own in levels.items()},
+        ordered=frozenset(name_of[column] for column in stored if categorical.get(column)),
+        zones={name_of[column]: zone for column, zone in zones.items()},
     )
 
 

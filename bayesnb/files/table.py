@@ -1,10 +1,7 @@
 """A file as a stream of DataFrames, read the same way whatever the size of a chunk."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from itertools import accumulate, chain, pairwise
 from typing import Any, TypeVar
 
@@ -13,20 +10,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesnb.data.identifiers import hardly_repeat
 from bayesnb.data.placeholders import names_totals
-from bayesnb.files.cells import ColumnChunk, Marks, shown
-from bayesnb.files.dates import ISO_LAYOUT, settled_dating
-from bayesnb.files.levels import LevelRules, refuse_too_many
-from bayesnb.files.meaning import infer_kind
-from bayesnb.files.numbers import read_numbers
+from bayesnb.files.cells import ColumnChunk, NaValues, shown
+from bayesnb.files.converters import Converter, ConverterRules, refuse_too_many
 from bayesnb.files.options import ReadOptions
-from bayesnb.files.profile import Profile
-from bayesnb.files.reading import Kind, Reading
-from bayesnb.files.rows import units_notes
+from bayesnb.files.profile import Kind, Profile, units_notes
 from bayesnb.files.source import RawTable
-from bayesnb.files.wording import counted, folded
-from bayesnb.messages import listing, quote
+from bayesnb.files.wording import counted
+from bayesnb.messages import quote
 from bayesnb.notation import Notation
 from bayesnb.numerics.chunks import num_threads
 
@@ -38,7 +29,7 @@ Result = TypeVar("Result")
 Chunk = dict[str, ColumnChunk]
 
 
-class _Unsettled(Exception):
+class _TypesChanged(Exception):
     """The chunks so far were read in a way that the rest of the file may not bear out."""
 
 
@@ -57,17 +48,16 @@ class TableReader:
         on_progress: Callable[[float], object] = lambda share: None,
     ) -> None:
         self.source = source
-        self.readings: dict[str, Reading] = {}
+        self.converters: dict[str, Converter] = {}
         self.num_rows = 0
         self.num_missing = 0
         self._options = options
-        self._marks = Marks.from_options(options, source.typed)
+        self._na_values = NaValues.from_options(options, source.typed)
         self._levels = levels or {}
         self._on_progress = on_progress
         self._kinds = {
             name: kind or (Kind.DATE if name in source.layouts else None) for name, kind in kinds.items()
         }
-        self._placeholders: dict[str, tuple[str, ...]] = {}
         self._profiles: dict[str, Profile] = {}
         self._column_notes: list[str] = []
         self._row_notes: list[str] = []
@@ -79,9 +69,10 @@ class TableReader:
     @property
     def notation(self) -> Notation:
         """How the table was written, once it has been read."""
-        marked = (name for name, own in self._profiles.items() if own.needs or own.ambiguous)
-        readings = filter(None, map(self.readings.get, marked))
-        decimals = {reading.decimal for reading in readings if reading.kind is Kind.NUMBER}
+        marked = {name for name, own in self._profiles.items() if own.needs or own.ambiguous}
+        decimals = {
+            own.decimal for name, own in self.converters.items() if name in marked and own.kind is Kind.NUMBER
+        }
         return Notation(
             encoding=self.source.code_page,
             decimal=self._options.decimal or (decimals.pop() if len(decimals) == 1 else None),
@@ -89,8 +80,10 @@ class TableReader:
             missing=self._options.missing,
             not_missing=self._options.not_missing,
             merge_spellings=self._options.merge_spellings,
-            layouts={name: own.layout for name, own in self.readings.items() if own.layout},
-            placeholders={name: words for name, words in self._placeholders.items() if words},
+            layouts={name: own.layout for name, own in self.converters.items() if own.layout},
+            placeholders={
+                name: own.placeholders for name, own in self.converters.items() if own.placeholders
+            },
         )
 
     def read(self) -> pd.DataFrame:
@@ -103,47 +96,47 @@ class TableReader:
         One pass is enough when the first chunk shows what every column is. When a later one shows
         otherwise, `consume` is interrupted, and called afresh once the whole file has been seen.
         """
-        survey = self._survey()
+        profiled = self._profiled_chunks()
         try:
-            return consume(self._while_settled(survey))
-        except _Unsettled:
-            self._finish(survey)
+            return consume(self._while_types_hold(profiled))
+        except _TypesChanged:
+            self._finish(profiled)
             return consume(frame for frame, _ in self.chunks())
 
-    def settle(self) -> None:
+    def infer_types(self) -> None:
         """Go through the file to decide how to read it, so that `chunks` meets no surprise."""
-        self._finish(self._survey())
+        self._finish(self._profiled_chunks())
 
     def chunks(self) -> Iterator[tuple[pd.DataFrame, Chunk]]:
-        """Each chunk of a settled table, with the cells of all the file's columns beside it."""
+        """After `infer_types`, each chunk, with the cells of all the file's columns beside it."""
         self.num_missing = 0
         for chunk in self._chunks():
             yield self._frame(chunk), chunk
 
-    def _finish(self, survey: Iterator[Chunk]) -> None:
-        for _ in survey:
+    def _finish(self, profiled: Iterator[Chunk]) -> None:
+        for _ in profiled:
             pass
-        self.readings = self._decide()
+        self.converters = self._decide()
 
-    def _while_settled(self, survey: Iterator[Chunk]) -> Iterator[pd.DataFrame]:
-        for chunk in survey:
+    def _while_types_hold(self, profiled: Iterator[Chunk]) -> Iterator[pd.DataFrame]:
+        for chunk in profiled:
             try:
-                readings = self._decide()
+                converters = self._decide()
             except ValueError:
-                raise _Unsettled from None
-            if self.readings and readings != self.readings:
-                raise _Unsettled
-            self.readings = readings
+                raise _TypesChanged from None
+            if self.converters and converters != self.converters:
+                raise _TypesChanged
+            self.converters = converters
             yield self._frame(chunk)
 
     def _frame(self, chunk: Chunk) -> pd.DataFrame:
-        columns = {name: reading.read(name, chunk[name]) for name, reading in self.readings.items()}
+        columns = {name: converter.read(name, chunk[name]) for name, converter in self.converters.items()}
         self.num_missing += sum(int(np.count_nonzero(pd.isna(column))) for column in columns.values())
         # Messages and the report name a row by its index, and people count from 1.
         first = self.num_rows - len(chunk[self.source.names[0]].raw) + 1
         return pd.DataFrame(columns, pd.RangeIndex(first, self.num_rows + 1), copy=False)
 
-    def _survey(self) -> Iterator[Chunk]:
+    def _profiled_chunks(self) -> Iterator[Chunk]:
         """Each chunk, after adding it to the profiles."""
         chunk: Chunk = {}
         first_row: dict[str, object] = {}
@@ -171,68 +164,10 @@ class TableReader:
             if kind is not Kind.TEXT
         }
 
-    def _decide(self) -> dict[str, Reading]:
-        notes = self._column_notes = []
-        rules = LevelRules(self._marks, self._options.merge_spellings, notes)
-        readings: dict[str, Reading] = {}
-        numeric = {}
-        for name, given in self._kinds.items():
-            if given is Kind.TEXT:
-                readings[name] = Reading(Kind.TEXT, missing=self._marks.given | {""})
-                continue
-            profile = self._profiles[name]
-            kind = given or self._infer(name, profile)
-            if kind is Kind.NUMBER:
-                numeric[name] = profile
-            elif kind is Kind.DATE:
-                readings[name] = self._dates(name, profile)
-            elif kind is Kind.LABEL:
-                levels = self.source.declared_levels.get(name)
-                readings[name] = rules.labels(name, profile, levels, name in self.source.ordered)
-                self._placeholders[name] = tuple(sorted(readings[name].missing - self._marks.among_levels))
-            elif name in self._levels:
-                known = self._usual(self._options.usual.placeholders, name) or ()
-                matched = rules.match(name, profile, self._levels[name])
-                readings[name] = replace(matched, missing=matched.missing.union(known))
-            elif kind is Kind.LEVEL and name in self.source.declared_levels:
-                readings[name] = rules.declared(
-                    self.source.declared_levels[name], name in self.source.ordered
-                )
-            elif kind is Kind.LEVEL:
-                readings[name] = rules.learn(name, profile)
-        readings |= read_numbers(numeric, self._options, self.source.semicolons, self._marks, notes)
-        if all(reading.kind is Kind.LABEL for reading in readings.values()):
-            raise ValueError(" ".join(["No column is left to predict from.", *notes]))
-        return {name: readings[name] for name in self._kinds if name in readings}
-
-    def _infer(self, name: str, profile: Profile) -> Kind | None:
-        """Declared levels are levels, unless they only name the rows."""
-        repeats = name in self.source.ordered or not hardly_repeat(len(profile.words), profile.num_words)
-        if name in self.source.declared_levels and repeats:
-            return Kind.LEVEL
-        return infer_kind(name, profile, name in self.source.unnamed, self._column_notes)
-
-    def _dates(self, name: str, profile: Profile) -> Reading:
-        known = self._usual(self._options.usual.placeholders, name) or ()
-        usual = self._usual(self._options.usual.layouts, name)
-        words = [word for word in profile.words if word not in known]
-        dating = settled_dating(name, words, usual, self.source.layouts.get(name))
-        (layout,), self._placeholders[name] = dating.layouts, dating.misfits
-        if dating.misfits:
-            self._column_notes.append(
-                f"Column {quote(name)}: read {listing(dating.misfits)} as missing, not as a date."
-            )
-        if usual and ISO_LAYOUT != layout != usual:
-            self._column_notes.append(f"Column {quote(name)}: its dates fit {layout}, and not {usual}.")
-        missing = frozenset({*known, *dating.misfits})
-        return Reading(Kind.DATE, missing=missing, layout=layout, zone=self.source.zones.get(name))
-
-    @staticmethod
-    def _usual(by_column: Mapping[str, Result], name: str) -> Result | None:
-        """Names match a model's in any letter case."""
-        return by_column.get(name) or {folded(own): value for own, value in by_column.items()}.get(
-            folded(name)
-        )
+    def _decide(self) -> dict[str, Converter]:
+        rules = ConverterRules(self.source, self._options, self._na_values, self._levels)
+        self._column_notes = rules.notes
+        return rules.choose(self._kinds, self._profiles)
 
     def _chunks(self) -> Iterator[Chunk]:
         self.num_rows = 0
@@ -242,7 +177,7 @@ class TableReader:
             self.num_rows += len(batch)
             if len(batch):
                 yield {
-                    name: ColumnChunk(cells, self._marks)
+                    name: ColumnChunk(cells, self._na_values)
                     for name, cells in zip(self.source.names, batch.columns, strict=True)
                 }
             self._on_progress(share)

@@ -1,7 +1,5 @@
 """Counts and flags as they appear in messages, and the match between a typed name and a real one."""
 
-from __future__ import annotations
-
 import difflib
 import shlex
 import unicodedata

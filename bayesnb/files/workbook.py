@@ -1,7 +1,5 @@
 """Excel and OpenDocument workbooks, in which each cell has a type of its own."""
 
-from __future__ import annotations
-
 import datetime
 from collections.abc import Collection, Sequence
 from pathlib import Path

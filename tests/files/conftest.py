@@ -3,7 +3,7 @@ import pytest
 from bayesnb.files import table
 from bayesnb.files.formats import open_source
 from bayesnb.files.options import ReadOptions
-from bayesnb.files.reading import Kind
+from bayesnb.files.profile import Kind
 from bayesnb.files.wording import find_name
 
 

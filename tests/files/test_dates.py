@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 
 import bayesnb as bnb
-from bayesnb.files.reading import Kind
+from bayesnb.files.profile import Kind
 
 
 def table(cells):

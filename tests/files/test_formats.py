@@ -7,7 +7,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from bayesnb.files.reading import Kind
+from bayesnb.files.profile import Kind
 
 CLEAN = 'height,city,kind\n1.25,Málaga,a\n,"Paris, TX",b\n-2.5,,a\n1200,Málaga,b\n'
 TABLE = pd.DataFrame(
@@ -82,7 +82,7 @@ def test_other_code_pages_are_named(read):
 
 
 def test_a_bad_byte_below_the_sample_names_the_flag(read, monkeypatch):
-    monkeypatch.setattr("bayesnb.files.text._SAMPLE_BYTES", 100)
+    monkeypatch.setattr("bayesnb.files.source._SAMPLE_BYTES", 100)
     content = "x,kind\n" + "1,a\n" * 20_000 + "2,é\n"
     assert read(content)[0].kind.iloc[-1] == "é"
     with pytest.raises(ValueError, match="--encoding cp1252"):
@@ -172,7 +172,7 @@ def test_unreadable_files_say_why(read, content, name, message):
 
 
 def test_too_many_columns_are_refused_from_the_first_line(read, monkeypatch):
-    monkeypatch.setattr("bayesnb.files.text._SAMPLE_BYTES", 100)
+    monkeypatch.setattr("bayesnb.files.source._SAMPLE_BYTES", 100)
     # Were the rows read, the byte that ends them would be refused first.
     content = b"c," * 299_999 + b"kind\n" + b"1," * 299_999 + b"\xff\n"
     with pytest.raises(ValueError, match=r"table\.csv: The file has 300,000 columns; the limit is 50,000"):

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesnb.files.reading import Kind
+from bayesnb.files.profile import Kind
 
 MEASURED = [f"{1.5 * i}" for i in range(30)]
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from bayesnb.files.output import check_output
+from bayesnb.cli.output import check_output
 
 EIGHTHS = [1.125, 2.375, 1.625] * 4
 

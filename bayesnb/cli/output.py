@@ -1,9 +1,9 @@
 """Writing results: CSV that is safe to open in a spreadsheet, and never over an input."""
 
-from __future__ import annotations
-
 import os
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,7 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from bayesnb.cli.terminal import say_notes
 from bayesnb.files.source import parts_in
+from bayesnb.files.wording import counted
+from bayesnb.storage.atomic import replacing
 
 _FORMULA = r"^[-=+@\t\r]"
 _HARMLESS = r"^([-+]|[-+]?([0-9]+[.,]?[0-9]*|[.,][0-9]+)([eE][-+]?[0-9]+)?)$"
@@ -71,3 +74,15 @@ def _statuses(source: Path) -> list[os.stat_result]:
     if str(source) == "-":
         return [os.fstat(0)]
     return [file.stat() for file in (parts_in(source) if source.is_dir() else [source])]
+
+
+@contextmanager
+def csv_output(path: Path | None, raw: bool) -> Iterator[CsvWriter]:
+    """A writer to a file or to standard output, which reports the cells that it changed."""
+    with nullcontext(sys.stdout.buffer) if path is None else replacing(path) as stream:
+        writer = CsvWriter(stream, raw)
+        yield writer
+        stream.flush()
+    if writer.num_escaped:
+        cells = f"{counted(writer.num_escaped, 'cell')} that a spreadsheet would run as a formula"
+        say_notes([f"Put an apostrophe before {cells}; --raw turns this off."])

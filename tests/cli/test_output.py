@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from bayesnb.files.output import CsvWriter, check_output
+from bayesnb.cli.output import CsvWriter, check_output
 
 HARMLESS = ["+", "-", "-1.5", "+3e-4", "a=b", 'say "hi", twice', "two\nlines", "a\rb", "<script>"]
 FORMULAS = ["=1+1", "+cmd", "-2+3", "@SUM(A1)", "\tx", "\rx"]
