@@ -8,19 +8,24 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 import bayesnb as bnb
-from bayesnb.cli.folding import FoldFlags
-from bayesnb.cli.inputs import describe_target, opened, say_what_was_read, spec_from
+from bayesnb.cli.flags import FileFlags, FoldFlags, ModelFlags
+from bayesnb.cli.inputs import describe_target, opened, read_spec, say_what_was_read, under_flags
 from bayesnb.cli.output import check_output
 from bayesnb.cli.terminal import collected_warnings, print_table, progress_bar, say, say_notes
 from bayesnb.evaluation.estimators import ALL, DEFAULT_METHODS, ZERO_R, all_methods
+from bayesnb.evaluation.folds import forward
 from bayesnb.families import Categorical, Family, Gaussian, Timestamp
 from bayesnb.files.formats import display_name
+from bayesnb.files.options import ReadOptions
 from bayesnb.files.profile import Kind
+from bayesnb.files.source import RawTable
 from bayesnb.files.table import TableReader
-from bayesnb.files.wording import find_name
+from bayesnb.files.wording import counted, find_name
+from bayesnb.messages import quote
 from bayesnb.methods import METHODS, Method, name_of
 from bayesnb.spec import Roles
 from bayesnb.storage.atomic import replacing
@@ -37,25 +42,31 @@ _METRICS = {
 
 def run(
     file: Path,
-    flags: Mapping[str, Any],
-    methods: str | None,
+    flags: ModelFlags,
+    reading: FileFlags,
     folding: FoldFlags,
+    methods: str | None,
     ties: str,
     as_json: bool,
     report: Path | None,
 ) -> None:
-    folding = replace(folding, group=folding.group or spec_from(flags).groups)
-    spec = replace(spec_from({**flags, "ignore": [*(flags["ignore"] or []), *folding.columns]}), groups=None)
+    if folding.repeats > 1 and (folding.in_time or not folding.shuffle or folding.folds == 1):
+        raise ValueError("--repeats needs two or more shuffled folds: these would be the same each time.")
+    spec = read_spec(flags.spec, reading)
+    folding = folding._replace(group=folding.group or spec.groups)
+    # The columns that make the folds are no evidence.
+    ignore = [*(flags.ignore or []), *filter(None, (folding.group, folding.time))]
+    spec = replace(under_flags(spec, flags._replace(ignore=ignore)), groups=None)
     chosen = _methods(methods, spec.method)
     if spec.unlabelled == "learn":
         chosen = _with_unlabelled(chosen or {name: name for name in DEFAULT_METHODS})
     if report is not None:
-        check_output(report, [file, flags["spec"]])
+        check_output(report, [file, flags.spec])
     with opened(file, spec.file, [spec.target or ""]) as source, progress_bar("Reading") as on_progress:
         roles = Roles.in_file(spec, source)
         table = roles.table(source, on_progress)
         frame = table.read()
-        cutting = folding.arguments(source, spec.file, len(frame))
+        cutting = _fold_arguments(folding, source, spec.file, len(frame))
         left_out = [name for name in source.names if name and name not in frame]
     say_what_was_read(
         file, table, _families(roles, table), describe_target(roles.target, frame[roles.target].nunique())
@@ -73,7 +84,7 @@ def run(
         print(_as_json(scores))
     else:
         _print_scores(scores)
-        say(folding.describe())
+        say(_describe_folds(folding))
         say("For log loss, Brier and ECE, lower is better.")
     if report is not None:
         say(f"Wrote the report to {report}.")
@@ -141,3 +152,47 @@ def _print_scores(scores: pd.DataFrame) -> None:
         for method in scores.index
     ]
     print_table(["method", *(title for title, _ in _METRICS.values())], rows, num_labels=1)
+
+
+def _fold_arguments(
+    flags: FoldFlags, source: RawTable, options: ReadOptions, num_rows: int
+) -> dict[str, Any]:
+    """What `compare` takes for these flags."""
+
+    def column(typed: str) -> pd.Series:
+        name = find_name(typed, source.names)
+        return TableReader(source, options, {name: Kind.TEXT}).read()[name]
+
+    groups = None if flags.group is None else column(flags.group)
+    times = np.arange(num_rows) if flags.time is None else _as_times(column(flags.time))
+    folds = forward(times, flags.folds, groups) if flags.in_time else flags.folds
+    drawing = {"repeats": flags.repeats, "shuffle": flags.shuffle, "seed": flags.seed}
+    return {"folds": folds, "groups": groups, **drawing}
+
+
+def _describe_folds(flags: FoldFlags) -> str:
+    if flags.folds == 1 and not flags.in_time:
+        return "Scored on the training rows, which flatters."
+    folds = counted(flags.folds, "fold")
+    folds += " forward in time" * flags.in_time + f" by {quote(flags.group)}" * (flags.group is not None)
+    if flags.folds == 1:
+        return f"Scored on {folds}."
+    repeats = f"{flags.repeats} repeats of " * (flags.repeats > 1)
+    return (
+        f"Means over {repeats}{folds}, with standard errors. 'vs best' is the gap in log loss, fold by fold."
+    )
+
+
+def _as_times(cells: pd.Series) -> pd.Series:
+    """Only forms whose order is beyond doubt: 03/04/2026 could be in March or in April."""
+    numbers = pd.to_numeric(cells, errors="coerce")
+    dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
+    times = max(numbers, dates, key=pd.Series.count)
+    if times.isna().any():
+        row = times.isna().idxmax()
+        found = "none" if pd.isna(cells[row]) else quote(cells[row])
+        raise ValueError(
+            f"--time needs numbers or dates such as 2026-03-31, but row {row:,} of {quote(cells.name)} has "
+            f"{found}. If the rows run from oldest to newest, use --forward instead."
+        )
+    return times

@@ -1,8 +1,9 @@
 """`bayesnb predict`."""
 
+import re
 import sys
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,11 @@ import numpy as np
 import pandas as pd
 
 import bayesnb as bnb
-from bayesnb.cli.balance import ESTIMATE, with_estimated_prior, with_given_prior
-from bayesnb.cli.flags import read_options
-from bayesnb.cli.inputs import opened, say_what_was_read
+from bayesnb.cli.flags import FileFlags, PredictFlags
+from bayesnb.cli.inputs import Sample, opened, read_spec, say_what_was_read
 from bayesnb.cli.output import check_output, csv_output
-from bayesnb.cli.reasons import reasons
-from bayesnb.cli.terminal import collected_warnings, progress_bar, say_notes
+from bayesnb.cli.terminal import collected_warnings, progress_bar, say, say_notes
+from bayesnb.data.spellings import match_levels
 from bayesnb.families import Categorical, Family
 from bayesnb.files.options import ReadOptions
 from bayesnb.files.profile import Kind
@@ -27,40 +27,23 @@ from bayesnb.methods import Calibrated, Point
 from bayesnb.model import Model
 from bayesnb.model.decisions import best, read_cost
 from bayesnb.numerics.chunks import row_chunks
-from bayesnb.spec import kind_of, levels_of, load_spec, split_names
+from bayesnb.spec import kind_of, levels_of, split_names
+
+ESTIMATE = "estimate"
+MOST_ROWS = 50_000  # of which a share has a standard error of at most 0.2 points
+_SHARE = r"=\s*([0-9]*\.?[0-9]+(?:[eE]-?[0-9]+)?)\s*(?:,|$)"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """What to write beside each row's class and probabilities."""
-
-    keep: Sequence[str]
-    class_prior: str | None
-    uncertainty: bool
-    level: float
-    seed: int
-    cost: Path | None
-    coverage: float | None
-    by_class: bool
-    calibration: Path | None
-    explain: int | None
-    impute: bool
-    ties: str
-    raw: bool
-
-
-def run(
-    model_path: Path, file: Path, flags: Mapping[str, Any], request: Request, output: Path | None
-) -> None:
-    options = read_options(flags, load_spec(flags["spec"]).file if flags["spec"] else None)
+def run(model_path: Path, file: Path, reading: FileFlags, request: PredictFlags, output: Path | None) -> None:
+    options = read_spec(request.spec, reading).file
     output = None if str(output) == "-" else output
     if output is not None:
-        check_output(output, [model_path, file, request.cost, request.calibration, flags["spec"]])
+        check_output(output, [model_path, file, request.cost, request.calibration, request.spec])
     model = bnb.load(model_path)
     _check(model, request)
     options = options.after(model._schema.notation)
     if request.class_prior is not None and request.class_prior != ESTIMATE:
-        model = with_given_prior(model, request.class_prior)
+        model = _with_given_prior(model, request.class_prior)
     cost = _read_costs(request.cost, model) if request.cost else None
     calibration = _read_labelled(request.calibration, options, model) if request.calibration else None
     on_screen = output is None and sys.stdout.isatty()
@@ -72,7 +55,7 @@ def run(
     ):
         kept = [
             find_name(name, source.names)
-            for typed in request.keep
+            for typed in request.keep or []
             for name in split_names(typed, source.names)
         ]
         table, names = _by_schema(source, options, model, _readers(model), on_progress)
@@ -80,7 +63,7 @@ def run(
         table.infer_types()
         if request.class_prior == ESTIMATE:
             frames = (frame.rename(columns=names) for frame, _ in table.chunks())
-            model = with_estimated_prior(model, frames, request.level, request.seed, calibration)
+            model = _with_estimated_prior(model, frames, request.level, request.seed, calibration)
         for frame, cells in table.chunks():
             for some in row_chunks(len(frame), len(model.classes), 2**20):  # a line has a cell for each class
                 results = _answer(model, frame.iloc[some].rename(columns=names), request, cost, calibration)
@@ -95,7 +78,7 @@ def _unique(name: str, results: pd.DataFrame) -> str:
 
 
 def _answer(
-    model: Model, rows: pd.DataFrame, request: Request, cost: pd.DataFrame | None, calibration: Any
+    model: Model, rows: pd.DataFrame, request: PredictFlags, cost: pd.DataFrame | None, calibration: Any
 ) -> pd.DataFrame:
     """The output's columns for these rows."""
     log_proba = model.predict_log_proba(rows)
@@ -116,7 +99,7 @@ def _answer(
     return pd.concat(parts, axis=1)
 
 
-def _check(model: Model, request: Request) -> None:
+def _check(model: Model, request: PredictFlags) -> None:
     if request.coverage is None and request.by_class:
         raise ValueError("--by-class is for sets of classes. Add their --coverage, such as 0.9.")
     if request.coverage is None and request.calibration and request.class_prior != ESTIMATE:
@@ -224,3 +207,63 @@ def _read_costs(path: Path, model: Model) -> pd.DataFrame:
     say_notes(table.notes)
     # Ties between actions that are classes go by the order of the labels, so these keep their type.
     return costs.rename(columns={str(label): label for label in model.classes})
+
+
+def _with_given_prior(model: Model, typed: str) -> Model:
+    """From 'uniform' or 'no=0.99,yes=0.01'. A label may itself hold a comma or an equals sign."""
+    if typed == "uniform":
+        return model.with_class_prior(typed)
+    classes = model.classes.tolist()
+    labels = sorted((re.escape(str(label)) for label in classes), key=len, reverse=True)
+    entry = re.compile(f"({'|'.join(labels)}|.+?){_SHARE}")
+    pairs = entry.findall(typed)
+    places = match_levels([label for label, _ in pairs], classes)
+    if entry.sub("", typed) or sorted(places) != list(range(len(classes))):
+        raise ValueError(
+            f"--class-prior takes uniform, {ESTIMATE}, or LABEL=SHARE,LABEL=SHARE with each of the classes "
+            f"{listing(classes, 10)} once, not {quote(typed)}."
+        )
+    return model.with_class_prior({classes[at]: float(p) for at, (_, p) in zip(places, pairs, strict=True)})
+
+
+def _with_estimated_prior(
+    model: Model, frames: Iterable[pd.DataFrame], level: float, seed: int, calibration: Any
+) -> Model:
+    sample = Sample(MOST_ROWS, seed=seed)
+    for frame in frames:
+        sample.add(frame)
+    shares = model.estimate_class_prior(sample.rows, level, calibration=calibration, seed=seed)
+    each = (
+        f"{quote(label)} {share:.1%} ({lower:.1%} to {upper:.1%})"
+        for label, share, lower, upper in shares[["estimate", "lower", "upper"]].itertuples()
+    )
+    say(f"Estimated shares, with {level * 100:g}% intervals: {', '.join(each)}.")
+    return model.with_class_prior(shares.estimate)
+
+
+def reasons(model: Model, rows: pd.DataFrame, predicted: np.ndarray, most: int) -> pd.DataFrame:
+    """Each row's runner-up, and the terms that move the log odds of `predicted` against it most."""
+    width = len(model.classes) * (rows.shape[1] + most)
+    chunks = row_chunks(len(rows), width, 2**21)
+    return pd.concat([_reasons(model, rows.iloc[chunk], predicted[chunk], most) for chunk in chunks])
+
+
+def _reasons(model: Model, rows: pd.DataFrame, predicted: np.ndarray, most: int) -> pd.DataFrame:
+    # With more than two classes, the words that tell two apart need not be those on which all differ most.
+    terms = model.explain(rows.reset_index(drop=True), top=most * (len(model.classes) - 1))
+    row, values = terms.index.get_level_values("row").to_numpy(int), terms.to_numpy()
+    joint = np.add.reduceat(values, np.searchsorted(row, np.arange(len(rows))))
+    joint[np.arange(len(rows)), predicted] = np.nan  # which sorts after even an impossible class
+    runner_up = np.argsort(-joint, axis=1, kind="stable")[:, 0]
+    with np.errstate(invalid="ignore"):  # what rules out both classes favours neither
+        odds = values[np.arange(len(row)), predicted[row]] - values[np.arange(len(row)), runner_up[row]]
+
+    order = np.lexsort((-abs(odds), row))
+    rank = np.arange(len(row)) - np.searchsorted(row, row)
+    columns = {"runner_up": model.classes.take(runner_up)}
+    for k in range(most):
+        at = order[(rank == k) & (abs(odds[order]) > 0)]
+        names = [f"{block}: {term}" if term != "" else str(block) for _, block, term in terms.index[at]]
+        columns[f"reason_{k + 1}"] = pd.Series(names, row[at], object)
+        columns[f"log_odds_{k + 1}"] = pd.Series(odds[at], row[at])
+    return pd.DataFrame(columns, pd.RangeIndex(len(rows))).set_axis(rows.index)

@@ -13,8 +13,8 @@ from sklearn.naive_bayes import GaussianNB
 
 import bayesnb as bnb
 from bayesnb.cli import fitting
-from bayesnb.cli.held_out import held_out_lines
-from bayesnb.cli.sample import Sample
+from bayesnb.cli.fitting import held_out_lines
+from bayesnb.cli.inputs import Sample
 from bayesnb.model import Model
 from bayesnb.spec import Roles, Spec
 

@@ -147,7 +147,7 @@ def test_a_class_prior_takes_the_place_of_the_fitted_one(bayesnb, prior, expecte
 
 
 def test_the_balance_is_estimated_from_the_whole_of_a_sorted_file(bayesnb, model, small_chunks, monkeypatch):
-    monkeypatch.setattr("bayesnb.cli.balance.MOST_ROWS", 150)
+    monkeypatch.setattr("bayesnb.cli.predicting.MOST_ROWS", 150)
     heights = np.random.default_rng(0).normal(np.repeat([1.5, 0], [40, 360]))
     pd.DataFrame({"height": [*heights, None], "colour": None, "id": 1}).to_csv("new.csv", index=False)
     result = bayesnb("predict m.bnb new.csv --class-prior estimate")
