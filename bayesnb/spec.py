@@ -15,8 +15,7 @@ import pandas as pd
 
 from bayesnb.data.counting import check_missing
 from bayesnb.data.identifiers import find_identifiers
-from bayesnb.data.labels import read_training
-from bayesnb.data.placeholders import placeholders_in
+from bayesnb.data.labels import placeholders_in, read_training
 from bayesnb.data.schema import family_by_dtype
 from bayesnb.data.table import Table
 from bayesnb.families import Family

@@ -11,8 +11,7 @@ import numpy as np
 from bayesnb.dask.calibrating import calibrate
 from bayesnb.dask.partitions import Partitions, in_a_tree
 from bayesnb.data.counting import check_missing, first_count
-from bayesnb.data.groups import leaving_out
-from bayesnb.data.identifiers import Tally, suspects
+from bayesnb.data.identifiers import Tally, leaving_out, suspects
 from bayesnb.data.labels import Training, check_classes, warn_of_unlabelled
 from bayesnb.data.merging import add, check_adds_up
 from bayesnb.inference.fit import Fit

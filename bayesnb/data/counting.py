@@ -11,8 +11,7 @@ import pandas as pd
 
 from bayesnb.data.cells import Cells
 from bayesnb.data.labels import Training, check_is_classification, factorize, union
-from bayesnb.data.levels import drop_unseen, has_unseen, set_rare_words_aside
-from bayesnb.data.merging import is_undecided, with_classes
+from bayesnb.data.merging import drop_unseen, has_unseen, is_undecided, set_rare_words_aside, with_classes
 from bayesnb.data.schema import describe, family_by_dtype, with_data, with_zone
 from bayesnb.data.spellings import as_known
 from bayesnb.families.levels.categorical import Gaps

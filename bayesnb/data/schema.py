@@ -11,7 +11,7 @@ import pandas as pd
 from bayesnb.data.cells import Cells
 from bayesnb.data.dates import are_iso_dates, has_zone, zone_of
 from bayesnb.data.labels import Training, union
-from bayesnb.data.levels import relabelled
+from bayesnb.data.merging import relabelled
 from bayesnb.data.spellings import as_known, match_levels
 from bayesnb.data.table import Table
 from bayesnb.data.tokens import warn_of_unspaced

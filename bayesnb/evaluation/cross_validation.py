@@ -9,15 +9,15 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.data.counting import first_count
-from bayesnb.data.groups import (
+from bayesnb.data.identifiers import (
     columns_left_out,
+    find_identifiers,
     has_weight,
     less_entries,
     less_identifiers,
     read_groups,
     without_columns,
 )
-from bayesnb.data.identifiers import find_identifiers
 from bayesnb.data.labels import Training, as_index, check_is_classification, read_training, warn_of_unlabelled
 from bayesnb.data.table import Table
 from bayesnb.evaluation.differences import TEST_SHARE, in_column_order, index_of

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.data.cells import Cells
-from bayesnb.data.groups import less_entries, less_identifiers
+from bayesnb.data.identifiers import less_entries, less_identifiers
 from bayesnb.data.labels import Training, as_index, positions_of
 from bayesnb.data.table import Table
 from bayesnb.evaluation.folds import Fold

@@ -9,11 +9,12 @@ from typing import Any, ClassVar, Self
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+import scipy.sparse
+from jaxtyping import Bool, Float
 
-from bayesnb.numerics.cells import TwoFloats, plain, subtract
+from bayesnb.numerics.cells import SparseRows, TwoFloats, plain, subtract, sum_entries
 from bayesnb.numerics.compiling import on_host_too
-from bayesnb.numerics.functions import Array, namespace, weigh
+from bayesnb.numerics.functions import Array, in_jax, namespace, weigh
 from bayesnb.numerics.pytrees import pytree
 
 # From this many rows on, a loop over columns repays its longer compile.
@@ -168,3 +169,95 @@ def _by_draw(density: Draws, x: Array) -> Array:
 @on_host_too()
 def _averaged(density: Draws, x: Array) -> Array:
     return log_mean_exp(lambda draw: density.at(draw, x), density.parameters)
+
+
+# One wide block, which costs only as much as its stored entries
+
+
+def sum_stored(term: Callable[[Array, Array], Array], x: Array) -> Array:
+    """Add up `term(columns, values)` over each row's stored entries, in any form."""
+    if scipy.sparse.issparse(x):
+        return sum_entries(x, term(x.indices, x.data))
+    x = x if isinstance(x, SparseRows) else SparseRows.of(x)
+    entries = (x.columns.T, x.values.T)
+    first = term(entries[0][0], entries[1][0])
+    rest = jax.tree.map(lambda leaf: leaf[1:], entries)
+    return jax.lax.scan(lambda total, entry: (total + term(*entry), None), first, rest, unroll=4)[0]
+
+
+def rows_of(table: Array, columns: Array) -> Array:
+    return table.at[columns].get(mode="clip") if in_jax(table) else table[columns]
+
+
+@pytree
+class Sparse(Density):
+    """One block, scored from a CSR array on the host or from `SparseRows` in JAX."""
+
+    @abstractmethod
+    def score(self, x: Array) -> Float[Array, "rows classes"]: ...
+
+    @abstractmethod
+    def by_entry(self, x: scipy.sparse.csr_array) -> Float[np.ndarray, "entries classes"]:
+        """Each stored entry's share of the score, before the weight."""
+
+    def total(self, x: Array) -> Array:
+        return self.weight * self.score(x)
+
+    def by_block(self, x: Array) -> Array:
+        return self.total(x)[:, None]
+
+
+@pytree
+class MostlyZeros(Sparse):
+    """Any column-wise density: the score of a row of zeros, corrected at each stored entry.
+
+    Where some class all but rules a zero out, taking its term back would cancel the row's other digits.
+    Those `steep` columns add it only where it applies. They are few, since that class always stores them.
+    """
+
+    dense: Density
+    at_zero: Float[Array, "columns classes"]  # 0 in steep columns
+    all_zeros: Float[Array, " classes"]
+    steep: Float[Array, "steep classes"]
+    slots: Float[Array, " columns"]  # each column's place in `steep`, or one past its end
+    unclipped: "MostlyZeros | None" = None  # where `dense` clips the cells
+
+    @classmethod
+    def of(cls, dense: Density) -> Self:
+        at_zero = dense.by_block(np.zeros((1, len(dense.weight))))[0]
+        is_steep = at_zero.min(1) < -100
+        mild = np.where(is_steep[:, None], 0, at_zero)
+        return cls(
+            dense=dense,
+            at_zero=mild,
+            all_zeros=mild.sum(0),
+            steep=at_zero[is_steep],
+            slots=np.where(is_steep, is_steep.cumsum() - 1, is_steep.sum()).astype(float),
+            weight=np.ones((1, 1)),
+        )
+
+    def generative(self) -> Density:
+        return self.unclipped or self
+
+    def _term(self, columns: Array, values: Array) -> Array:
+        theirs = jax.tree.map(lambda leaf: rows_of(leaf, columns), self.dense)
+        change = theirs.by_block(values[None])[0] - rows_of(self.at_zero, columns)
+        return namespace(values).where(values[:, None] != 0, change, 0)
+
+    def _steep_zeros(self, x: Array) -> Bool[Array, "rows steep"]:
+        width, slots = len(self.steep) + 1, self.slots.astype(int)
+        if scipy.sparse.issparse(x):
+            stored = scipy.sparse.csr_array((x.data != 0, slots[x.indices], x.indptr), (x.shape[0], width))
+        else:
+            x = x if isinstance(x, SparseRows) else SparseRows.of(x)
+            stored = SparseRows(columns=slots[x.columns], values=1 * (x.values != 0), num_columns=width)
+        return plain(stored)[:, :-1] == 0
+
+    def score(self, x: Array) -> Array:
+        score = self.all_zeros + sum_stored(self._term, x)
+        if not len(self.steep):
+            return score
+        return score + namespace(score).where(self._steep_zeros(x)[..., None], self.steep, 0).sum(1)
+
+    def by_entry(self, x: scipy.sparse.csr_array) -> np.ndarray:
+        return self._term(x.indices, x.data)

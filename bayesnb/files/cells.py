@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from bayesnb.data.placeholders import MISSING_CODES
+from bayesnb.data.labels import MISSING_CODES
 from bayesnb.files.options import ReadOptions
 
 _SPACES = " \u00a0\u202f\u2009'\u2019"

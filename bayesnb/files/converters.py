@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from bayesnb.data.identifiers import hardly_repeat
-from bayesnb.data.placeholders import codes_among
+from bayesnb.data.labels import codes_among
 from bayesnb.data.spellings import match_levels
 from bayesnb.files.cells import PLAIN_NA, ColumnChunk, NaValues, is_in
 from bayesnb.files.dates import ISO_LAYOUT, read_dates, single_layout

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from statistics import median_high
 
-from bayesnb.data.placeholders import SURVEY_MARK
+from bayesnb.data.labels import SURVEY_MARK
 from bayesnb.files.cells import is_number
 from bayesnb.files.options import MAX_COLUMNS, ReadOptions
 from bayesnb.files.wording import counted, folded

@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from bayesnb.data.placeholders import names_totals
+from bayesnb.data.labels import names_totals
 from bayesnb.files.cells import ColumnChunk, NaValues, shown
 from bayesnb.files.converters import Converter, ConverterRules, refuse_too_many
 from bayesnb.files.options import ReadOptions

@@ -11,8 +11,8 @@ from jaxtyping import Float
 
 from bayesnb.families.belief import Parameters
 from bayesnb.families.clipped import Clipped
-from bayesnb.families.counts.density import Damped, MostlyZeros
-from bayesnb.families.density import Density
+from bayesnb.families.counts.tokens import Damped
+from bayesnb.families.density import Density, MostlyZeros
 from bayesnb.families.levels.dirichlet import ClassPrior
 from bayesnb.inference.held_out import HeldOut
 from bayesnb.inference.weights import Weights

@@ -7,8 +7,7 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Float
 
-from bayesnb.families.counts.density import MostlyZeros, Sparse
-from bayesnb.families.density import Density
+from bayesnb.families.density import Density, MostlyZeros, Sparse
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.scoring import score
 from bayesnb.numerics.cells import entry_rows, plain, sum_entries

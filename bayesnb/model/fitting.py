@@ -11,7 +11,7 @@ import numpy as np
 from bayesnb.data import merging
 from bayesnb.data.advice import warn_of_better_families
 from bayesnb.data.counting import first_count
-from bayesnb.data.groups import less_entries, less_identifiers, set_groups_aside
+from bayesnb.data.identifiers import less_entries, less_identifiers, set_groups_aside
 from bayesnb.data.labels import Training, check_is_classification, read_training
 from bayesnb.families.levels.dirichlet import read_class_prior
 from bayesnb.inference.fit import Fit

@@ -8,7 +8,7 @@ import numpy as np
 
 from bayesnb.data import counting
 from bayesnb.data.labels import Training
-from bayesnb.data.levels import moved, relabelled
+from bayesnb.data.merging import moved, relabelled
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import quote
 from bayesnb.methods import NUTS, SVI, Calibrated, Method, name_of

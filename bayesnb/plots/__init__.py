@@ -3,10 +3,8 @@
 Each draws on `ax`, or on a new figure if none is given, and returns the axes.
 """
 
-from bayesnb.plots._confidence import referral, reliability
-from bayesnb.plots._fitted import density, parameters
-from bayesnb.plots._joint import dependence, tree
-from bayesnb.plots._ranking import precision_recall, roc
+from bayesnb.plots._fitted import density, dependence, parameters, tree
+from bayesnb.plots._probabilities import precision_recall, referral, reliability, roc
 from bayesnb.plots._rows import evidence, predictions
 from bayesnb.plots._scores import comparison, learning_curve, prior_sensitivity
 

@@ -1,20 +1,136 @@
-"""What a model has learned of one column."""
+"""What a model has learned: a column's density and parameters, and how columns depend on each other."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
+import jax
 import numpy as np
+import pandas as pd
+from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
+from scipy.cluster import hierarchy
 
-from bayesnb.messages import check_share, check_whole, quote
+from bayesnb.families.base import example
+from bayesnb.families.belief import Parameters
+from bayesnb.inference.fit import Fit
+from bayesnb.messages import check_share, check_whole, no_such_column, quote
 from bayesnb.model import Model, requirements
 from bayesnb.model.summary import summarise
-from bayesnb.plots._canvas import as_typed, axes, label_rows, legend, one_of, spell
-from bayesnb.plots._column import Column
+from bayesnb.numerics.cells import plain
+from bayesnb.plots._canvas import GREY, as_typed, axes, label_rows, legend, one_of, spell
+from bayesnb.terms.rows import Rows
+from bayesnb.terms.sites import over_draws
+from bayesnb.terms.term import Term
+
+DRAWS, MOST_NUMBERS = 400, 2**23  # a large block gets fewer draws
 
 MOST_CLASSES, MOST_LEVELS, POINTS = 10, 12, 200
+ByClass = Float[np.ndarray, "points classes"]
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    """A column under its own family: neither weighted nor in any further view of a calibrated fit."""
+
+    name: Any
+    fit: Fit
+    term: Term
+    place: int  # among the term's columns
+
+    @classmethod
+    def of(cls, model: Model, name: Any) -> "Column":
+        names = model._schema.names.tolist()
+        if name not in names:
+            raise no_such_column(name, names, "to plot; the model must use it")
+        position = names.index(name)
+        term = next(term for term in model._fit.generative_terms if position in term.columns)
+        return cls(name, model._fit, term, list(term.columns).index(position))
+
+    @property
+    def family(self) -> Any:
+        return self.term.families[self.place]
+
+    @cached_property
+    def _is_joint(self) -> bool:
+        return self.term.is_joint
+
+    @property
+    def _stands_alone(self) -> bool:
+        """Whether it needs none of the other columns in its term."""
+        return self.term.conjugate and not self._is_joint
+
+    @cached_property
+    def _alone(self) -> Term:
+        return self.term.column(self.place)
+
+    @property
+    def is_masked(self) -> bool:
+        return not self.term.informative_for(self.fit.is_point)[self.place]
+
+    @property
+    def is_counted(self) -> bool:
+        """Whether its values are whole numbers."""
+        shapes = self.term.fitted, self.term.width, 0.0, self.fit.num_classes
+        return jax.eval_shape(lambda: example(*shapes)).support.is_discrete
+
+    def check_has_density(self) -> None:
+        if self._is_joint and (self.term.reads_counts or not self.term.marginalises):
+            raise ValueError(
+                f"Column {quote(self.name)} is in a {type(self.term.family).__name__} block, "
+                "which has no density for one cell. Use plots.parameters."
+            )
+        if self.is_masked:
+            raise ValueError(
+                f"Column {quote(self.name)} was constant or empty in training, so it has no density. "
+                "Choose another."
+            )
+
+    def cells(self, batch: Rows) -> Float[np.ndarray, " rows"]:
+        """Numbers, or the codes of levels and bins, with NaN for missing."""
+        term, place = (self._alone, 0) if self._stands_alone else (self.term, self.place)
+        return np.asarray(term.as_observed(plain(batch.x.cells(term))), float)[:, place]
+
+    def supported(self, x: np.ndarray) -> np.ndarray:
+        """The values that the family takes."""
+        support = self._alone.family._cell_support(1) if self._stands_alone else self.family._cell_support(1)
+        return x if support is None else x[support.holds(x[:, None])[:, 0]]
+
+    def density(
+        self, x: np.ndarray, classes: list[int], level: float, seed: int
+    ) -> tuple[ByClass, np.ndarray | None]:
+        """p(x given class) as predictions use it, and a band of (2, points, classes) if there are draws."""
+        fit, term = self.fit, self._alone if self._stands_alone else self.term
+        if fit.is_drawn(term):
+            drawn = self._at_draws(fit.drawn_parameters(self.term), x, classes, self.place)
+            mean = drawn.mean(0)
+        else:
+            cells = x[:, None] if self._stands_alone else self._in_rows(x)
+            mean = np.exp(replace(fit, terms=(term,)).densities[0].by_block(cells)[:, 0, classes])
+            if fit.is_point:
+                return mean, None
+            draws = min(DRAWS, max(MOST_NUMBERS // max(a.size for a in term.statistics.values()), 20))
+            size = draws, *term.belief_shape(fit.num_classes)
+            drawn = self._at_draws(term.posterior.draw(np.random.default_rng(seed), size), x, classes, 0)
+        return mean, np.quantile(drawn, [(1 - level) / 2, (1 + level) / 2], 0) if len(drawn) > 1 else None
+
+    def _in_rows(self, x: np.ndarray) -> Float[np.ndarray, "points columns"]:
+        """With the term's other cells missing, so that they add nothing."""
+        return np.where(np.arange(self.term.width) == self.place, x[:, None], np.nan)
+
+    def _at_draws(
+        self, drawn: Parameters, x: np.ndarray, classes: list[int], place: int
+    ) -> Float[np.ndarray, "draws points classes"]:
+        """`place` is the column's among the parameters, if it stands alone."""
+        drawn = {name: a[:, classes] for name, a in drawn.items()}
+        if not self._stands_alone:
+            return np.exp(over_draws(self.term, drawn).by_draw(self._in_rows(x)).sum(2))
+        # Each pair of a draw and a class passes for a class, so that nothing is compiled.
+        flat = {name: a[:, :, [place]].reshape(-1, 1, *a.shape[3:]) for name, a in drawn.items()}
+        terms = self._alone.family._point_density(flat, 1).by_block(x[:, None])
+        return np.exp(terms).reshape(len(x), -1, len(classes)).swapaxes(0, 1)
 
 
 def density(
@@ -179,4 +295,75 @@ def parameters(
     some = f" ({len(shown)} of {len(table):,} values)" if len(shown) < len(table) else ""
     ax.set_xlabel(f"{parameter} of {spell(column)}{some}", **as_typed())
     legend(ax, entries)
+    return ax
+
+
+def dependence(pairs: pd.DataFrame, *, top: int = 20, ax: Axes | None = None) -> Axes:
+    """The table of `bayesnb.dependence` as a grid, in which columns that belong together form dark squares.
+
+    It shows the `top` columns that depend most on some other.
+
+    >>> bnb.plots.dependence(bnb.dependence(iris, "species")).get_title()
+    'dependence within the classes'
+    """
+    check_whole("top", top, least=2)
+    if (
+        not isinstance(pairs, pd.DataFrame)
+        or not len(pairs)
+        or {"column", "other", "dependence"} - set(pairs)
+    ):
+        raise ValueError("plots.dependence needs pairs of columns. Pass what bnb.dependence gives.")
+    pairs = pairs.sort_values("dependence", ascending=False, kind="stable")
+    codes, names = pd.factorize(pairs[["column", "other"]].to_numpy(object).ravel())
+    size, (first, second) = min(top, len(names)), codes.reshape(-1, 2).T
+    shown, grid = (first < size) & (second < size), np.zeros((size, size))
+    grid[first[shown], second[shown]] = grid[second[shown], first[shown]] = pairs.dependence[shown]
+    order = hierarchy.leaves_list(hierarchy.linkage(1 - grid[np.triu_indices(size, 1)], "average"))
+    np.fill_diagonal(grid, np.nan)
+
+    ax, labels = axes(ax, size + 6), [spell(names[j]) for j in order]
+    image = ax.imshow(grid[order][:, order], "Blues", vmin=0, vmax=1, interpolation="none")
+    ax.set_facecolor("0.85")
+    ax.figure.colorbar(image, ax=ax, shrink=0.8)
+    label_rows(ax, labels)
+    ax.set_xticks(range(size), labels, rotation=90, **as_typed())
+    ax.tick_params(length=0)
+    ax.set_title(
+        "dependence within the classes" + f" ({size} of {len(names):,} columns)" * (size < len(names))
+    )
+    return ax
+
+
+def tree(model: Model, column: Any = None, *, ax: Axes | None = None) -> Axes:
+    """The tree of a `TreeAugmented` block as an outline, with each column indented under its parent.
+
+    Of several such blocks, it draws the one with `column`, or else the first.
+
+    >>> model = bnb.fit(tennis, "play", families=bnb.TreeAugmented())
+    >>> [label.get_text() for label in bnb.plots.tree(model).texts]
+    ['outlook', 'wind']
+    """
+    terms = model._fit.generative_terms if column is None else [Column.of(model, column).term]
+    trees = ((term, term.fitted._tree) for term in terms if term.conjugate)
+    term, parents = next((pair for pair in trees if pair[1] is not None), (terms[0], None))
+    if parents is None:
+        whose = "This model" if column is None else f"The block of column {quote(column)}"
+        raise ValueError(f"{whose} has no tree. Fit with families=bayesnb.TreeAugmented().")
+
+    places: dict[int, tuple[int, int]] = {}  # each column's depth and line
+    waiting = [(int(np.argmax(parents == np.arange(len(parents)))), 0)]
+    while waiting:
+        j, depth = waiting.pop()
+        places[j] = depth, len(places)
+        waiting += [(child, depth + 1) for child in np.flatnonzero(parents == j)[::-1] if child != j]
+
+    ax = axes(ax, len(places) - 3)
+    for j, (x, y) in places.items():
+        start, above = places[parents[j]]
+        ax.plot([start, start, x], [above, y, y], color=GREY, linewidth=1)
+        name = spell(model._schema.names[term.columns[j]])
+        ax.annotate(name, (x, y), (7, 0), textcoords="offset points", va="center", **as_typed())
+    ax.plot(*zip(*places.values(), strict=True), "o", color="C0", markersize=5)
+    ax.set(xlim=(-0.5, max(1.5 * max(places.values())[0], 16)), ylim=(len(places) - 0.5, -0.5))
+    ax.set_axis_off()
     return ax

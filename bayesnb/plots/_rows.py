@@ -11,7 +11,7 @@ from bayesnb.messages import check_whole, quote
 from bayesnb.model import Model
 from bayesnb.model.explanations import PRIOR
 from bayesnb.plots._canvas import GREY, as_typed, axes, label_rows, legend, one_of, spell
-from bayesnb.plots._confidence import true_classes
+from bayesnb.plots._probabilities import true_classes
 
 MOST_NAMED_ROWS, MOST_COLOURS = 30, 10
 

@@ -10,8 +10,7 @@ import pandas as pd
 from bayesnb import plots
 from bayesnb.data.labels import Training
 from bayesnb.model import Model
-from bayesnb.plots._column import Column
-from bayesnb.plots._fitted import MOST_CLASSES, MOST_LEVELS
+from bayesnb.plots._fitted import MOST_CLASSES, MOST_LEVELS, Column
 from bayesnb.report.markup import Markup, plot, table, tag
 from bayesnb.terms.term import Term, singles_of
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnb import __version__, plots
-from bayesnb.data.groups import has_weight
+from bayesnb.data.identifiers import has_weight
 from bayesnb.data.table import Table
 from bayesnb.evaluation.cross_validation import CrossValidation, EachWarningOnce
 from bayesnb.evaluation.differences import summarise
@@ -18,8 +18,13 @@ from bayesnb.evaluation.metrics import Predictions
 from bayesnb.files.wording import counted
 from bayesnb.methods import Calibrated
 from bayesnb.model import Model
-from bayesnb.plots._confidence import draw_referral, draw_reliability
-from bayesnb.plots._ranking import default_classes, draw_precision_recall, draw_roc
+from bayesnb.plots._probabilities import (
+    default_classes,
+    draw_precision_recall,
+    draw_referral,
+    draw_reliability,
+    draw_roc,
+)
 from bayesnb.report.columns import columns_section
 from bayesnb.report.markup import Markup, page, plot, table, tag
 

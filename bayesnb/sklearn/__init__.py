@@ -1,8 +1,7 @@
 """Estimators for scikit-learn: its five naive Bayes classifiers, and one for raw tables."""
 
-from bayesnb.sklearn.categorical import CategoricalNB
 from bayesnb.sklearn.classifier import NaiveBayesClassifier
-from bayesnb.sklearn.counts import BernoulliNB, ComplementNB, MultinomialNB
+from bayesnb.sklearn.discrete import BernoulliNB, CategoricalNB, ComplementNB, MultinomialNB
 from bayesnb.sklearn.gaussian import GaussianNB
 
 __all__ = [

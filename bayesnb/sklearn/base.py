@@ -4,29 +4,78 @@ Their state is their public attributes. Predictions and later batches read those
 attribute which the user edits, or restores by hand, takes effect.
 """
 
+import math
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import reduce
-from typing import Any, ClassVar, Self, TypeVar
+from numbers import Integral, Number, Real
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
+import pandas as pd
+import scipy.sparse
 from jaxtyping import Float
 from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_array
+from sklearn.utils.multiclass import unique_labels
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from bayesnb.data.labels import positions_of
 from bayesnb.inference.scoring import warn_of_impossible
-from bayesnb.messages import quote
+from bayesnb.messages import listing, quote
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import take_rows
 from bayesnb.numerics.chunks import CELLS, map_chunks, row_chunks
 from bayesnb.numerics.functions import Array, below_best
-from bayesnb.sklearn.parameters import Rules, check_parameters
-from bayesnb.sklearn.protocol import classes_of_batch, read_labels, read_weights
 
 Summed = TypeVar("Summed")
 Scores = Float[np.ndarray, "classes rows"]  # NumPy is slow to reduce a short last axis
 Evidence = Callable[[Array], Float[np.ndarray, "rows classes"]]
+
+
+# Checks of parameters, in scikit-learn's words. Its own checker is private.
+
+
+class InvalidParameterError(ValueError, TypeError):
+    """Both at once, as scikit-learn's is, so that a handler of either catches it."""
+
+
+class Allowed(NamedTuple):
+    description: str
+    admits: Callable[[Any], bool]
+
+
+def _is_array_like(value: Any) -> bool:
+    sized = any(hasattr(value, name) for name in ("__len__", "shape", "__array__"))
+    return sized and not np.isscalar(value) and not scipy.sparse.issparse(value)
+
+
+NONE = Allowed("None", lambda value: value is None)
+ARRAY = Allowed("an array-like", _is_array_like)
+BOOLEAN = Allowed(
+    "an instance of 'bool' or an instance of 'numpy.bool'", lambda value: isinstance(value, bool | np.bool_)
+)
+NOT_NEGATIVE = Allowed(
+    "a float in the range [0.0, inf)", lambda value: isinstance(value, Real) and 0 <= float(value) < math.inf
+)
+COUNTING = Allowed(
+    "an int in the range [1, inf)", lambda value: isinstance(value, Integral) and int(value) >= 1
+)
+
+Rules = dict[str, list[Allowed]]
+
+
+def check_parameters(estimator: Any, rules: Rules) -> None:
+    """Refuse a parameter that none of its alternatives admits. A subclass's own parameters pass."""
+    for name, value in estimator.get_params(deep=False).items():
+        if name in rules and not any(allowed.admits(value) for allowed in rules[name]):
+            *others, last = (allowed.description for allowed in rules[name])
+            choices = f"{', '.join(others)} or {last}" if others else last
+            raise InvalidParameterError(
+                f"The {name!r} parameter of {type(estimator).__name__} must be {choices}. "
+                f"Got {value!r} instead."
+            )
 
 
 class DropIn(ClassifierMixin, BaseEstimator, ABC):
@@ -142,3 +191,47 @@ def _softmax(scores: Scores) -> Scores:
     np.exp(scores, out=scores)
     scores /= scores.sum(0)
     return scores
+
+
+def classes_of_batch(earlier: np.ndarray | None, given: Any) -> np.ndarray:
+    """The classes for a call of `partial_fit`: the first declares them, and no later one changes them."""
+    if given is None:
+        if earlier is None:
+            raise ValueError("classes must be passed on the first call to partial_fit.")
+        return earlier
+    classes = unique_labels(given)
+    if earlier is not None and not np.array_equal(classes, earlier):
+        raise ValueError(
+            f"`classes={given!r}` is not the same as on last call to partial_fit, was: {earlier!r}"
+        )
+    return classes
+
+
+def read_labels(y: np.ndarray, classes: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's position among the classes, and the classes, which default to those seen."""
+    codes, seen = pd.factorize(y, use_na_sentinel=False)
+    classes = unique_labels(seen) if classes is None else classes
+    place = positions_of(seen, classes)
+    if (place < 0).any():
+        raise ValueError(
+            f"The target label(s) {listing(seen[place < 0])} in y do not exist in the initial classes "
+            f"{listing(classes)}. Declare all classes in the first call to partial_fit."
+        )
+    return place[codes], classes
+
+
+def read_weights(sample_weight: Any, num_rows: int) -> np.ndarray | None:
+    """A weight for each row, from one number or from as many as there are rows."""
+    if sample_weight is None:
+        return None
+    given = np.full(num_rows, sample_weight) if isinstance(sample_weight, Number) else sample_weight
+    weight = check_array(given, ensure_2d=False, dtype=np.float64, order="C", input_name="sample_weight")
+    if weight.ndim != 1:
+        raise ValueError(f"Sample weights must be 1D array or scalar, got {weight.ndim}D array.")
+    if len(weight) != num_rows:
+        raise ValueError(f"sample_weight.shape == {weight.shape}, expected {(num_rows,)}!")
+    if not weight.any():
+        raise ValueError("Sample weights must contain at least one non-zero number.")
+    if weight.min() < 0:
+        raise ValueError(f"Negative values in data passed to `sample_weight`. One is {weight.min():g}.")
+    return weight

@@ -14,7 +14,7 @@ from bayesnb.data.table import Table
 from bayesnb.messages import quote
 from bayesnb.methods import Method
 from bayesnb.model import fit
-from bayesnb.sklearn.protocol import classes_of_batch, read_labels, read_weights
+from bayesnb.sklearn.base import classes_of_batch, read_labels, read_weights
 
 
 class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):

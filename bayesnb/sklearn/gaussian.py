@@ -10,8 +10,7 @@ from bayesnb.families.belief import Moments
 from bayesnb.messages import quote
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import divide, log
-from bayesnb.sklearn.base import DropIn, Evidence, add_up, read_priors
-from bayesnb.sklearn.parameters import ARRAY, NONE, NOT_NEGATIVE, Rules
+from bayesnb.sklearn.base import ARRAY, NONE, NOT_NEGATIVE, DropIn, Evidence, Rules, add_up, read_priors
 
 NO_VARIANCE = 1e-100  # stands in for 0, at which a normal has no density
 

@@ -17,7 +17,7 @@ from bayesnb.families.base import parameters_of, site_shape
 from bayesnb.families.belief import Parameters, Statistics
 from bayesnb.families.clipped import clip
 from bayesnb.families.conjugate import Scorer
-from bayesnb.families.counts.density import capped, damper
+from bayesnb.families.counts.tokens import capped, damper
 from bayesnb.families.density import Density
 from bayesnb.methods import Method, Point
 from bayesnb.numerics.batch import Batch

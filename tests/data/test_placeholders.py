@@ -6,8 +6,7 @@ import pandas as pd
 import pytest
 
 import bayesnb as bnb
-from bayesnb.data.labels import read_training
-from bayesnb.data.placeholders import without_placeholders
+from bayesnb.data.labels import read_training, without_placeholders
 
 
 def cleaned(labels):

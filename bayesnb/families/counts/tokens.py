@@ -1,8 +1,9 @@
 """Blocks of counts, and raw strings: a row is a sequence of tokens, and its cells count them."""
 
+import math
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import jax
@@ -10,24 +11,149 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 import scipy.sparse
+from jaxtyping import Float
 from numpyro.distributions import constraints
 from scipy import special
 
 from bayesnb.families.base import Support
 from bayesnb.families.belief import Parameters, Statistics
 from bayesnb.families.conjugate import Scorer
-from bayesnb.families.counts.density import DirichletTokens, Tokens
+from bayesnb.families.density import Density, Sparse, rows_of, sum_stored
 from bayesnb.families.levels import dirichlet
 from bayesnb.families.levels.categorical import as_labels
 from bayesnb.families.levels.dirichlet import Dirichlet, DirichletFamily
 from bayesnb.messages import check_number, check_whole, listing, quote
 from bayesnb.methods import Point
 from bayesnb.numerics.batch import Batch
-from bayesnb.numerics.cells import entry_rows, sum_entries
+from bayesnb.numerics.cells import SparseRows, entry_rows, sum_entries
 from bayesnb.numerics.functions import Array, divide, in_jax, joins, log, log_rising, namespace, weigh
+from bayesnb.numerics.pytrees import pytree, static
 from bayesnb.numerics.random import Random, log_gamma_draws
 
 CONCENTRATIONS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0)  # among which the calibrated method chooses
+
+
+def _counts(values: Array) -> Array:
+    """Counts as a column, with 0 for any that is missing or impossible."""
+    xp = namespace(values)
+    return xp.where((values > 0) & (values < xp.inf), values, 0)[:, None]
+
+
+@pytree
+class Tokens(Sparse):
+    """Σ count · log probability."""
+
+    log_probs: Float[Array, "columns classes"]
+
+    compiles_from: ClassVar[float] = math.inf
+
+    def _term(self, columns: Array, values: Array) -> Array:
+        return weigh(_counts(values), rows_of(self.log_probs, columns))
+
+    def score(self, x: Array) -> Array:
+        return sum_stored(self._term, x)
+
+    def on_host(self, x: Array) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            product = x @ self.log_probs
+        if np.isnan(product).any():  # 0 log 0
+            product = self.score(scipy.sparse.csr_array(x))
+        return self.weight * product
+
+    def by_entry(self, x: scipy.sparse.csr_array) -> np.ndarray:
+        return self._term(x.indices, x.data)
+
+
+@pytree
+class DirichletTokens(Sparse):
+    """The Dirichlet-multinomial: Σ log rising(a, count) - log rising(Σ a, Σ count)."""
+
+    log_concentration: Float[Array, "columns classes"]
+    total_concentration: Float[Array, " classes"]
+
+    compiles_from: ClassVar[float] = math.inf
+
+    def _term(self, columns: Array, values: Array) -> Array:
+        # Most words occur once, and log rising(a, 1) is just log a.
+        counts, log_a = _counts(values), rows_of(self.log_concentration, columns)
+        repeated = ((counts != 0) & (counts != 1))[:, 0]
+        if in_jax(values):
+            return jax.lax.cond(
+                repeated.any(), lambda: log_rising(jnp.exp(log_a), counts), lambda: counts * log_a
+            )
+        terms = counts * log_a
+        terms[repeated] = log_rising(np.exp(log_a[repeated]), counts[repeated])
+        return terms
+
+    def _lengths(self, x: Array) -> Array:
+        return sum_stored(lambda _, values: _counts(values), x)
+
+    def score(self, x: Array) -> Array:
+        return sum_stored(self._term, x) - log_rising(self.total_concentration, self._lengths(x))
+
+    def on_host(self, x: Array) -> np.ndarray:
+        """One product for the words that occur once, and a term for each distinct pair of word and count."""
+        width, once = len(self.log_concentration), x.data == 1
+        singles = scipy.sparse.csr_array((once.astype(float), x.indices, x.indptr), x.shape)
+        others = np.flatnonzero(~once)
+        counts, count_of = np.unique(x.data[others], return_inverse=True)
+        pairs, pair_of = np.unique(count_of * width + x.indices[others], return_inverse=True)
+        repeats = scipy.sparse.csr_array(
+            (np.ones(len(others)), pair_of, np.searchsorted(others, x.indptr)), (x.shape[0], len(pairs))
+        )
+        lengths, length_of = np.unique(x.sum(1), return_inverse=True)
+        return self.weight * (
+            singles @ self.log_concentration
+            + repeats @ self._term(pairs % width, counts[pairs // width])
+            - log_rising(self.total_concentration, lengths[:, None])[length_of]
+        )
+
+    def by_entry(self, x: scipy.sparse.csr_array) -> np.ndarray:
+        lengths = self._lengths(x)
+        per_token = divide(log_rising(self.total_concentration, lengths), lengths)
+        return self._term(x.indices, x.data) - _counts(x.data) * per_token[entry_rows(x)]
+
+
+def damper(x: Array, damping: float) -> Float[Array, "rows 1"]:
+    """What a calibrated score multiplies a block of tokens by: each row's length to the power -damping."""
+    return sum_stored(lambda _, values: _counts(values), x).clip(1) ** -damping
+
+
+def capped(x: Array, most: Float[Array, " 1"] | None) -> Array:
+    """Counts in any form, with none above `most`."""
+    if most is None:
+        return x
+    if scipy.sparse.issparse(x):
+        return scipy.sparse.csr_array((x.data.clip(max=most), x.indices, x.indptr), x.shape)
+    if isinstance(x, SparseRows):
+        return replace(x, values=capped(x.values, most))
+    return namespace(x, most).where((x > most) & (x < np.inf), most, x)
+
+
+@pytree
+class Damped(Sparse):
+    """Tokens whose evidence grows more slowly than their number, and not at all beyond a count of `most`."""
+
+    tokens: Sparse
+    damping: float = static()
+    most: Float[Array, " 1"] | None
+
+    compiles_from: ClassVar[float] = math.inf
+
+    def score(self, x: Array) -> Array:
+        x = capped(x, self.most)
+        return self.tokens.score(x) * damper(x, self.damping)
+
+    def on_host(self, x: Array) -> np.ndarray:
+        x = capped(x, self.most)
+        return replace(self.tokens, weight=self.weight).on_host(x) * damper(x, self.damping)
+
+    def by_entry(self, x: scipy.sparse.csr_array) -> np.ndarray:
+        x = capped(x, self.most)
+        return self.tokens.by_entry(x) * damper(x, self.damping)[entry_rows(x)]
+
+    def generative(self) -> Density:
+        return self.tokens
 
 
 class TokenSequence(dist.Distribution):

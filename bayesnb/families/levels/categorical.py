@@ -1,23 +1,280 @@
 """Levels with no order: categories, yes or no, bins of numbers, and whether a cell is missing."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache, cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
+import scipy.sparse
+from jaxtyping import Float, Int
 
 from bayesnb.families.base import Support, site
 from bayesnb.families.belief import Parameters, Statistics
-from bayesnb.families.cumulants import Cumulants
+from bayesnb.families.conjugate import Scorer
+from bayesnb.families.cumulants import Cumulants, of_log_gamma, powers_of
+from bayesnb.families.density import Density, are_few
 from bayesnb.families.levels import dirichlet
-from bayesnb.families.levels.dirichlet import Dirichlet
-from bayesnb.families.levels.discrete import Discrete, Lookup
+from bayesnb.families.levels.dirichlet import Dirichlet, DirichletFamily
 from bayesnb.messages import listing, quote
-from bayesnb.numerics.cells import plain
-from bayesnb.numerics.functions import Array, namespace, weighted_quantiles
+from bayesnb.methods import Point
+from bayesnb.numerics.batch import Batch, index_type, sums_at
+from bayesnb.numerics.cells import TwoFloats, plain, subtract
+from bayesnb.numerics.functions import (
+    Array,
+    divide,
+    in_jax,
+    joins,
+    log,
+    log_sum_exp,
+    namespace,
+    weigh,
+    weighted_quantiles,
+)
 from bayesnb.numerics.pytrees import pytree
+from bayesnb.numerics.random import Random
+
+PAIR_TABLE = 2**11  # the most numbers for a pair of columns: the tables must stay in cache
+
+CONCENTRATIONS = 2.0 ** np.arange(-4, 9)  # the means among which the calibrated method chooses
+TABULATED = 2**18  # the most probabilities whose cumulants are worked out beforehand
+
+
+def level_codes(x: Array, num_levels: int, edges: Array | None = None) -> Int[Array, "rows columns"]:
+    """Cells as positions among the levels, with -1 for a missing cell and for a code that is none."""
+    given, x = x, plain(x)
+    if edges is not None:
+        passed = _edges_passed(given, edges)
+        return namespace(passed).where(namespace(x).isnan(x), -1, passed)
+    xp = namespace(x)
+    valid = (x >= 0) & (x <= num_levels - 1)
+    if xp.issubdtype(x.dtype, xp.floating):
+        valid &= x == xp.floor(x)
+    return xp.where(valid, xp.where(valid, x, 0).astype(xp.int32), -1)
+
+
+def _edges_passed(x: Array, edges: Array) -> Int[Array, "rows columns"]:
+    if isinstance(x, TwoFloats) and isinstance(edges, TwoFloats):
+        return (subtract(jax.tree.map(lambda part: part[..., None], x), edges) >= 0).sum(-1, dtype=np.int32)
+    x, edges = plain(x), plain(edges)
+    if in_jax(x, edges):
+        return (x[..., None] >= edges).sum(-1, dtype=jnp.int32)
+    # An edge at a time, down contiguous columns and in bytes: NumPy is slow to sum a short last axis.
+    x = np.asfortranarray(x)
+    passed = np.zeros_like(x, np.min_scalar_type(edges.shape[-1]))
+    for edge in np.moveaxis(edges, -1, 0):
+        passed += (x >= edge).view(np.uint8)
+    return passed.astype(np.int32)
+
+
+@pytree
+class Lookup(Density):
+    """Level -1 is a last row of zeros, so a missing cell needs no branch."""
+
+    log_probs: Float[Array, "columns levels+1 classes"]
+    edges: TwoFloats | None  # (columns, levels - 1)
+
+    compiles_from: ClassVar[float] = math.inf
+
+    @classmethod
+    def of(cls, probs: Float[Array, "classes columns levels"], edges: Array | None = None) -> Self:
+        return cls.of_scores(log(probs), edges)
+
+    @classmethod
+    def of_scores(cls, scores: Float[Array, "classes columns levels"], edges: Array | None) -> Self:
+        xp = namespace(scores)
+        table = xp.pad(scores.transpose(1, 2, 0), ((0, 0), (0, 1), (0, 0)))
+        if edges is not None:
+            edges = TwoFloats.of(xp.broadcast_to(edges, (len(table), scores.shape[2] - 1)))
+        return cls(log_probs=table, edges=edges, weight=xp.ones_like(table[:, :1, 0]))
+
+    def _codes(self, x: Array) -> Array:
+        return level_codes(x, self.log_probs.shape[1] - 1, self.edges)
+
+    def by_block(self, x: Array) -> Array:
+        codes = self._codes(x)
+        return self.weight * self.log_probs[namespace(codes).arange(codes.shape[1]), codes]
+
+    def on_host(self, x: Array) -> np.ndarray:
+        """A product with the rows' one-hot codes. Where levels are few, one code stands for two columns."""
+        size = self.log_probs.shape[1]
+        is_read = self.edges is None and x.dtype.kind in "iu"  # whole numbers were checked as they were read
+        codes = x if is_read else self._codes(x)
+        if are_few(codes):
+            return self._weighted[np.arange(codes.shape[1]), np.maximum(codes, -1, dtype=np.intp)].sum(1)
+        codes, table = codes.astype(np.int32, order="C"), self._weighted
+        unsigned = codes.view(np.uint32)  # in which a negative code is a huge one
+        if unsigned.max() >= size:
+            np.minimum(unsigned, size - 1, out=unsigned)
+        if size**2 * table.shape[2] <= PAIR_TABLE:
+            codes, second, table = codes[:, ::2] * size, codes[:, 1::2], self._of_pairs
+            codes[:, : second.shape[1]] += second
+        codes += np.arange(len(table), dtype=np.int32) * table.shape[1]
+        entries = np.ones(codes.size), codes.ravel(), np.arange(0, codes.size + 1, len(table), dtype=np.int32)
+        table = table.reshape(-1, table.shape[2])
+        return scipy.sparse.csr_array(entries, (len(codes), len(table))) @ table
+
+    @cached_property
+    def _weighted(self) -> Float[np.ndarray, "columns levels+1 classes"]:
+        return weigh(self.weight[..., None], self.log_probs)
+
+    @cached_property
+    def _of_pairs(self) -> Float[np.ndarray, "pairs levels classes"]:
+        even = np.pad(self._weighted, ((0, len(self._weighted) % 2), (0, 0), (0, 0)))
+        return (even[::2, :, None] + even[1::2, None]).reshape(len(even) // 2, -1, even.shape[2])
+
+    def total(self, x: Array) -> Array:
+        codes = self._codes(x)
+        if are_few(codes):
+            return self.by_block(x).sum(1)
+
+        def step(total: Array, column: tuple[Array, Array, Array]) -> tuple[Array, None]:
+            table, weight, levels = column
+            return total + weight * table.at[levels].get(mode="promise_in_bounds"), None
+
+        start = jnp.zeros((codes.shape[0], self.log_probs.shape[2]), self.log_probs.dtype)
+        return jax.lax.scan(step, start, (self.log_probs, self.weight, codes.T), unroll=10)[0]
+
+
+class Discrete(DirichletFamily):
+    axes: ClassVar = {"counts": ("levels",)}
+
+    @property
+    def _num_levels(self) -> int:
+        return len(self._level_labels or "?")  # a column with no values still needs a valid Dirichlet
+
+    @property
+    def _has_tails(self) -> bool:
+        return False
+
+    @property
+    def _edges(self) -> Array | None:
+        return None
+
+    def _size(self, width: int) -> int:
+        return self._num_levels
+
+    def _codes(self, x: Array) -> Array:
+        return level_codes(x, self._num_levels, self._edges)
+
+    def likelihood(self, parameters: Parameters) -> dist.Distribution:
+        return dist.Categorical(probs=parameters["probs"])
+
+    def _cell_support(self, num_columns: int) -> Support | None:
+        return None
+
+    def _as_observed(self, x: Array) -> Array:
+        codes = self._codes(x)
+        return namespace(codes).where(codes >= 0, codes, np.nan)
+
+    def _class_statistics(self, batch: Batch) -> Statistics:
+        x, num_levels = batch.x, self._num_levels
+        if scipy.sparse.issparse(x):
+            zeros = batch.class_counts[:, None] - batch.by_entry(x.data != 0)
+            return {"counts": np.stack([np.maximum(zeros, 0), batch.by_entry(x.data == 1)], -1)}
+        checked = not in_jax(x) and x.dtype.kind in "iu" and self._edges is None
+        codes = x if checked else self._codes(x)  # of which -1 and -2 count for nothing
+        if in_jax(codes):
+            counts = jax.lax.map(lambda level: batch.by_class(codes == level), jnp.arange(num_levels))
+            return {"counts": jnp.moveaxis(counts, 0, -1)}
+        shape = (batch.num_classes, codes.shape[1], num_levels + 2)
+        size = math.prod(shape)
+        cells = np.arange(2, size, shape[2], dtype=index_type(size)).reshape(shape[:2]).take(batch.y, axis=0)
+        cells += codes.astype(cells.dtype, copy=False)
+        weight = 1 if batch.weight is None else np.repeat(batch.weight, shape[1])
+        return {"counts": sums_at(cells.ravel(), weight, shape)[..., 2:].copy()}
+
+    def _point_density(self, parameters: Parameters, width: int) -> Lookup:
+        return Lookup.of(self._belief.from_site(parameters["probs"]), self._edges)
+
+    def _predictive(self, posterior: Dirichlet, width: int) -> Lookup:
+        return Lookup.of(dirichlet.mean(posterior.concentration), self._edges)
+
+    def _leave_out(self, posterior: Dirichlet, x: Array, y: Array, taken: Array) -> Array:
+        codes = self._codes(x)
+        own = posterior.concentration[y[:, None], np.arange(codes.shape[1]), codes] - taken
+        return log(divide(own, (posterior.concentration.sum(-1)[y] - taken) * (codes >= 0), otherwise=1))
+
+    def _point_leave_out(self, statistics: Statistics, method: Point) -> Callable[..., Array]:
+        counts, prior = statistics["counts"], self.prior(self.combine(statistics), method.alpha).concentration
+        totals, strength, columns = counts.sum(-1), prior.sum(-1), np.arange(len(prior))
+
+        def leave_out(x: Array, y: Array, taken: Array) -> Array:
+            codes = self._codes(x)
+            own = (counts[y[:, None], columns, codes] - taken).clip(0) + prior[columns, codes]
+            shares = divide(own, (totals[y] - taken).clip(0) + strength, otherwise=1 / self._num_levels)
+            return np.where(codes >= 0, log(shares), 0)
+
+        return leave_out
+
+    def _conditioned(self, posterior: Dirichlet, rng: Random, draws: int, weight: Array) -> Scorer:
+        num_classes, num_columns, num_levels = posterior.concentration.shape
+        gammas, extra = posterior.gamma_draws(rng, draws)
+        xp, total = namespace(gammas), log_sum_exp(gammas, 2)
+        without, with_row = (
+            table.transpose(1, 2, 0, 3).reshape(num_columns * num_levels, -1)
+            for table in (gammas - total, xp.logaddexp(gammas, extra) - xp.logaddexp(total, extra))
+        )
+
+        def score(x: Array, chosen: Array, _: Random) -> Array:
+            one_hot, shape = _one_hot(self._codes(x), num_levels, weight), (len(chosen), num_classes, draws)
+            terms = [(one_hot @ table).reshape(shape).swapaxes(0, 1) for table in (with_row, without)]
+            return xp.where(joins(chosen, num_classes), *terms)
+
+        return score
+
+    def _cumulants(self, posterior: Dirichlet, weight: Array) -> Callable[[Array], Cumulants]:
+        # A level's probability is Beta against the rest: its log is that of one Gamma less that of their sum.
+        own, xp = posterior.concentration, namespace(posterior.concentration)
+        total, weights = own.sum(-1, keepdims=True), powers_of(weight)[:, None, :, None]
+
+        def of_levels(own: Array) -> Float[Array, "2 3 classes columns levels"]:
+            return xp.stack([weights * (of_log_gamma(own + n) - of_log_gamma(total + n)) for n in (0, 1)])
+
+        def of_cells(x: Array) -> Cumulants:
+            codes = self._codes(x).T
+            return (of_levels(own[:, np.arange(len(codes))[:, None], codes]) * (codes >= 0)).sum(3)
+
+        @cache
+        def table() -> Lookup:
+            by_level = of_levels(own).reshape(-1, *own.shape[1:])
+            return Lookup.of_scores(by_level, self._edges)
+
+        if in_jax(own) or own.size > TABULATED:
+            return of_cells
+        return lambda x: table().on_host(x).T.reshape(2, 3, len(own), -1)
+
+    def _learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:
+        """Centre each block's Dirichlet on its pooled frequencies, and choose its strength by the evidence.
+
+        The log of the mean concentration is Normal(0, 1). A column that says nothing of the class gets a
+        strong prior, under which all classes look alike.
+        """
+        if self.concentration is not None:
+            return []
+        num_classes, _, num_levels = statistics["counts"].shape
+        by_block = statistics["counts"].reshape(num_classes, num_blocks, -1, num_levels)
+        shape = num_levels * dirichlet.mean(by_block.sum((0, 2)) + 1)
+        log_posterior = [
+            dirichlet.log_evidence(mean * shape[:, None], by_block).sum((0, 2)) - np.log(mean) ** 2 / 2
+            for mean in CONCENTRATIONS
+        ]
+        best = CONCENTRATIONS[np.argmax(log_posterior, axis=0), None] * shape
+        return [[{"concentration": tuple(own)} for own in best.tolist()]]
+
+
+def _one_hot(codes: Array, num_levels: int, weight: Array) -> Array:
+    """(rows, columns · levels), with a column's weight at its level; sparse on the host."""
+    if in_jax(codes):
+        return ((codes[..., None] == jnp.arange(num_levels)) * weight[:, None]).reshape(len(codes), -1)
+    rows, columns = np.nonzero(codes >= 0)
+    entries = (weight[columns], (rows, columns * num_levels + codes[rows, columns]))
+    return scipy.sparse.csr_array(entries, (len(codes), codes.shape[1] * num_levels))
 
 
 def as_labels(name: str, labels: Any) -> tuple[Any, ...] | None:

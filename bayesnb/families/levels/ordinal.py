@@ -13,9 +13,8 @@ from jaxtyping import Float
 from bayesnb.families.base import site
 from bayesnb.families.belief import Parameters, Statistics
 from bayesnb.families.levels import dirichlet
-from bayesnb.families.levels.categorical import Categorical, as_labels
+from bayesnb.families.levels.categorical import Categorical, Lookup, as_labels
 from bayesnb.families.levels.dirichlet import Dirichlet
-from bayesnb.families.levels.discrete import Lookup
 from bayesnb.families.mixture import Mixed, Mixture, scaled
 from bayesnb.messages import check_number
 from bayesnb.methods import Method

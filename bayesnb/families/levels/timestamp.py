@@ -18,7 +18,7 @@ from bayesnb.families.belief import Parameters
 from bayesnb.families.composite import Composite
 from bayesnb.families.conjugate import Conjugate
 from bayesnb.families.levels import dirichlet
-from bayesnb.families.levels.discrete import Lookup
+from bayesnb.families.levels.categorical import Lookup
 from bayesnb.families.levels.ordinal import LEAST, Dirichlets, Tilted
 from bayesnb.messages import check_number, quote
 from bayesnb.numerics.functions import Array, namespace

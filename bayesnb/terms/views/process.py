@@ -11,7 +11,8 @@ import scipy.sparse
 from jaxtyping import Float
 from scipy import linalg
 
-from bayesnb.families.counts.density import damper, sum_stored
+from bayesnb.families.counts.tokens import damper
+from bayesnb.families.density import sum_stored
 from bayesnb.numerics.chunks import map_chunks, one_blas_thread, row_chunks
 from bayesnb.numerics.functions import Array, in_jax, namespace
 from bayesnb.numerics.pytrees import pytree
