@@ -40,11 +40,11 @@ if TYPE_CHECKING:
         Timestamp,
         TreeAugmented,
     )
+    from bayesnb.files.spec import load_spec
     from bayesnb.inference.state import State, fit_arrays, fit_state
     from bayesnb.messages import BayesNBWarning
     from bayesnb.methods import NUTS, SVI, Calibrated, Point, Posterior, Stacked
     from bayesnb.model import Model, fit, load, merge
-    from bayesnb.spec import load_spec
     from bayesnb.terms.predictor import Predictor
 
 __version__ = "0.1.0"
@@ -60,7 +60,7 @@ _HOMES = {
     "StudentT KernelDensity Custom Family Conjugate Belief",
     "evaluation": "compare held_out_predictions paired_differences learning_curve prior_sensitivity",
     "evaluation.dependence": "dependence",
-    "spec": "load_spec",
+    "files.spec": "load_spec",
     "messages": "BayesNBWarning",
 }
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names.split()}

@@ -23,11 +23,11 @@ from bayesnb.files.formats import display_name
 from bayesnb.files.options import ReadOptions
 from bayesnb.files.profile import Kind
 from bayesnb.files.source import RawTable
+from bayesnb.files.spec import Roles
 from bayesnb.files.table import TableReader
 from bayesnb.files.wording import counted, find_name
 from bayesnb.messages import quote
 from bayesnb.methods import METHODS, Method, name_of
-from bayesnb.spec import Roles
 from bayesnb.storage.atomic import replacing
 
 _BY_KIND: dict[Kind, type[Family]] = {Kind.NUMBER: Gaussian, Kind.DATE: Timestamp}
@@ -121,7 +121,7 @@ def _families(roles: Roles, table: TableReader) -> dict[str, Family]:
 
 
 def _write_report(path: Path, frame: pd.DataFrame, target: str, arguments: Mapping[str, Any]) -> pd.DataFrame:
-    from bayesnb.report import render_report
+    from bayesnb.cli.report import render_report
 
     scores, page = render_report(frame, target, **arguments)
     with replacing(path) as file:

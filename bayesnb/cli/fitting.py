@@ -22,12 +22,12 @@ from bayesnb.evaluation.estimators import ZERO_R, read_methods
 from bayesnb.evaluation.folds import Folding
 from bayesnb.evaluation.metrics import Predictions
 from bayesnb.families import Conjugate
+from bayesnb.files.spec import Roles, families_for_identifiers, with_notation
 from bayesnb.files.wording import counted, find_name
 from bayesnb.messages import listing
 from bayesnb.methods import METHODS, NUTS, SVI, Method, Point, Posterior, name_of
 from bayesnb.model import Model
 from bayesnb.model.fitting import complete
-from bayesnb.spec import Roles, keeping, remembering
 from bayesnb.terms.blocks import Block
 
 MOST_ROWS, MOST_CELLS = 5000, 500_000
@@ -50,7 +50,7 @@ def run(
         model, sample, notes = table.scan(partial(_fit, roles))
     say_what_was_read(file, table, model.schema, describe_target(roles.target, len(model.classes)))
     say_notes(notes)
-    remembering(model, table).save(output)
+    with_notation(model, table).save(output)
     say(f"Saved the {name_of(model.method)} fit to {output}.")
     with progress_bar("Scoring"):
         lines = held_out_lines(model, roles, sample)
@@ -136,7 +136,7 @@ def _arguments(model: Model, roles: Roles, rows: pd.DataFrame) -> dict[str, Any]
         key: own for key, own in (arguments["families"] or {}).items() if isinstance(own, Conjugate | None)
     }
     taken = {name for names, own in roles.families.items() if isinstance(own, Conjugate) for name in names}
-    kept = keeping(rows, (name for name in model.schema if name not in taken))
+    kept = families_for_identifiers(rows, (name for name in model.schema if name not in taken))
     return arguments | {"families": kept | given, "classes": model.classes.tolist()}
 
 

@@ -15,9 +15,9 @@ from bayesnb.families import Categorical, Text, Timestamp
 from bayesnb.files.formats import display_name, open_source
 from bayesnb.files.options import ReadOptions
 from bayesnb.files.source import RawTable
+from bayesnb.files.spec import Spec, load_spec
 from bayesnb.files.table import TableReader
 from bayesnb.files.wording import counted, folded
-from bayesnb.spec import Spec, load_spec
 
 _LEAST_ROWS = 200  # however wide they are
 

@@ -20,6 +20,7 @@ from bayesnb.families import Categorical, Family
 from bayesnb.files.options import ReadOptions
 from bayesnb.files.profile import Kind
 from bayesnb.files.source import RawTable
+from bayesnb.files.spec import kind_of, levels_of, split_names
 from bayesnb.files.table import TableReader
 from bayesnb.files.wording import find_name
 from bayesnb.messages import check_share, listing, quote
@@ -27,7 +28,6 @@ from bayesnb.methods import Calibrated, Point
 from bayesnb.model import Model
 from bayesnb.model.decisions import best, read_cost
 from bayesnb.numerics.chunks import row_chunks
-from bayesnb.spec import kind_of, levels_of, split_names
 
 ESTIMATE = "estimate"
 MOST_ROWS = 50_000  # of which a share has a standard error of at most 0.2 points

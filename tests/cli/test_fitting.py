@@ -15,8 +15,8 @@ import bayesnb as bnb
 from bayesnb.cli import fitting
 from bayesnb.cli.fitting import held_out_lines
 from bayesnb.cli.inputs import Sample
+from bayesnb.files.spec import Roles, Spec
 from bayesnb.model import Model
-from bayesnb.spec import Roles, Spec
 
 
 def assert_same_model(path, expected, rows):

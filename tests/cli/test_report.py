@@ -12,7 +12,7 @@ from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.naive_bayes import GaussianNB
 
 import bayesnb as bnb
-from bayesnb.report import columns, render_report
+from bayesnb.cli.report import columns, render_report
 
 SCRIPT, TITLE, COLUMN, LEVEL = (
     "<script>document.write(1)</script>",

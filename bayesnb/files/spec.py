@@ -67,10 +67,10 @@ class Spec:
             frame = table.read()
         for note in table.notes:
             warn(note)
-        return remembering(roles.fit(frame), table)
+        return with_notation(roles.fit(frame), table)
 
 
-def remembering(model: Model, table: TableReader) -> Model:
+def with_notation(model: Model, table: TableReader) -> Model:
     """The model that was fitted to this table, with how the table was written."""
     schema = model._schema
     notation = replace(table.notation, naive=schema.notation.naive)
@@ -143,7 +143,7 @@ class Roles:
     def arguments(self, frame: pd.DataFrame) -> dict[str, Any]:
         """The keyword arguments that `fit` and `compare` share."""
         families: dict[Hashable, Family | None] = {name: None for name in self.ignored if name in frame}
-        families |= keeping(frame, self._numeric)
+        families |= families_for_identifiers(frame, self._numeric)
         families |= {names if len(names) > 1 else names[0]: family for names, family in self.families.items()}
         prior, classes = self.spec.class_prior, self._labels(self.spec.classes, frame)
         if isinstance(prior, Mapping):
@@ -178,7 +178,7 @@ class Roles:
         ]
 
 
-def keeping(frame: pd.DataFrame, names: Iterable[str]) -> dict[Hashable, Family]:
+def families_for_identifiers(frame: pd.DataFrame, names: Iterable[str]) -> dict[Hashable, Family]:
     """A family for each of these columns that `fit` would otherwise leave out as identifiers."""
     table = Table.of(frame[list(names)])
     return {name: family_by_dtype(table, table.names.get_loc(name)) for name in find_identifiers(table, None)}

@@ -7,7 +7,7 @@ import pytest
 
 import bayesnb as bnb
 
-MODELS = Path(__file__).parents[1] / "models"
+MODELS = Path(__file__).parents[2] / "models"
 ROWS = pd.DataFrame({"x": [1.0, 2, 4, 7], "a": [3, 1, 0, 1], "b": [0, 1, 2, 5], "y": [0, 0, 1, 1]})
 
 

@@ -1,4 +1,4 @@
-"""A comparison, told from its verdict down to single rows."""
+"""The page that `bayesnb compare --report` writes: a comparison, from its verdict down to single rows."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 from bayesnb import __version__, plots
+from bayesnb.cli.report.columns import columns_section
+from bayesnb.cli.report.markup import Markup, page, plot, table, tag
 from bayesnb.data.identifiers import has_weight
 from bayesnb.data.table import Table
 from bayesnb.evaluation.cross_validation import CrossValidation, EachWarningOnce
@@ -25,8 +27,6 @@ from bayesnb.plots._probabilities import (
     draw_reliability,
     draw_roc,
 )
-from bayesnb.report.columns import columns_section
-from bayesnb.report.markup import Markup, page, plot, table, tag
 
 MOST_CLASSES, MOST_ROWS, MOST_NAMES = 30, 10, 60
 _SCORES = {
@@ -77,7 +77,7 @@ def render_report(
         f"{title}: naive Bayes report",
         _heading(title, run, scores, [name for name in chosen if name not in fitted], list(left_out)),
         _comparison(scores, len(run.folds)),
-        _trust(held_out),
+        _calibration(held_out),
         _ranking(best, held_out, classes, scores),
         _confusion(best, held_out[best], classes),
         columns,
@@ -176,7 +176,7 @@ def _article(name: str, draw: Callable[..., Any], note: str) -> Markup:
     return tag("article", tag("h3", name), tag("p", note, class_="note"), plot(draw, name, 3.4))
 
 
-def _trust(held_out: Mapping[Any, Predictions]) -> Markup:
+def _calibration(held_out: Mapping[Any, Predictions]) -> Markup:
     reliability, referral = partial(draw_reliability, held_out), partial(draw_referral, held_out)
     articles = [
         _article("Reliability", reliability, "Below the diagonal is too sure. Larger dots hold more rows."),

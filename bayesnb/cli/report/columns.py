@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 
 from bayesnb import plots
+from bayesnb.cli.report.markup import Markup, plot, table, tag
 from bayesnb.data.labels import Training
 from bayesnb.model import Model
 from bayesnb.plots._fitted import MOST_CLASSES, MOST_LEVELS, Column
-from bayesnb.report.markup import Markup, plot, table, tag
 from bayesnb.terms.term import Term, singles_of
 
 MOST_PLOTS = 60
 
 
 def columns_section(model: Model, method: Any, rows: Training) -> Markup:
-    views: dict[int, list[Term]] = {}  # for each column, its own block and then any further views
+    by_column: dict[int, list[Term]] = {}  # its own term, and then those of its bins and gaps
     for term in singles_of(model._fit.terms):
-        views.setdefault(term.columns[0], []).append(term)
-    heaviest = sorted(views.values(), key=lambda blocks: -_weight(blocks))
+        by_column.setdefault(term.columns[0], []).append(term)
+    heaviest = sorted(by_column.values(), key=lambda own: -_weight(own))
     text = f"“{method}”, fitted on all rows. Pale bars are the data, and curves and dots are the fit"
     text += "." if model._fit.is_point else ", with 90% credible bands."
     if model._fit.calibration is None:
@@ -34,7 +34,7 @@ def columns_section(model: Model, method: Any, rows: Training) -> Markup:
     if (stack := model._fit.stack) and stack.views:
         joint = ", ".join(f"{name} {weight:.2f}" for name, weight, _ in stack.listed()[1:] if weight)
         text += f" Columns also count together, through joint views with these weights: {joint}."
-    articles = [_article(model, blocks, rows) for blocks in heaviest[:MOST_PLOTS]]
+    articles = [_article(model, own, rows) for own in heaviest[:MOST_PLOTS]]
     rest = [
         [own[0].first.name, type(own[0].family).__name__, f"{_weight(own):.2f}"]
         for own in heaviest[MOST_PLOTS:]
@@ -49,18 +49,18 @@ def columns_section(model: Model, method: Any, rows: Training) -> Markup:
     )
 
 
-def _weight(views: list[Term]) -> float:
-    return sum(view.weight[0] for view in views if view.family.reads != "gaps")
+def _weight(terms: list[Term]) -> float:
+    return sum(term.weight[0] for term in terms if term.family.reads != "gaps")
 
 
-def _article(model: Model, views: list[Term], rows: Training) -> Markup:
-    block, name = views[0].first, model._schema.names[views[0].columns[0]]
+def _article(model: Model, terms: list[Term], rows: Training) -> Markup:
+    block, name = terms[0].first, model._schema.names[terms[0].columns[0]]
     column, family = Column.of(model, name), type(block.family).__name__
     title = block.name + f" and {len(block.columns) - 1:,} more" * (len(block.columns) > 1)
-    note = f"{family}, weight {_weight(views):.2f}"
-    if binned := _weight([view for view in views[1:] if view.first.is_cut]):
+    note = f"{family}, weight {_weight(terms):.2f}"
+    if binned := _weight([term for term in terms[1:] if term.first.is_cut]):
         note += f", of which {binned:.2f} through bins"
-    if views[0].reads_counts:
+    if terms[0].reads_counts:
         body = _telling_words(model, name)
     elif block.family.reads == "dates":
         body = _usual_times(model, name)
