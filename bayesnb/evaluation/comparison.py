@@ -14,7 +14,7 @@ from bayesnb.evaluation.differences import index_of, means_over, summarise
 from bayesnb.evaluation.estimators import ALL, Classifier, Estimator, NaiveBayes, Split, ZeroR, read_methods
 from bayesnb.evaluation.folds import Fold, Folding
 from bayesnb.evaluation.metrics import Predictions
-from bayesnb.messages import check_number, listing, quote
+from bayesnb.messages import check_number, quote
 from bayesnb.methods import NUTS, SVI, Point, Posterior
 
 
@@ -248,10 +248,10 @@ def _check_has_priors(estimator: Estimator) -> None:
         return
     if isinstance(estimator, Classifier):
         raise ValueError(f"{estimator.name} has no priors that can be varied here. Use `compare` for it.")
-    if estimator.other_arguments:
+    if estimator.has_program:
         raise ValueError(
-            f"The priors of a fit with {listing(estimator.other_arguments)} cannot be varied here. "
-            "Give `compare` a method for each prior instead."
+            "The priors of a fit with 'program' cannot be varied here. Give `compare` a method for each "
+            "prior instead."
         )
     if not isinstance(estimator.method, Point | Posterior | NUTS | SVI):
         raise ValueError(

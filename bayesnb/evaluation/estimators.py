@@ -18,8 +18,8 @@ from bayesnb.inference import scoring
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import listing, quote, warn
 from bayesnb.methods import METHODS, NUTS, SVI, Method, Point, as_method, name_of
-from bayesnb.model import fit
-from bayesnb.model.fitting import first_fit, infer
+from bayesnb.model import Model, fit, semi_supervised
+from bayesnb.model.fitting import complete, first_fit, infer
 from bayesnb.terms.rows import Rows
 
 ZERO_R, ALL = "zero_r", "all"
@@ -108,6 +108,7 @@ class NaiveBayes:
 
     method: Method
     arguments: Mapping[str, Any] = field(default_factory=dict)
+    unlabelled: str = "drop"
     prior_strength: float = 1
 
     def __post_init__(self) -> None:
@@ -117,24 +118,26 @@ class NaiveBayes:
                 f"A method's dict takes {listing(known, 10)}, not {listing(odd)}. "
                 "Classes, weights and groups are the same for all methods, so give them beside `methods`."
             )
+        semi_supervised.check_choice(self.unlabelled, self.arguments.get("program"))
 
     @property
     def name(self) -> str:
         return name_of(self.method)
 
     @property
-    def takes_unlabelled(self) -> bool:
-        return self.arguments.get("program") is not None or self.arguments.get("unlabelled") == "learn"
+    def has_program(self) -> bool:
+        return self.arguments.get("program") is not None
 
     @property
-    def other_arguments(self) -> list[str]:
-        """Those for which a split's statistics do not suffice."""
-        return [name for name in self.arguments if name not in ("families", "class_prior", "missing")]
+    def takes_unlabelled(self) -> bool:
+        return self.has_program or self.unlabelled == "learn"
 
     def predict_proba(self, split: Split) -> np.ndarray:
         split = split.with_arguments(self.arguments)
-        if self.other_arguments:
-            return self._through_fit(split.with_unlabelled() if self.takes_unlabelled else split)
+        split = split.with_unlabelled() if self.takes_unlabelled else split
+        if self.has_program or (split.train.y < 0).any():
+            model = self._fit_program(split) if self.has_program else self._fit_semi_supervised(split)
+            return model.predict_proba(_features(split.test.table)).to_numpy(float)
         log_proba = scoring.score(self.fit(split), split.test_cells, "log_proba")
         split.test_cells.warn_of_ignored()
         return np.exp(log_proba)
@@ -142,14 +145,20 @@ class NaiveBayes:
     def fit(self, split: Split) -> Fit:
         """A fit of the split's statistics, which predicts as `bayesnb.fit`'s does."""
         counted, rows = split.counted(self.method)
-        if self.prior_strength != 1:
-            _warn_of_fixed_priors(counted)
-            counted = counted.with_stronger_priors(self.prior_strength)
-        return infer(counted.checked(), rows, split.train_groups, cuts_sets=False)
+        return infer(self._with_priors_scaled(counted).checked(), rows, split.train_groups, cuts_sets=False)
 
-    def _through_fit(self, split: Split) -> np.ndarray:
+    def _fit_semi_supervised(self, split: Split) -> Model:
+        given, train, groups = split.fit_arguments(), split.train, split.train_groups
+        counted, rows, others = semi_supervised.first_count(
+            train, self.method, given["families"], given["missing"]
+        )
+        counted = self._with_priors_scaled(complete(counted, given["class_prior"]))
+        groups = None if groups is None else groups[train.y >= 0]
+        return Model(semi_supervised.learn(counted, rows, others, groups).checked())
+
+    def _fit_program(self, split: Split) -> Model:
         classes = pd.CategoricalDtype(as_index(split.train.classes), ordered=True)
-        model = fit(
+        return fit(
             _features(split.train.table),
             pd.Categorical.from_codes(split.train.y, dtype=classes),
             method=self.method,
@@ -158,15 +167,17 @@ class NaiveBayes:
             groups=split.train_groups,
             **split.fit_arguments(),
         )
-        return model.predict_proba(_features(split.test.table)).to_numpy(float)
 
-
-def _warn_of_fixed_priors(counted: Fit) -> None:
-    if fixed := [block.name for term in counted.terms if not term.conjugate for block in term.blocks]:
-        warn(
-            f"No prior is varied for {listing(fixed, 10)}, so the results say nothing of any prior there: "
-            "only conjugate priors have a strength. Give `compare` a method for each prior instead."
-        )
+    def _with_priors_scaled(self, counted: Fit) -> Fit:
+        if self.prior_strength == 1:
+            return counted
+        if fixed := [block.name for term in counted.terms if not term.conjugate for block in term.blocks]:
+            warn(
+                f"No prior is varied for {listing(fixed, 10)}, so the results say nothing of any prior "
+                "there: only conjugate priors have a strength. Give `compare` a method for each prior "
+                "instead."
+            )
+        return counted.with_stronger_priors(self.prior_strength)
 
 
 @dataclass(frozen=True, eq=False)
@@ -268,7 +279,8 @@ def read_methods(methods: Any, default: tuple[str, ...] = DEFAULT_METHODS) -> di
 def _read_method(method: Any) -> Estimator:
     if isinstance(method, Mapping):
         arguments = dict(method)
-        return NaiveBayes(as_method(arguments.pop("method", "point")), arguments)
+        method, unlabelled = arguments.pop("method", "point"), arguments.pop("unlabelled", "drop")
+        return NaiveBayes(as_method(method), arguments, unlabelled)
     if hasattr(method, "fit") and hasattr(method, "get_params"):
         return Classifier(method)
     if isinstance(method, Method) or (isinstance(method, str) and method in METHODS):

@@ -91,6 +91,26 @@ def test_a_dicts_priors_are_varied_as_the_shared_ones_are(birds):
     )
 
 
+def test_priors_are_varied_in_a_fit_that_learns_from_unlabelled_rows():
+    y = np.arange(120) % 2
+    x = pd.DataFrame(np.random.default_rng(0).normal(y[:, None], size=(120, 8)))
+    labels, groups = pd.Series(y, dtype="Int64").mask(x.index >= 16), np.arange(120) // 2
+
+    def options(s):
+        families = bnb.Gaussian(loc_strength=s, scale_strength=2 * s)
+        return {"method": bnb.Posterior(), "families": families, "class_prior": "uniform"}
+
+    def log_loss(**rest):
+        model = bnb.fit(x[8:], labels[8:], **options(9), groups=groups[8:], **rest)
+        return metrics.log_loss(y[:8], model.predict_proba(x[:8]))
+
+    method, folds = options(1) | {"unlabelled": "learn"}, [(range(8, 16), range(8))]
+    found = bnb.prior_sensitivity(x, labels, strengths=9, methods=[method], folds=folds, groups=groups)
+    assert found.log_loss[0] == pytest.approx(log_loss(unlabelled="learn"))
+    with pytest.warns(bnb.BayesNBWarning, match="no label"):
+        assert found.log_loss[0] != pytest.approx(log_loss())
+
+
 def test_columns_whose_priors_stay_as_they_are_are_named(birds):
     families = {"eggs": bnb.KernelDensity()}
     with pytest.warns(bnb.BayesNBWarning, match="No prior is varied for 'eggs', so") as caught:

@@ -98,6 +98,7 @@ def test_all_is_the_default_and_any_further_closed_form(monkeypatch):
         (KNeighborsClassifier(), {"sample_weight": "eggs"}, "takes no sample_weight"),
         ({"familes": None}, {}, "takes 'method', 'families'.* not 'familes'"),
         ({"sample_weight": "eggs"}, {}, "the same for all methods"),
+        ({"unlabelled": "keep"}, {}, "'drop' or 'learn'"),
         (3, {}, "Unknown method 3"),
     ],
 )

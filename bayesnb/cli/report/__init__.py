@@ -88,11 +88,8 @@ def render_report(
 
 def _columns(run: CrossValidation, ranked: list[Any]) -> list[Markup]:
     """The section on columns, from a fit on all rows. Only a calibrated one has weights to show."""
-    own = {
-        name: method
-        for name in ranked
-        if isinstance(method := run.methods[name], NaiveBayes) and not method.arguments
-    }
+    ours = {name: method for name in ranked if isinstance(method := run.methods[name], NaiveBayes)}
+    own = {name: method for name, method in ours.items() if not (method.arguments or method.takes_unlabelled)}
     if not own:
         return []
     shown = max(own, key=lambda name: isinstance(own[name].method, Calibrated))
