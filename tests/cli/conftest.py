@@ -54,6 +54,12 @@ def plants(tmp_path):
 
 
 @pytest.fixture
+def no_score(monkeypatch):
+    """Spare `bayesnb fit` the five further fits of its held-out score."""
+    monkeypatch.setattr("bayesnb.cli.fitting.held_out_lines", lambda *_: [])
+
+
+@pytest.fixture
 def small_chunks(monkeypatch):
     def resized(batches):
         return (

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -116,25 +114,6 @@ def test_the_report_names_the_columns_that_were_not_read(bayesnb, plants):
     plants.assign(id=range(60)).to_csv("t.csv", index=False)
     bayesnb("compare t.csv --target kind --methods zero_r --ignore colour --report r.html")
     assert "left out of the evidence: “colour”, “id”." in Path("r.html").read_text("utf-8")
-
-
-def started(*arguments):
-    """What a new process prints, and the modules that it imports."""
-    command = [sys.executable, "-X", "importtime", "-m", "bayesnb", *arguments]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    return done.stdout, {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-
-
-def test_all_methods_are_compared_without_scikit_learn_or_matplotlib(plants, tmp_path):
-    out, imported = started("compare", tmp_path / "plants.csv", "--target=kind", "--methods=all", "--json")
-    assert imported & {"pandas", "sklearn", "matplotlib"} == {"pandas"}
-    assert list(json.loads(out))[:4] == ["zero_r", "point", "posterior", "calibrated"]
-
-
-def test_the_first_help_page_imports_no_jax():
-    out, imported = started("--help")
-    assert imported & {"typer", "jax", "numpyro", "numpy", "pandas"} == {"typer"}
-    assert "compare" in out
 
 
 def test_a_specs_groups_are_the_flags(bayesnb, plants):

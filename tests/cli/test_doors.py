@@ -61,7 +61,7 @@ def by_hand(table):
 
 
 @pytest.mark.parametrize("seed", range(2))
-def test_each_forms_model_predicts_the_same_on_every_form(bayesnb, seed):
+def test_each_forms_model_predicts_the_same_on_every_form(bayesnb, no_score, seed):
     table = random_table(np.random.default_rng(seed), numbered=seed % 2)
     table.to_csv("t.csv", index=False)
     table.to_excel("t.xlsx", index=False)

@@ -21,9 +21,7 @@ KINDS = ["a", "b"] * 12
 X = np.arange(24) % 7 + 2.5 * (np.arange(24) % 2)
 
 
-@pytest.fixture(autouse=True)
-def _no_score(monkeypatch):
-    monkeypatch.setattr("bayesnb.cli.fitting.held_out_lines", lambda *_: [])
+pytestmark = pytest.mark.usefixtures("no_score")
 
 
 def by_hand(query, x=X):

@@ -112,7 +112,7 @@ def test_gaps_that_show_in_a_late_chunk_count_as_evidence(bayesnb, plants, small
     assert bayesnb("predict m.bnb -", stdin="height,colour\n?,\n").table().p_rose[0] > 0.9
 
 
-def test_dates_and_groups(bayesnb, plants):
+def test_dates_and_groups(bayesnb, plants, no_score):
     days = pd.date_range("2026-01-01", periods=60, freq="5D")
     table = plants.assign(sown=days.strftime("%Y%m%d"), bed=np.arange(60) % 12)
     table.to_csv("t.csv", index=False)
@@ -122,7 +122,8 @@ def test_dates_and_groups(bayesnb, plants):
     assert_same_model("m.bnb", bnb.fit(table, "kind", method="calibrated", groups="bed"), table)
 
 
-def test_rows_with_no_label_are_learned_from_across_chunks(bayesnb, small_chunks):
+def test_rows_with_no_label_are_learned_from_across_chunks(bayesnb, small_chunks, monkeypatch):
+    monkeypatch.setattr("bayesnb.cli.report.columns.MOST_PLOTS", 1)
     kind = pd.Series(["fern", "rose"] * 100)
     cells = np.random.default_rng(0).normal((kind == "rose").to_numpy()[:, None], size=(200, 8)).round(3)
     few = pd.DataFrame(cells).add_prefix("x").assign(kind=kind[:12])

@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -7,13 +8,32 @@ import pytest
 import bayesnb as bnb
 
 
-def test_help_loads_nothing_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "bayesnb", "fit", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "typer" in imported
-    assert not imported & {"jax", "numpy", "pandas", "pyarrow"}
-    assert "Examples:" in done.stdout
+def started(*arguments):
+    """What a new process prints, and the modules that it has loaded when it ends."""
+    script = (
+        "import atexit, runpy, sys; atexit.register(lambda: print(*sys.modules, file=sys.stderr)); "
+        "runpy.run_module('bayesnb', run_name='__main__')"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, *arguments], capture_output=True, text=True, check=True
+    )
+    return done.stdout, set(done.stderr.splitlines()[-1].split())
+
+
+@pytest.mark.parametrize(("command", "shown"), [([], "compare"), (["fit"], "Examples:")])
+def test_help_loads_nothing_heavy(command, shown):
+    out, loaded = started(*command, "--help")
+    assert loaded & {"typer", "jax", "numpyro", "numpy", "pandas", "pyarrow"} == {"typer"}
+    assert shown in out
+
+
+def test_comparing_all_methods_on_a_csv_loads_only_what_that_needs(plants, tmp_path):
+    out, loaded = started(
+        "compare", tmp_path / "plants.csv", "--target=kind", "--methods=all", "--folds=2", "--json"
+    )
+    assert loaded & {"pandas", "sklearn", "matplotlib", "arviz"} == {"pandas"}
+    assert not loaded & {"python_calamine", "bayesnb.files.arff", "pyarrow.parquet"}
+    assert list(json.loads(out))[:4] == ["zero_r", "point", "posterior", "calibrated"]
 
 
 def test_version(bayesnb):

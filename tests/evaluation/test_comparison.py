@@ -1,6 +1,4 @@
 import runpy
-import subprocess
-import sys
 from pathlib import Path
 
 import jax
@@ -129,16 +127,6 @@ def test_closed_form_folds_compile_nothing(birds, caplog):
         assert "Compiling" not in caplog.text
         jax.jit(lambda x: x + 1)(0)
     assert "Compiling" in caplog.text
-
-
-def test_comparing_numbers_loads_no_heavy_library():
-    script = (
-        "import sys, numpy, bayesnb; bayesnb.compare(numpy.arange(20.)[:, None], [0, 1] * 10); "
-        "print(*{'sklearn', 'matplotlib', 'arviz'} & set(sys.modules))"
-    )
-    assert (
-        subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout.strip() == b""
-    )
 
 
 def test_paired_differences_give_the_paired_t_test(birds):

@@ -25,20 +25,23 @@ def blurred(visits):
     return visits.filter(like="x") + np.random.default_rng(1).normal(size=(320, 12))
 
 
-def test_no_method_predicts_a_random_treatment_of_patients_that_it_has_not_seen(visits):
-    def against_zero_r(table, **options):
-        scores = bnb.compare(table, "treated", methods="all", by_fold=True, **options)
-        return bnb.paired_differences(scores, baseline="zero_r")
+@pytest.fixture(scope="module")
+def by_patient(visits):
+    return bnb.compare(visits, "treated", methods="all", groups="patient", by_fold=True)
 
-    assert (against_zero_r(visits.drop(columns="patient")).p_better > 0.9).all()
-    grouped = against_zero_r(visits, groups="patient")
+
+def test_no_method_predicts_a_random_treatment_of_patients_that_it_has_not_seen(visits, by_patient):
+    by_visit = bnb.compare(visits.drop(columns="patient"), "treated", methods="all", by_fold=True)
+    assert (bnb.paired_differences(by_visit, baseline="zero_r").p_better > 0.9).all()
+    grouped = bnb.paired_differences(by_patient, baseline="zero_r")
     assert (grouped.p_better < 0.5).all()
     assert (grouped.log_loss > 0).all()
 
 
-@pytest.mark.parametrize("method", ["calibrated", {"method": "calibrated"}], ids=["name", "arguments"])
-def test_groups_reach_the_calibration_inside_each_fit(visits, method):
-    scores = bnb.compare(visits, "treated", methods={"own": method}, groups="patient", folds=3)
+def test_groups_reach_the_calibration_inside_each_fit(visits, by_patient):
+    assert by_patient.log_loss["calibrated"].mean() < np.log(2) + 0.1
+    own = {"method": "calibrated", "missing": "ignore"}
+    scores = bnb.compare(visits, "treated", methods={"own": own}, groups="patient", folds=3)
     assert scores.log_loss["own"] < np.log(2) + 0.1
 
 

@@ -1,8 +1,6 @@
 """Workbooks and Parquet keep the types that they store."""
 
 import decimal
-import subprocess
-import sys
 
 import numpy as np
 import openpyxl
@@ -121,12 +119,6 @@ def test_a_damaged_file_is_refused_by_its_name(read, workbook, parquet):
         for damaged in (b"", whole[: len(whole) // 2], whole[:4] + bytes(len(whole) - 104) + whole[-100:]):
             with pytest.raises((ValueError, OSError), match=path.name):
                 read(damaged, name=path.name)
-
-
-def test_a_formats_reader_is_imported_only_for_a_file_of_that_format():
-    script = "import sys, bayesnb.files.formats, bayesnb.files.delimited; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
-    assert not {"python_calamine", "bayesnb.files.arff", "pyarrow.parquet"} & set(loaded.stdout.split())
 
 
 def test_parquet_keeps_the_order_of_levels(read, tmp_path):
