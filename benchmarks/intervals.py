@@ -96,7 +96,12 @@ PEERS = {"Bayesian logistic regression": logistic_draws, "bootstrapped forest": 
 def scored(level: float, lower: np.ndarray, upper: np.ndarray, true: np.ndarray) -> dict[str, float]:
     miss = (lower - true).clip(0) + (true - upper).clip(0)
     score = upper - lower + 2 / (1 - level) * miss
-    return {"level": level, "cover": np.mean(miss == 0), "width": np.mean(upper - lower), "score": score.mean()}
+    return {
+        "level": level,
+        "cover": np.mean(miss == 0),
+        "width": np.mean(upper - lower),
+        "score": score.mean(),
+    }
 
 
 def of_peer(name: str, cells: pd.DataFrame, proba: np.ndarray, size: int, seed: int) -> list[dict]:
@@ -122,7 +127,7 @@ def of_method(method: str, cells: pd.DataFrame, proba: np.ndarray, size: int, se
 def counts_held(model: bnb.Model, cells: pd.DataFrame, y: np.ndarray) -> float:
     """How often `predict_counts` holds the real count, by the levels or thirds of three columns.
 
-    Classes that it expects fewer than five times in a subgroup are left out, since 0 to 1 nearly always holds.
+    Counts that it expects to be under five are left out, since 0 to 1 nearly always holds.
     """
     held = []
     for name in cells.columns[cells.nunique() > 1].to_series().sample(3, random_state=0):

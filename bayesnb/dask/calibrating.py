@@ -18,15 +18,15 @@ from bayesnb.data.table import Table
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.units import Distinct
 from bayesnb.pooling.method import pooled
-from bayesnb.pooling.subsample import SamplePlan, sample_of
+from bayesnb.pooling.sample import SamplePlan, sample_of
 from bayesnb.terms.blocks import selector
 from bayesnb.terms.rows import Rows
 from bayesnb.terms.schema import Schema
 from bayesnb.terms.term import Term
 
 # How the partitions' `Distinct` rows add up to the table's. Here `first` is the number of a partition.
-TOTALS = {"first": "min", "y": "min", "weight": "sum", "rows": "sum", "lot": "min"}
-TYPES = {"key": np.uint64, "first": int, "y": int, "weight": float, "rows": int, "lot": float}
+TOTALS = {"first": "min", "y": "min", "weight": "sum", "rows": "sum", "uniform": "min"}
+TYPES = {"key": np.uint64, "first": int, "y": int, "weight": float, "rows": int, "uniform": float}
 
 
 def calibrate(fit: Fit, partitions: Partitions) -> Fit:
@@ -46,11 +46,11 @@ def _pick(fit: Fit, partitions: Partitions) -> tuple[Distinct, np.ndarray, bool]
     plan, size = SamplePlan.of(fit), len(partitions.parts)
     parts = dd.from_delayed(partitions.map(partial(_distinct, fit), range(size)), meta=TYPES)
     distinct = parts.groupby("key").agg(TOTALS, split_out=size).reset_index()
-    # With one more of each class than is picked, the rows of a partition show the bar that they cleared.
+    # With one more of each class than is picked, the rows of a partition show their threshold.
     candidates = distinct.map_partitions(partial(_candidates, replace(plan, picks=plan.picks + 1)))
     frame, num_rows = dask.compute(candidates, distinct.shape[0])
     rows = Distinct(**{name: column.to_numpy() for name, column in frame.sort_values("key").items()})
-    picked, worth = plan.pick(rows.y, rows.weight, rows.lot, num_rows)
+    picked, worth = plan.pick(rows.y, rows.weight, rows.uniform, num_rows)
     order = rows.first[picked].argsort()
     return rows.take(picked[order]), worth[order], len(picked) == num_rows
 
@@ -70,8 +70,8 @@ def _distinct(fit: Fit, training: Training, number: int) -> pd.DataFrame:
 
 def _candidates(plan: SamplePlan, rows: pd.DataFrame) -> pd.DataFrame:
     rows = rows.sort_values("key")
-    y, weight, lot = (rows[name].to_numpy() for name in ("y", "weight", "lot"))
-    return rows.iloc[plan.pick(y, weight, lot, len(rows))[0]]
+    y, weight, uniform = (rows[name].to_numpy() for name in ("y", "weight", "uniform"))
+    return rows.iloc[plan.pick(y, weight, uniform, len(rows))[0]]
 
 
 def _fetch(fit: Fit, partitions: Partitions, picked: Distinct) -> Rows:

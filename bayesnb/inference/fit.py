@@ -299,9 +299,13 @@ class Fit:
         return next(shapes) == next(shapes)
 
     def tempered(self, factor: float) -> "Fit":
-        """A calibrated or stacked fit with all its weights multiplied. The offsets stay."""
+        """A calibrated or stacked fit with all its weights and offsets multiplied."""
         terms = tuple(replace(term, weight=factor * term.weight) for term in self.terms)
-        return replace(self, terms=terms, stack=self.stack and self.stack.scaled(factor))
+        stack, calibration = (
+            self.stack and self.stack.scaled(factor),
+            Calibration(offsets=factor * self.offsets),
+        )
+        return replace(self, terms=terms, stack=stack, calibration=calibration)
 
     def exact(self) -> "Fit":
         """The closed form of the posterior, which NUTS or SVI may only have approximated."""

@@ -29,7 +29,7 @@ class Distinct(NamedTuple):
     y: Int[np.ndarray, " distinct"]
     weight: Float[np.ndarray, " distinct"]  # as the user gave it, of all its occurrences
     rows: Int[np.ndarray, " distinct"]  # how many those are
-    lot: Float[np.ndarray, " distinct"]  # uniform on (0, 1], and the same in any order and any units
+    uniform: Float[np.ndarray, " distinct"]  # on (0, 1], and the same in any order and any units
 
     @classmethod
     def of(cls, fit: Fit, batch: Rows, groups: np.ndarray | None = None) -> tuple[Self, np.ndarray]:
@@ -38,8 +38,8 @@ class Distinct(NamedTuple):
         for labels in (batch.y, 0 if groups is None else groups, getattr(fit.method, "seed", 0)):
             key, seed = (copies.scrambled(own + np.asarray(labels, np.uint64)) for own in (key, seed))
         key, first, row_of, rows = np.unique(key, return_index=True, return_inverse=True, return_counts=True)
-        weight, lot = np.bincount(row_of, batch.weights), (seed[first] + 1.0) / 2**64
-        return cls(key, first, batch.y[first], weight, rows, lot), row_of
+        weight, uniform = np.bincount(row_of, batch.weights), (seed[first] + 1.0) / 2**64
+        return cls(key, first, batch.y[first], weight, rows, uniform), row_of
 
     def take(self, which: np.ndarray) -> Self:
         return type(self)(*(own[which] for own in self))

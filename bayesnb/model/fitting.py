@@ -109,11 +109,11 @@ def infer(counted: Fit, batch: Rows, groups: np.ndarray | None = None, cuts_sets
     if not isinstance(counted.method, Calibrated):
         return run.sample(counted, counted.discounted(batch))
     from bayesnb.pooling.method import pooled
-    from bayesnb.pooling.subsample import draw_sample
+    from bayesnb.pooling.sample import draw_sample
 
     counted, sample = draw_sample(counted, batch, groups)
     batch = counted.discounted(batch)
-    return pooled(run.sample(counted, batch), replace(sample, cuts_sets=cuts_sets), batch.count)
+    return pooled(run.sample(counted, batch), sample, batch.count, cuts_sets)
 
 
 def _check_program(program: Any, method: Method) -> None:

@@ -1,7 +1,6 @@
 """The fit of a table in which only some rows have a label."""
 
 from dataclasses import replace
-from inspect import unwrap
 from typing import Any
 
 import numpy as np
@@ -42,8 +41,7 @@ def first_count(training: Training, method: Method, families: Any, missing: str)
 
 def learn(counted: Fit, labelled: Rows, others: Rows, groups: np.ndarray | None) -> Fit:
     from bayesnb.pooling import unlabelled
-    from bayesnb.pooling.method import procedure_of, with_sets
-    from bayesnb.pooling.subsample import draw_sample
+    from bayesnb.pooling.sample import draw_sample
 
     (discounted, sample), rows = (
         draw_sample(counted, labelled, groups),
@@ -58,8 +56,7 @@ def learn(counted: Fit, labelled: Rows, others: Rows, groups: np.ndarray | None)
         multiple = unlabelled.best_multiple(discounted, sample, rows)
         return _without_unused_words(unlabelled.maximised(counted, rows, multiple))
     fit, recount = _without_unused_words(discounted), discounted.discounted(labelled).count
-    procedure = unwrap(procedure_of(fit))
-    return with_sets(unlabelled.as_views(procedure, fit, discounted.generative_terms, sample, recount, rows))
+    return unlabelled.as_views(fit, discounted.generative_terms, sample, recount, rows)
 
 
 def _check_closed_form(fit: Fit) -> None:

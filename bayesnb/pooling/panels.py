@@ -11,15 +11,16 @@ from jaxtyping import Float, Int
 from bayesnb.inference.scoring import score
 from bayesnb.numerics.cells import as_floats
 from bayesnb.numerics.chunks import row_chunks
-from bayesnb.pooling.calibrated import Learned
+from bayesnb.pooling.crossfit import Learned
 from bayesnb.pooling.salience import RELEVANT, salience_of
-from bayesnb.pooling.subsample import Subsample
+from bayesnb.pooling.sample import Sample
 from bayesnb.terms.term import Term
 from bayesnb.terms.views.base import Points, Salience
 from bayesnb.terms.views.features import MAX_LEVELS, Features, Places, has_features, places_of
 from bayesnb.terms.views.stack import trust
 
 MAX_FEATURES = 256
+GROUP_FOLDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +28,7 @@ class Panel:
     """The sample's rows, as some views read them."""
 
     rows: Points
-    groups: Int[np.ndarray, " rows"] | None
+    folds: Int[np.ndarray, " rows"] | None  # where groups must be left out together
     source: int | None = None  # the term of counts; None for features
     features: Features | None = None
     places: Places = ()
@@ -41,13 +42,13 @@ class Panels:
     """Each is made when a view first asks for it."""
 
     learned: Learned
-    sample: Subsample
+    sample: Sample
     seed: int
 
     @cached_property
     def of_counts(self) -> list[Panel]:
         counts = [(j, t) for j, t in enumerate(self.learned.fit.terms) if t.generative and t.reads_counts]
-        return [Panel(self._rows(self.sample.cells(term)), self.sample.groups, j) for j, term in counts]
+        return [Panel(self._rows(self.sample.cells(term)), self._folds, j) for j, term in counts]
 
     @cached_property
     def of_features(self) -> list[Panel]:
@@ -60,24 +61,29 @@ class Panels:
         features = Features.of(cells, weight, [own.is_level for own in used])
         x, present = features((cells - features.high) - features.low)
         rows = self._rows(features.with_donors(x, present, weight, np.random.default_rng([self.seed, 2])))
-        salience = salience_of(rows, features.column, learned.gain[columns], learned.relevance[columns])
+        salience = salience_of(rows, features.column, learned.gain[columns], learned.inclusion[columns])
         note = f"reads the {len(used)} most telling of {len(used) + passed_over:,} columns" * bool(
             passed_over
         )
         places, trusted = places_of(learned.fit.terms, columns), trust(present, salience.shares)
-        return [Panel(rows, self.sample.groups, None, features, places, salience, trusted, note)]
+        return [Panel(rows, self._folds, None, features, places, salience, trusted, note)]
+
+    @cached_property
+    def _folds(self) -> Int[np.ndarray, " sample"] | None:
+        sample = self.sample
+        return None if sample.groups is None else sample.folds(GROUP_FOLDS).argmax(0)[sample.positions]
 
     @property
     def _ranks(self) -> Int[np.ndarray, " columns"]:
         """By gain, or by name for what looks like noise: the luckiest of that would flatter every view."""
-        gain = np.where(self.learned.relevance >= RELEVANT, self.learned.gain.round(9), -np.inf)
+        gain = np.where(self.learned.inclusion >= RELEVANT, self.learned.gain.round(9), -np.inf)
         return np.lexsort((np.array([str(name) for name in self.learned.fit.schema.names]), -gain)).argsort()
 
     @cached_property
     def _difficulty(self) -> Float[np.ndarray, " sample"]:
         """How wrong and how unsure the calibrated score is of each row. No row's is near 0."""
         fit, sample = replace(self.learned.fit, class_prior=None), self.sample
-        proba = np.exp(score(fit, sample.batch.x.take(sample.positions), "log_proba"))
+        proba = np.exp(score(fit, sample.rows.x, "log_proba"))
         doubt = 2 - proba[np.arange(len(proba)), sample.y] - proba.max(1)
         return doubt + np.average(doubt, weights=sample.weight) / 4 + 1e-6
 
@@ -89,7 +95,7 @@ class Panels:
             weight=sample.weight,
             twins=sample.weight * (1 - 1 / sample.independent.clip(1)),
             difficulty=self._difficulty,
-            lot=1 - np.random.default_rng(self.seed).random(len(sample.y)),
+            uniform=1 - np.random.default_rng(self.seed).random(len(sample.y)),
             num_classes=sample.batch.num_classes,
         )
 
@@ -107,7 +113,7 @@ class _Column:
         return min(values, MAX_LEVELS) if self.is_level and values > 2 else int(values > 1)
 
 
-def _most_telling(terms: Sequence[Term], sample: Subsample, rank: np.ndarray) -> tuple[list[_Column], int]:
+def _most_telling(terms: Sequence[Term], sample: Sample, rank: np.ndarray) -> tuple[list[_Column], int]:
     """The columns that vary and that there is room for, in the terms' order; and how many found no room."""
     dense = [
         (term, cell)
@@ -125,7 +131,7 @@ def _most_telling(terms: Sequence[Term], sample: Subsample, rank: np.ndarray) ->
     return [own for own in read if own in fitting and own.width], len(dense) - len(fitting)
 
 
-def _read(term: Term, cells: list[int], sample: Subsample) -> list[_Column]:
+def _read(term: Term, cells: list[int], sample: Sample) -> list[_Column]:
     read, chunks = sample.batch.x.reader(term), row_chunks(len(sample.y), term.width, 2**22)
     x = np.concatenate([as_floats(read(sample.positions[rows])[:, cells]) for rows in chunks])
     return [

@@ -5,9 +5,10 @@ score(class) = log p(class) + offset[class] + Σ weight[view] · score[view, cla
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Bool, Float, Int
 from scipy import linalg, optimize
 
 from bayesnb.numerics.chunks import one_blas_thread, row_chunks
@@ -18,6 +19,7 @@ Pooled = Float[np.ndarray, "classes rows"]
 MAX_STEPS = 50
 TOLERANCE = 0.1  # nats over all rows; after a Newton step that gains so little, next to nothing is left
 MAX_OFFSETS = 200  # since Newton's method is cubic in them; with more classes there are none
+FIXED = 1e-9  # the scale of a parameter that stays at its prior's mean
 LEAST_OFFSET = -100.0  # never reached; it lets one bounded solver treat offsets like weights
 
 
@@ -40,8 +42,8 @@ class Labels:
 
         As in Platt's scaling, n rows without an error then justify odds of about n to 1, not certainty.
         """
-        doubt = 1 / (self.weight.sum() + 1)
-        return (1 - doubt) * self.observed + doubt * self.weight / len(self.log_prior)
+        smoothing = 1 / (self.weight.sum() + 1)
+        return (1 - smoothing) * self.observed + smoothing * self.weight / len(self.log_prior)
 
     def log_proba(self, pooled: Pooled) -> Pooled:
         joint = self.log_prior + pooled
@@ -59,8 +61,75 @@ class NormalPrior:
     loc: Float[np.ndarray, " views+classes"]
     scale: Float[np.ndarray, " views+classes"]
 
+    @classmethod
+    def of(cls, loc: np.ndarray, scale: np.ndarray, num_classes: int, offset_scale: float) -> Self:
+        """From the weights' normals. With a scale of 0 there are no offsets."""
+        offsets = np.zeros(num_classes)
+        return cls(np.append(loc, offsets), np.append(scale, offsets + offset_scale).clip(FIXED))
 
-def pool(scores: Scores, parameters: Float[np.ndarray, " views+classes"]) -> Pooled:
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """The posterior of weights and offsets, by Laplace's approximation about its mode."""
+
+    scores: Scores  # each row's, from views that have not seen it
+    labels: Labels
+    prior: NormalPrior
+    groups: Int[np.ndarray, " rows"] | None = None
+
+    @cached_property
+    def mode(self) -> Float[np.ndarray, " views+classes"]:
+        return _posterior_mode(self.scores, self.labels, self.prior)
+
+    @property
+    def weights(self) -> Float[np.ndarray, " views"]:
+        return self.mode[: len(self.scores)]
+
+    @property
+    def offsets(self) -> Float[np.ndarray, " classes"]:
+        return self.mode[len(self.scores) :] * self.free[len(self.scores) :]
+
+    @cached_property
+    def free(self) -> Bool[np.ndarray, " views+classes"]:
+        """The parameters that are not held at 0."""
+        offsets = self.prior.scale[len(self.scores) :]
+        return np.append(self.weights > 0, (offsets > FIXED) & (len(offsets) <= MAX_OFFSETS))
+
+    @cached_property
+    def _proba(self) -> Pooled:
+        return np.exp(self.labels.log_proba(combined(self.scores, self.mode)))
+
+    @cached_property
+    def covariance(self) -> Float[np.ndarray, "free free"]:
+        if not self.free.any():
+            return np.zeros((0, 0))
+        return _inverse(_hessian(self.scores, self.labels, self.prior, self._proba, self.free))
+
+    @cached_property
+    def held_out_modes(self) -> Float[np.ndarray, "views+classes rows"]:
+        """For each row, the mode had it been found without one observation of it, or without its group.
+
+        To first order the mode moves by the covariance times their gradient.
+        """
+        labels, groups = self.labels, self.groups
+        residual = self._proba - labels.observed / labels.weight
+        residual *= labels.weight * (labels.one if groups is None else 1)
+        gradients = np.vstack([np.einsum("vcr,cr->vr", self.scores, residual), residual])[self.free]
+        if groups is not None:
+            for own in gradients:
+                own[:] = np.bincount(groups, own)[groups]
+        modes = np.tile(self.mode[:, None], len(labels.y))
+        modes[self.free] += self.covariance @ gradients
+        return modes
+
+    @property
+    def held_out(self) -> Pooled:
+        """Each row's pooled score under those."""
+        weights, offsets = np.split(self.held_out_modes, [len(self.scores)])
+        return np.einsum("vcr,vr->cr", self.scores, weights) + offsets
+
+
+def combined(scores: Scores, parameters: Float[np.ndarray, " views+classes"]) -> Pooled:
     return np.tensordot(parameters[: len(scores)], scores, 1) + parameters[len(scores) :, None]
 
 
@@ -74,11 +143,13 @@ def temperature(pooled: Pooled, labels: Labels) -> tuple[float, float]:
     return float(np.exp(best.x)), float(best.fun)
 
 
-def posterior_mode(scores: Scores, labels: Labels, prior: NormalPrior) -> Float[np.ndarray, " views+classes"]:
+def _posterior_mode(
+    scores: Scores, labels: Labels, prior: NormalPrior
+) -> Float[np.ndarray, " views+classes"]:
     """The weights, none below 0, and the offsets. The problem is convex, and Newton's method solves it."""
 
     def evaluate(parameters: np.ndarray) -> tuple[float, Pooled]:
-        log_proba = labels.log_proba(pool(scores, parameters))
+        log_proba = labels.log_proba(combined(scores, parameters))
         penalty = (((parameters - prior.loc) / prior.scale) ** 2).sum() / 2
         return penalty - np.vdot(labels.targets, log_proba), np.exp(log_proba)
 
@@ -104,42 +175,6 @@ def posterior_mode(scores: Scores, labels: Labels, prior: NormalPrior) -> Float[
         if gain < TOLERANCE:
             break
     return parameters
-
-
-def held_out_pool(
-    scores: Scores,
-    labels: Labels,
-    prior: NormalPrior,
-    mode: np.ndarray,
-    groups: Int[np.ndarray, " rows"] | None = None,
-) -> Pooled:
-    """Each row's pooled score under its `held_out_modes`."""
-    modes = held_out_modes(scores, labels, prior, mode, groups)
-    return np.einsum("vcr,vr->cr", scores, modes[: len(scores)]) + modes[len(scores) :]
-
-
-def held_out_modes(
-    scores: Scores,
-    labels: Labels,
-    prior: NormalPrior,
-    mode: np.ndarray,
-    groups: Int[np.ndarray, " rows"] | None,
-) -> Float[np.ndarray, "views+classes rows"]:
-    """For each row, the mode had it been found without one observation of it, or without its group.
-
-    To first order the mode moves by H⁻¹ g, for their gradient g in the parameters that are not held at 0.
-    """
-    free = np.append(mode[: len(scores)] > 0, np.full(scores.shape[1], scores.shape[1] <= MAX_OFFSETS))
-    proba, modes = np.exp(labels.log_proba(pool(scores, mode))), np.tile(mode[:, None], scores.shape[2])
-    if not free.any():
-        return modes
-    residual = proba - labels.observed / labels.weight
-    residual *= labels.weight * (labels.one if groups is None else 1)
-    gradients = np.vstack([np.einsum("vcr,cr->vr", scores, residual), residual])[free]
-    if groups is not None:
-        gradients = np.stack([np.bincount(groups, own)[groups] for own in gradients])
-    modes[free] += _inverse(_hessian(scores, labels, prior, proba, free)) @ gradients
-    return modes
 
 
 def contrasts(scores: Scores, proba: Pooled, weight: np.ndarray) -> Float[np.ndarray, "views classes-1 rows"]:

@@ -1,6 +1,7 @@
 """What each view says of a training row without that row, or its group: log p(cells | class, the rest)."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,20 +12,22 @@ from jaxtyping import Float, Int
 from bayesnb.families.density import Draws, log_mean_exp
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.held_out import IMPOSSIBLE
+from bayesnb.inference.loo import LeftOut
+from bayesnb.inference.sampling import run
 from bayesnb.numerics.chunks import CELLS, map_chunks, row_chunks
 from bayesnb.numerics.functions import Array
-from bayesnb.pooling.folds import group_folds, without_each
 from bayesnb.pooling.pool import Labels, Pooled, Scores
-from bayesnb.pooling.subsample import Subsample
+from bayesnb.pooling.sample import Sample
 from bayesnb.terms.blocks import compact, selector
-from bayesnb.terms.term import Term
+from bayesnb.terms.rows import Rows
 
+GROUP_FOLDS = 10
 Take = Callable[[np.ndarray, np.ndarray, Float[np.ndarray, "rows views classes"]], None]
 
 
 def view_scores(
     fit: Fit,
-    sample: Subsample,
+    sample: Sample,
     views: Int[np.ndarray, " views"] | None = None,
     classes: Int[np.ndarray, "classes rows"] | None = None,
 ) -> Scores:
@@ -42,9 +45,7 @@ def view_scores(
     return scores
 
 
-def pooled_scores(
-    fit: Fit, sample: Subsample, weights: Float[np.ndarray, "views rows"] | None = None
-) -> Pooled:
+def pooled_scores(fit: Fit, sample: Sample, weights: Float[np.ndarray, "views rows"] | None = None) -> Pooled:
     """The sum of `view_scores`, with each row's own weights, and without holding them all."""
     pooled = np.zeros((fit.num_classes, len(sample.y)))
 
@@ -57,7 +58,7 @@ def pooled_scores(
 
 
 def summed_over_rows(
-    measure: Callable[[Scores, Labels], np.ndarray], fit: Fit, sample: Subsample, labels: Labels
+    measure: Callable[[Scores, Labels], np.ndarray], fit: Fit, sample: Sample, labels: Labels
 ) -> Float[np.ndarray, "views ..."]:
     """`measure(view_scores, labels)`, which adds up over rows, without holding all the scores."""
     totals: dict[int, np.ndarray] = {}
@@ -70,14 +71,14 @@ def summed_over_rows(
     return np.concatenate(list(totals.values()))
 
 
-def _each_chunk(take: Take, fit: Fit, sample: Subsample) -> None:
+def _each_chunk(take: Take, fit: Fit, sample: Sample) -> None:
     """`take(blocks, rows, scores)` for each term and chunk of the sample."""
     starts = np.cumsum([0, *(len(term.blocks) for term in fit.terms)])
     for own, rows, taken in _without_their_rows(fit, sample):
         for term, density, start in zip(own.terms, own.densities, starts, strict=False):
-            x = sample.batch.x.reader(term)(sample.positions[rows])
+            x = sample.rows.x.reader(term)(rows)
             x = term.as_if_new(x, taken)
-            score = partial(_left_out, term, density)
+            score = partial(_left_out, LeftOut(own, term), density)
             per_cell = fit.num_classes * (1 if term.conjugate else 16)  # a kernel or a draw is many numbers
             per_row = per_cell * x.size / len(rows)  # a chunk needs rows enough to repay the work per column
             chunks = row_chunks(len(rows), per_row, int(np.clip(64 * per_row, CELLS, 4 * CELLS)))
@@ -90,15 +91,27 @@ def _on_rows(work: Callable[..., np.ndarray], arrays: tuple[Array, ...], rows: s
     return work(*(array[rows] for array in arrays))
 
 
-def _without_their_rows(fit: Fit, sample: Subsample) -> Iterator[tuple[Fit, np.ndarray, np.ndarray]]:
+def _without_their_rows(fit: Fit, sample: Sample) -> Iterator[tuple[Fit, np.ndarray, np.ndarray]]:
     """Fits, the sample's rows that each is to score, and how much of each row it has yet to take out."""
-    if sample.batch_groups is None:
+    if sample.groups is None:
         yield fit, np.arange(len(sample.y)), sample.taken
         return
-    folds = group_folds(sample.batch_groups, sample.positions)
-    for others, fold in without_each(fit, sample.batch, folds):
+    folds = sample.folds(GROUP_FOLDS).argmax(0)
+    for others, fold in _without_each(fit, sample.batch, folds):
         if len(rows := np.flatnonzero(folds[sample.positions] == fold)):
             yield others, rows, np.zeros((len(rows), 1))
+
+
+def _without_each(fit: Fit, batch: Rows, folds: Int[np.ndarray, " rows"]) -> Iterator[tuple[Fit, int]]:
+    """For each fold, the fit of all the others. Statistics that add up take one pass over the rows."""
+    adding, numbers = [term for term in fit.terms if term.conjugate], np.unique(folds).tolist()
+    parts = {fold: batch.take(np.flatnonzero(folds == fold)).count(adding) for fold in numbers}
+    for fold in numbers:
+        rest = batch.take(np.flatnonzero(folds != fold))
+        by_term = zip(*(part for other, part in parts.items() if other != fold), strict=True)
+        added = (replace(own[0], statistics=own[0].total([t.statistics for t in own])) for own in by_term)
+        terms = tuple(next(added) if term.conjugate else rest.count([term])[0] for term in fit.terms)
+        yield run.sample(replace(fit, terms=terms, class_counts=rest.class_counts), rest), fold
 
 
 def _relative(scores: Float[np.ndarray, "rows views classes"]) -> Float[np.ndarray, "views classes rows"]:
@@ -110,15 +123,15 @@ def _relative(scores: Float[np.ndarray, "rows views classes"]) -> Float[np.ndarr
     return scores
 
 
-def _left_out(term: Term, density: Any, x: Array, y: np.ndarray, taken: np.ndarray) -> np.ndarray:
+def _left_out(left: LeftOut, density: Any, x: Array, y: np.ndarray, taken: np.ndarray) -> np.ndarray:
     """(rows, blocks, classes). Leaving a row out changes its own class, and any that share its parameters."""
+    term = left.term
     scores = np.array(term.damped(density.by_block(x).swapaxes(0, 1), x).swapaxes(0, 1))
     if not taken.any():
         return scores
     if term.conjugate:
-        own, shares = term.leave_out(x, y, taken), taken * (y[:, None] == np.arange(scores.shape[2]))
-        if term.family.joint:
-            scores[:, 0] += term.left_out_elsewhere(x, shares)
+        own, shares = left.own(x, y, taken), taken * (y[:, None] == np.arange(scores.shape[2]))
+        scores[:, 0] += left.elsewhere(x, shares)
     elif (own := term.without_own_row(x, y, taken)) is None:
         own = _by_importance(density, x, y, taken)
     scores[np.arange(len(y)), :, y] = own if term.conjugate else own * term.informative[: own.shape[1]]

@@ -14,16 +14,15 @@ from scipy import special
 
 from bayesnb.families import Binned
 from bayesnb.families.levels.categorical import quantile_edges
-from bayesnb.inference import balance
 from bayesnb.inference.fit import Calibration, Fit
 from bayesnb.inference.held_out import IMPOSSIBLE
 from bayesnb.inference.units import Distinct
 from bayesnb.methods import Posterior
 from bayesnb.numerics.functions import log
-from bayesnb.pooling.crossfit import Procedure, Refits, doubted, evidence_of_new, log_odds_of_signal
-from bayesnb.pooling.labels import calibration_of, labels_of
-from bayesnb.pooling.pool import NormalPrior, Pooled, held_out_pool, posterior_mode
-from bayesnb.pooling.subsample import Subsample
+from bayesnb.pooling.crossfit import Refits, evidence_of_new, log_odds_of_signal, shrunk
+from bayesnb.pooling.method import procedure_of, with_sets
+from bayesnb.pooling.pool import NormalPrior, Pool, Pooled
+from bayesnb.pooling.sample import Sample
 from bayesnb.pooling.views import Count, takes_views
 from bayesnb.terms.rows import Rows, Source
 from bayesnb.terms.term import Term, gather
@@ -54,9 +53,9 @@ class Unlabelled:
     def of(cls, fit: Fit, batch: Rows) -> Self:
         size = min(len(batch.y), MAX_ROWS, max(MAX_SCORES // fit.num_classes, 1))
         distinct, _ = Distinct.of(fit, batch)
-        rows = np.argsort(distinct.lot / distinct.weight, kind="stable")[:size]
+        rows = np.argsort(distinct.uniform / distinct.weight, kind="stable")[:size]
         weight = distinct.weight[rows].clip(
-            distinct.weight[rows[-1]] / distinct.lot[rows[-1]] * (size < len(distinct.y))
+            distinct.weight[rows[-1]] / distinct.uniform[rows[-1]] * (size < len(distinct.y))
         )
         observations = distinct.repeats(fit)[rows].sum()
         return cls(batch.x.take(distinct.first[rows]), weight * observations / weight.sum())
@@ -92,10 +91,10 @@ def maximised(fit: Fit, rows: Unlabelled, multiple: float, pooled_rows: float = 
     return current
 
 
-def best_multiple(fit: Fit, sample: Subsample, rows: Unlabelled) -> float:
+def best_multiple(fit: Fit, sample: Sample, rows: Unlabelled) -> float:
     """For a point or posterior fit: the weight, 0 included, that best predicts held-out labels."""
-    refits = Refits.of(fit, sample)
-    labels = labels_of(fit, refits.judges)
+    refits = Refits(fit, sample)
+    labels = refits.validation.labels(fit)
 
     def of_truth(multiple: float) -> Float[np.ndarray, " rows"]:
         held_out = refits.scores(lambda counted, *_: maximised(counted, rows, multiple))
@@ -124,32 +123,28 @@ def _dependence(fit: Fit, rows: Unlabelled) -> float:
     return len(varying) * float((np.corrcoef(varying.T)[np.triu_indices(varying.shape[1], 1)] ** 2).mean())
 
 
-def as_views(
-    procedure: Procedure, fit: Fit, terms: Sequence[Term], sample: Subsample, recount: Count, rows: Unlabelled
-) -> Fit:
-    """The procedure's fit of the labelled rows, pooled with views of `terms` that know the other rows too."""
-    refits = Refits.of(fit, sample)
-    learned, held_out = doubted(procedure, refits, recount)
+def as_views(fit: Fit, terms: Sequence[Term], sample: Sample, recount: Count, rows: Unlabelled) -> Fit:
+    """The method's fit of the labelled rows, pooled with views of `terms` that know the other rows too."""
+    refits = Refits(fit, sample)
+    labelled = shrunk(procedure_of(fit), refits, recount)
+    learned, held_out = labelled.fit, labelled.held_out
     viewing = replace(fit, terms=recount(gather(_views(terms, sample, rows, learned))))
     views = _scaled(rows, viewing)
     scores = np.stack([held_out, replace(refits, fit=viewing).scores(lambda own, *_: _scaled(rows, own))])
     share = FIRST_SHARE / (1 + sample.weight.sum() / HALVING_ROWS)
-    share *= special.expit(log_odds_of_signal(scores[1], refits.judges, fit))
+    share *= special.expit(log_odds_of_signal(scores[1], refits.validation, fit))
     # The views spread by a nat, and take the place of no more of the score than that.
     kept = 1 - share / max(rows.spread(evidence_of_new(learned, rows.x)), 1)
-    none = np.zeros(fit.num_classes)
-    prior = NormalPrior(np.r_[kept, share, none], np.r_[WEIGHT_SCALE, WEIGHT_SCALE, none + 1e-9])
-    labels = labels_of(fit, refits.judges)
-    mode = posterior_mode(scores, labels, prior)
-    held_out = held_out_pool(scores, labels, prior, mode, refits.judges.groups)
-    calibration = calibration_of(learned, refits.judges, held_out, mode[0] * learned.offsets)
-    learned = learned.tempered(mode[0])
-    both = learned.terms + (views.tempered(mode[1]).terms if mode[1] > 0 else ())
+    prior = NormalPrior.of(np.array([kept, share]), np.full(2, WEIGHT_SCALE), fit.num_classes, 0)
+    pool = Pool(scores, refits.validation.labels(fit), prior, refits.validation.groups)
+    learned, views = learned.tempered(pool.weights[0]), views.tempered(pool.weights[1])
+    both = learned.terms + (views.terms if pool.weights[1] > 0 else ())
     terms = gather(single for term in both for single in term.split())
-    return _with_class_shares(replace(learned, terms=terms, calibration=calibration), rows)
+    pooled = _with_class_shares(replace(learned, terms=terms), rows)
+    return with_sets(replace(labelled, fit=pooled, held_out=pool.held_out), fit)
 
 
-def _views(terms: Sequence[Term], sample: Subsample, rows: Unlabelled, learned: Fit) -> list[Term]:
+def _views(terms: Sequence[Term], sample: Sample, rows: Unlabelled, learned: Fit) -> list[Term]:
     """Each block under a weak prior. Numbers go into a few bins, since a wrong shape would mislead most."""
     views, damping = [], {term.columns[0]: term.damping for term in learned.generative_terms}
     for term in terms:
@@ -185,4 +180,4 @@ def _with_class_shares(fit: Fit, rows: Unlabelled) -> Fit:
     for _ in range(3 * NUM_STEPS):
         shares = fit.prior_on_classes.update(counts).mean
         counts = fit.class_counts + shares * (likelihood @ (weight / (shares @ likelihood)))
-    return balance.with_class_prior(replace(fit, class_counts=counts), fit.class_prior)
+    return replace(fit, class_counts=counts)

@@ -100,8 +100,7 @@ def histogram_edges(
         num_bins = max(round(factor * cumulative[-1] ** (1 / 3)), 2)
         if len(values) <= num_bins:
             return tuple(np.unique(gaps))
-        even = np.arange(start, num_bins) / num_bins
-        shares = (even + np.sin(np.pi / 2 * even) ** 2) / 2  # narrower in the tails, where rare classes lie
+        shares = np.arange(start, num_bins) / num_bins
         return tuple(np.unique(gaps[np.searchsorted((below[:-1] + below[1:]) / 2, shares)]))
 
     return list(dict.fromkeys([cut(2, start=1), cut(0.6, start=1), cut(0.6, start=0.5)]))

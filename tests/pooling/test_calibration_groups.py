@@ -1,5 +1,7 @@
 """Calibration with rows that belong together."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,8 +11,8 @@ import bayesnb as bnb
 from bayesnb.data.labels import read_training
 from bayesnb.inference.units import design_effect
 from bayesnb.model.fitting import first_fit
+from bayesnb.pooling.sample import Sample
 from bayesnb.pooling.scores import view_scores
-from bayesnb.pooling.subsample import Subsample
 
 
 def visits(num_patients, seed, repeats=8):
@@ -44,7 +46,7 @@ def test_sets_cover_new_groups():
 
 def scores_of(table, family, groups):
     fit, rows = first_fit(read_training(table, "y"), bnb.Calibrated(), family, None)
-    sample = Subsample(rows, np.arange(30), np.ones(30), np.ones((30, 1)), np.ones(30), groups)
+    sample = Sample(replace(rows, groups=groups), np.arange(30), np.ones(30), np.ones((30, 1)), np.ones(30))
     scores = view_scores(fit, sample)[0]
     return scores[0] - scores[1]
 

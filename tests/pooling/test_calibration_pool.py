@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import optimize, special
 
-from bayesnb.pooling.pool import Labels, NormalPrior, held_out_pool, pool, posterior_mode
+from bayesnb.pooling.pool import Labels, NormalPrior, Pool, combined
 
 PRIOR = NormalPrior(loc=np.r_[np.full(4, 0.3), np.zeros(3)], scale=np.full(7, 0.5))
 
@@ -31,7 +31,7 @@ def test_the_mode_is_the_one_that_scipy_finds(problem):
     expected = optimize.minimize(
         objective, PRIOR.loc, bounds=[(0, None)] * 4 + [(None, None)] * 3, tol=1e-12
     ).x
-    found = posterior_mode(scores, Labels(y, weight, log_prior), PRIOR)
+    found = Pool(scores, Labels(y, weight, log_prior), PRIOR).mode
     np.testing.assert_allclose(found, expected, atol=2e-3)
     assert found[3] == 0
 
@@ -42,11 +42,11 @@ def test_held_out_scores_lose_what_refitting_without_the_group_costs(problem, si
     labels, rows = Labels(y, np.ones(len(y)), log_prior), np.arange(len(y))
 
     def own(weight):
-        mode = posterior_mode(scores, Labels(y, weight, log_prior), PRIOR)
-        return labels.log_proba(pool(scores, mode))[y, rows]
+        mode = Pool(scores, Labels(y, weight, log_prior), PRIOR).mode
+        return labels.log_proba(combined(scores, mode))[y, rows]
 
     refitted = np.array([own(1.0 * (rows // size != row // size))[row] for row in rows])
-    mode, groups = posterior_mode(scores, labels, PRIOR), None if size == 1 else rows // size
-    found = labels.log_proba(held_out_pool(scores, labels, PRIOR, mode, groups))[y, rows]
+    groups = None if size == 1 else rows // size
+    found = labels.log_proba(Pool(scores, labels, PRIOR, groups).held_out)[y, rows]
     in_sample = own(labels.weight)
     np.testing.assert_allclose(in_sample - found, in_sample - refitted, rtol=0.15, atol=2e-3 * size)

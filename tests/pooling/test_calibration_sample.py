@@ -8,8 +8,8 @@ from scipy import stats
 import bayesnb as bnb
 from bayesnb.data.labels import read_training
 from bayesnb.model.fitting import first_fit
+from bayesnb.pooling.sample import Sample, draw_sample
 from bayesnb.pooling.scores import view_scores
-from bayesnb.pooling.subsample import Subsample, draw_sample
 
 
 def counted(table, method, families=None, weight=None):
@@ -39,7 +39,7 @@ def test_kernel_scores_are_those_of_the_other_rows():
     """The row at 30 is so far from the rest that its own kernel is all of its density."""
     x, y = np.array([0, 0, 1, 2.5, 30, 1, 2, 4]), np.repeat([0, 1], [5, 3])
     fit, rows = counted(pd.DataFrame({"x": x, "y": y}), bnb.Calibrated(), bnb.KernelDensity(bandwidth=2))
-    scores = view_scores(fit, Subsample(rows, np.arange(8), np.ones(8), np.ones((8, 1)), np.ones(8)))[0]
+    scores = view_scores(fit, Sample(rows, np.arange(8), np.ones(8), np.ones((8, 1)), np.ones(8)))[0]
     for row in range(8):
         first, second = (
             stats.norm.pdf(x[row], x[(y == c) & (np.arange(8) != row)], 2).mean() for c in (0, 1)

@@ -8,8 +8,8 @@ import pytest
 from scipy import spatial, special
 
 import bayesnb as bnb
+from bayesnb.pooling.negatives import draw_negatives
 from bayesnb.pooling.pool import Labels
-from bayesnb.pooling.rivals import draw_rivals
 
 
 def wide(num_rows, seed, shift):
@@ -48,11 +48,11 @@ def test_folds_depend_on_neither_the_order_of_rows_nor_how_copies_are_written():
     pd.testing.assert_frame_equal(weighted.predict_set(table), copied.predict_set(table))
 
 
-def test_rivals_estimate_the_sum_over_all_classes_at_another_temperature():
+def test_sampled_classes_estimate_the_sum_over_all_classes_at_another_temperature():
     rng = np.random.default_rng(0)
     scores = np.tile(2 * rng.normal(size=(300, 1)), 2000)
     labels = Labels(np.full(2000, 7), np.ones(2000), np.full(scores.shape, -np.log(300)))
-    classes, fewer = draw_rivals(scores, labels, 15, seed=0)
+    classes, fewer = draw_negatives(scores, labels, 15, seed=0)
     odds = np.exp(fewer.log_proba(0.3 * np.take_along_axis(scores, classes, 0)))[0] ** -1
     assert odds.mean() == pytest.approx(1 / special.softmax(0.3 * scores[:, 0])[7], rel=0.03)
 

@@ -25,7 +25,7 @@ class Points:
     weight: Float[np.ndarray, " rows"]
     twins: Float[np.ndarray, " rows"]  # the weight that stays when the row is left out
     difficulty: Float[np.ndarray, " rows"]
-    lot: Float[np.ndarray, " rows"]  # uniform on (0, 1]
+    uniform: Float[np.ndarray, " rows"]  # on (0, 1]
     num_classes: int
 
     def __len__(self) -> int:
@@ -36,15 +36,15 @@ class Points:
 
     def some(self, size: int) -> Self:
         """At most so many, at random, with rare classes favoured."""
-        return self[np.argsort(self.lot * np.bincount(self.y)[self.y] ** 0.5)[:size]]
+        return self[np.argsort(self.uniform * np.bincount(self.y)[self.y] ** 0.5)[:size]]
 
     def bar(self, size: int) -> float:
         """The bar that only `size` rows clear."""
-        return float(np.sort(self.difficulty / self.lot)[-size - 1]) if len(self) > size else 0.0
+        return float(np.sort(self.difficulty / self.uniform)[-size - 1]) if len(self) > size else 0.0
 
     def clearing(self, bar: float) -> Bool[np.ndarray, " rows"]:
         """Priority sampling: a row is kept with probability difficulty / bar. No few rows all miss it."""
-        priority = self.difficulty / self.lot
+        priority = self.difficulty / self.uniform
         return (priority > bar) | (priority == priority.max())
 
     @property

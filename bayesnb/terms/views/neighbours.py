@@ -45,7 +45,7 @@ class Neighbours(View):
     @classmethod
     def priors(cls, rows: Points, salience: Salience) -> list[Nearness]:
         scales = _projection(salience.scale)
-        points, probes = rows.x @ scales, rows.lot.argsort()[:PROBES]
+        points, probes = rows.x @ scales, rows.uniform.argsort()[:PROBES]
         distances = squared_distances(points[probes], as_anchors(points))
         distances[np.arange(len(probes)), probes] = FAR
         blur, bar = float(np.median(distances.min(1))) / 2, rows.bar(max(FEW_VOTERS, int(VOTING * len(rows))))

@@ -1,4 +1,4 @@
-"""With many classes, the weights are learned on each row's own class and a sample of its rivals."""
+"""With many classes, the weights are learned on each row's own class and a sample of the others."""
 
 import numpy as np
 from jaxtyping import Int
@@ -7,25 +7,25 @@ from scipy import special
 from bayesnb.pooling.pool import MAX_OFFSETS, Labels, Pooled, temperature
 
 MAX_SCORES = 2**24
-NUM_RIVALS = 15, 47  # as many as fit, within these bounds
+NUM_NEGATIVES = 15, 47  # as many as fit, within these bounds
 
 
-def num_rivals(num_views: int, labels: Labels) -> int:
+def num_negatives(num_views: int, labels: Labels) -> int:
     """0 where all the classes can be afforded."""
     num_classes, num_rows = labels.log_prior.shape
     affordable = MAX_SCORES // (num_views * num_rows)
-    if num_classes <= min(max(affordable, 2 * NUM_RIVALS[0]), MAX_OFFSETS):
+    if num_classes <= min(max(affordable, 2 * NUM_NEGATIVES[0]), MAX_OFFSETS):
         return 0
-    return int(np.clip(affordable // 2, *NUM_RIVALS))
+    return int(np.clip(affordable // 2, *NUM_NEGATIVES))
 
 
-def draw_rivals(
+def draw_negatives(
     rough: Pooled, labels: Labels, size: int, seed: int
 ) -> tuple[Int[np.ndarray, "1+size rows"], Labels]:
-    """Each row's class followed by its rivals, and the labels of that smaller problem.
+    """Each row's class followed by some others, its negatives, and the labels of that smaller problem.
 
-    Rivals are drawn without replacement, mostly where a rough score puts them. Each one's prior is divided by
-    its chance of being drawn, so a sum over them estimates that over all classes (Horvitz and Thompson).
+    Negatives are drawn without replacement, mostly where a rough score puts them. Each one's prior is
+    divided by its chance of being drawn, so their sum estimates that of all classes (Horvitz and Thompson).
     """
     rows, rough = np.arange(len(labels.y)), temperature(rough, labels)[0] * rough
     rough[labels.y, rows] = -1e100

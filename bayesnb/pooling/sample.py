@@ -15,8 +15,8 @@ from bayesnb.inference.weights import Weights
 from bayesnb.messages import warn
 from bayesnb.methods import Calibrated, Posterior, Stacked
 from bayesnb.numerics.batch import Batch
-from bayesnb.numerics.functions import Array, divide
-from bayesnb.pooling.pool import MAX_OFFSETS
+from bayesnb.numerics.functions import Array, divide, joins
+from bayesnb.pooling.pool import MAX_OFFSETS, Labels
 from bayesnb.pooling.views import VIEWS_PER_COLUMN, takes_views
 from bayesnb.terms.rows import Rows, Source
 from bayesnb.terms.term import Term
@@ -26,20 +26,18 @@ LEAST_ROWS = 500
 
 
 @dataclass(frozen=True, eq=False)
-class Subsample:
+class Sample:
     """Some rows of a batch, sorted by label and by how well they fit it."""
 
-    batch: Rows  # weighted as the fit's statistics are
+    batch: Rows  # weighted as the fit's statistics are, and with any groups
     positions: Int[np.ndarray, " rows"]
     weight: Float[np.ndarray, " rows"]  # in independent observations, to stand for the whole table
     taken: Float[np.ndarray, "rows 1"]  # the weight in the statistics of one observation of the row
     independent: Float[np.ndarray, " rows"]  # how many observations the row is
-    batch_groups: Int[np.ndarray, " all_rows"] | None = None  # rows of one group are left out together
-    cuts_sets: bool = True  # False where only probabilities are wanted, which may save refitting
 
     @property
     def groups(self) -> Int[np.ndarray, " rows"] | None:
-        return None if self.batch_groups is None else self.batch_groups[self.positions]
+        return None if self.batch.groups is None else self.batch.groups[self.positions]
 
     @property
     def weight_within_classes(self) -> Float[np.ndarray, " rows"]:
@@ -60,6 +58,23 @@ class Subsample:
     def cells(self, term: Term) -> Array:
         return self.rows.x.cells(term)
 
+    def labels(self, fit: Fit) -> Labels:
+        """Weights are learned at the observations' own class frequencies, whatever prior is then applied."""
+        taken = joins(self.y, fit.num_classes) * self.taken.T
+        log_prior = ClassPrior(values=fit.class_counts + 1).leave_out(taken)
+        return Labels(self.y, self.weight, log_prior, 1 / self.independent.clip(1))
+
+    def folds(self, number: int) -> Float[np.ndarray, "folds all_rows"]:
+        """How much of each row is in each fold. Groups, or else a row's observations, are dealt in turn."""
+        folds = np.arange(number)[:, None]
+        if self.batch.groups is None:
+            end, draws = self.independent.cumsum(), self.independent
+            return (np.ceil((end - folds) / number) - np.ceil((end - draws - folds) / number)) / draws
+        group = np.unique(self.batch.groups, return_inverse=True)[1]
+        places, sampled = np.arange(len(self.positions)), group[self.positions]
+        total, size = (np.bincount(sampled, own, group.max() + 1) for own in (places, None))
+        return 1.0 * (np.argsort(divide(total, size, -1), kind="stable").argsort()[group] % number == folds)
+
     def take(self, rows: np.ndarray, share: Array = 1.0) -> Self:
         """This share of these of its rows."""
         return replace(
@@ -75,18 +90,14 @@ class Subsample:
         rest = replace(self.batch, weight=self.batch.weights * (1 - held)).take(np.flatnonzero(held < 1))
         left = 1 - held[self.positions]
         sample = self.take(np.flatnonzero(left), left[left > 0])
-        groups = None if self.batch_groups is None else self.batch_groups[held < 1]
-        return replace(
-            sample,
-            batch=rest,
-            positions=((held < 1).cumsum() - 1)[sample.positions],
-            batch_groups=None if groups is None or np.ptp(groups) == 0 else groups,
-        )
+        if rest.groups is not None and np.ptp(rest.groups) == 0:
+            rest = replace(rest, groups=None)
+        return replace(sample, batch=rest, positions=((held < 1).cumsum() - 1)[sample.positions])
 
 
 @dataclass(frozen=True, eq=False)
 class SamplePlan:
-    """Priority sampling (Duffield, Lund and Thorup): of each class, the rows of greatest weight / lot."""
+    """Priority sampling (Duffield, Lund and Thorup): of each class, the rows of greatest weight / uniform."""
 
     size: int  # so many rows or fewer are all taken
     picks: Int[np.ndarray, " classes"]
@@ -106,7 +117,7 @@ class SamplePlan:
         return cls(size, picks.astype(int), divide(picks, due))
 
     def pick(
-        self, y: np.ndarray, weight: np.ndarray, lot: np.ndarray, num_rows: int
+        self, y: np.ndarray, weight: np.ndarray, uniform: np.ndarray, num_rows: int
     ) -> tuple[Int[np.ndarray, " picked"], Float[np.ndarray, " picked"]]:
         """The positions of the sampled rows, and the weight that each stands for within its class.
 
@@ -116,17 +127,17 @@ class SamplePlan:
             return np.arange(len(y)), weight
         order, priority = (
             np.argsort(y.astype(np.min_scalar_type(len(self.picks))), kind="stable"),
-            weight / lot,
+            weight / uniform,
         )
-        picked, bars = [], np.zeros(len(self.picks))
+        picked, thresholds = [], np.zeros(len(self.picks))
         for label, members in enumerate(np.split(order, np.bincount(y).cumsum()[:-1])):
             if len(members) > (size := self.picks[label]):
-                bars[label] = np.partition(priority[members], -size - 1)[-size - 1]
-                members = members[priority[members] >= bars[label]]
+                thresholds[label] = np.partition(priority[members], -size - 1)[-size - 1]
+                members = members[priority[members] >= thresholds[label]]
                 members = members[np.argsort(-priority[members], kind="stable")[:size]]
             picked.append(members)
         positions = np.sort(np.concatenate(picked))
-        return positions, np.maximum(weight[positions], bars[y[positions]])
+        return positions, np.maximum(weight[positions], thresholds[y[positions]])
 
     def scaled(self, fit: Fit, y: np.ndarray, weight: np.ndarray, is_whole: bool) -> np.ndarray:
         """A sample's weights, with the classes in the fit's proportions and at most `size` in all."""
@@ -143,23 +154,23 @@ def _affordable_rows(fit: Fit) -> int:
     return max(int(round(num_scores) / num_views / fit.num_classes), LEAST_ROWS)
 
 
-def draw_sample(fit: Fit, batch: Rows, groups: np.ndarray | None = None) -> tuple[Fit, Subsample]:
+def draw_sample(fit: Fit, batch: Rows, groups: np.ndarray | None = None) -> tuple[Fit, Sample]:
     """The fit of these rows with copies and groups discounted, and its sample. Weights are the user's."""
     if groups is not None and np.ptp(groups) == 0:
         warn("All rows are in one group, so calibration leaves out single rows. Add other groups' rows.")
     if groups is not None and (np.ptp(groups) == 0 or np.bincount(groups).max() == 1):
         groups = None
     distinct, _ = Distinct.of(fit, batch, groups)
-    picked, worth = SamplePlan.of(fit).pick(distinct.y, distinct.weight, distinct.lot, len(distinct.y))
+    picked, worth = SamplePlan.of(fit).pick(distinct.y, distinct.weight, distinct.uniform, len(distinct.y))
     return sample_of(fit, batch, groups, distinct.take(picked), worth, len(picked) == len(distinct.y))
 
 
 def sample_of(
     fit: Fit, batch: Rows, groups: np.ndarray | None, picked: Distinct, worth: np.ndarray, is_whole: bool
-) -> tuple[Fit, Subsample]:
+) -> tuple[Fit, Sample]:
     """`draw_sample`, given the picked rows of the batch and the weight that each stands for."""
     plan, all_rows = SamplePlan.of(fit), batch
-    order = np.lexsort([picked.lot, _lead(fit, batch.x.take(picked.first), picked.y), picked.y])
+    order = np.lexsort([picked.uniform, _lead(fit, batch.x.take(picked.first), picked.y), picked.y])
     picked, worth = picked.take(order), worth[order]
     if is_whole or groups is None:  # otherwise a group's other rows must leave with it too
         batch = replace(batch.take(picked.first), weight=picked.weight)
@@ -179,13 +190,12 @@ def sample_of(
     fit = replace(fit, weights=weights) if (effect != 1).any() else fit
     fit = with_discount(fit, weights.discount(Posterior()), all_rows)
     one = fit.discounted(Batch(None, picked.y, picked.weight / units.draws, fit.num_classes))
-    return fit, Subsample(
-        batch=fit.discounted(batch),
+    return fit, Sample(
+        batch=replace(fit.discounted(batch), groups=units.groups),
         positions=picked.first,
         weight=plan.scaled(fit, picked.y, weight, is_whole),
         taken=one.weights[:, None],
         independent=units.draws / units.in_group,
-        batch_groups=units.groups,
     )
 
 
