@@ -13,7 +13,7 @@ from bayesnb.data.spellings import match_levels
 from bayesnb.data.table import Table
 from bayesnb.data.tokens import count_tokens, into_vocabulary
 from bayesnb.families import Family, Gaussian
-from bayesnb.families.base import Support
+from bayesnb.families.base import Support, cell_support
 from bayesnb.messages import listing, quote, warn
 from bayesnb.numerics.cells import as_floats, entry_rows, take_rows
 from bayesnb.numerics.chunks import each_chunk, map_chunks, row_chunks
@@ -121,7 +121,7 @@ class Cells(Source):
     def _in_support(self, term: Term) -> Reader:
         numbers, support = self._numbers(term.columns), None
         if term.generative:  # a further view scores a cell outside its support as missing
-            support = term.family._cell_support(term.width)
+            support = cell_support(term.family, term.width)
 
         def read(rows: slice | np.ndarray) -> Any:
             x = numbers(rows)

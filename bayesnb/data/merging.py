@@ -9,8 +9,8 @@ import numpy as np
 
 from bayesnb.data.labels import positions_of, union
 from bayesnb.data.spellings import as_known
-from bayesnb.families import Conjugate
-from bayesnb.families.levels.dirichlet import ClassPrior
+from bayesnb.families import Conjugate, Family
+from bayesnb.families.levels.dirichlet import ClassPrior, DirichletFamily
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.units import weights_in, with_discount
 from bayesnb.messages import listing, quote
@@ -161,10 +161,15 @@ def _identity(term: Term) -> Hashable:
 
 def _reordered(term: Term, columns: Any) -> Term:
     block, order = term.first, positions_of(columns, term.columns)
-    both: list[Any] = [block.family, block.given]
-    family, given = (own and own._with_columns(order) for own in both)
+
+    def in_order(family: Any) -> Any:
+        each = {k: a for k, a in _options_by_entry(family).items() if family.joint and len(a) == len(order)}
+        return family and family._with_options(**{k: tuple(a[j] for j in order) for k, a in each.items()})
+
     term = replace(term, range=term.range[order]) if term.range and not term.reads_counts else term
-    return moved(term, replace(block, columns=columns, family=family, given=given))
+    return moved(
+        term, replace(block, columns=columns, family=in_order(block.family), given=in_order(block.given))
+    )
 
 
 def is_undecided(term: Term, j: int = 0) -> bool:
@@ -219,14 +224,23 @@ def take(array: np.ndarray, positions: np.ndarray, axis: int = 0) -> np.ndarray:
 
 
 def relabelled(block: Block, labels: tuple[Any, ...]) -> Block:
-    """The block with exactly these levels or words."""
+    """The block with exactly these levels or words. If each has a concentration, a new one gets the least."""
     if labels == block.labels:
         return block
     family: Any = block.family
+    options = {family._option_from_data: labels}
+    if isinstance(family, DirichletFamily) and isinstance(before := family.concentration, tuple):
+        own, least = dict(zip(block.labels or (), before, strict=False)), min(before)
+        options["concentration"] = tuple(own.get(label, least) for label in labels) or before[:1]
     # What the user gave for each level is for the levels of all rows, and the finished fit checks it.
-    given = block.given._hyperparameters() if block.given else {}
-    per_level = {name: value for name, value in given.items() if isinstance(value, tuple)}
-    return replace(block, family=family._with_labels(labels)._with_options(**per_level))
+    options |= _options_by_entry(block.given)
+    return replace(block, family=family._with_options(**options))
+
+
+def _options_by_entry(family: Family | None) -> dict[str, tuple[Any, ...]]:
+    """The hyperparameters that have a number for each level, word or column."""
+    numbers = family._hyperparameters() if family else {}
+    return {name: value for name, value in numbers.items() if isinstance(value, tuple)}
 
 
 def with_labels_of(block: Block, other: Block) -> Block:

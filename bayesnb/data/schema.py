@@ -120,7 +120,8 @@ def with_data(block: Block, cells: Cells, weight: np.ndarray | None) -> Block:
 
 
 def _with_data(block: Block, cells: Cells, weight: np.ndarray | None) -> Block:
-    family, labels = block.family, block.labels or ()
+    family: Any = block.family
+    labels = block.labels or ()
     if block.is_cut and family._is_undeclared:
         return replace(block, family=family._with_cells(cells.numbers(block.columns[0]), weight))
     for column in block.columns if family.reads in ("levels", "text") else ():

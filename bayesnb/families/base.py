@@ -25,124 +25,6 @@ from bayesnb.numerics.functions import Array, namespace
 from bayesnb.numerics.locking import numpyro_alone
 from bayesnb.numerics.pytrees import ByValue
 
-
-def parameters_of(family: "Family", num_classes: int, num_columns: Any) -> Parameters:
-    """`sample_parameters`, checked, and with every array given a class and a column axis."""
-    parameters = family.sample_parameters(num_classes, num_columns)
-    name = f"{type(family).__name__}.sample_parameters"
-    if not isinstance(parameters, dict) or not parameters:
-        raise TypeError(f"{name} must return a dict of the arrays that `likelihood` needs.")
-    if wrong := [key for key, a in parameters.items() if jnp.shape(a)[:1] not in ((), (num_classes,))]:
-        raise ValueError(f"{name} must put the {num_classes} classes on the first axis of {listing(wrong)}.")
-    full = {key: jnp.broadcast_to(a, jnp.shape(a) or (num_classes,)) for key, a in parameters.items()}
-    return {key: a[:, None] if a.ndim == 1 and num_columns else a for key, a in full.items()}
-
-
-def example(family: "Family", num_columns: int, at: float = 0.0, num_classes: int = 1) -> dist.Distribution:
-    """The likelihood where every parameter is `at` in unconstrained coordinates."""
-
-    def value(site: dict[str, Any]) -> Array | None:
-        if site["type"] != "sample":
-            return None
-        to_support = dist.biject_to(site["fn"].support)
-        return to_support(
-            jnp.full(to_support.inverse_shape(site["fn"].shape(site["kwargs"]["sample_shape"])), at)
-        )
-
-    with numpyro_alone(), handlers.block(), handlers.substitute(substitute_fn=value):
-        return family.likelihood(parameters_of(family, num_classes, num_columns))
-
-
-class _Observed(dist.MaskedDistribution):
-    """A value outside the support is impossible, whether or not NumPyro validates."""
-
-    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
-        return jnp.where(self.support(value) | ~self._mask, super().log_prob(value), -jnp.inf)
-
-
-def observe(likelihood: dist.Distribution, cells: Array) -> tuple[dist.Distribution, Array]:
-    """The likelihood of the cells that are present, and the cells with a harmless value for the others."""
-    missing = jnp.isnan(cells)
-    if not likelihood.event_dim:
-        observed = _Observed(likelihood, ~missing)
-    elif can_marginalise(likelihood):
-        observed = _Observed(Marginal(likelihood, ~missing), ~missing.all(-1))
-    else:
-        missing = missing.any(-1, keepdims=True)
-        observed = _Observed(likelihood, ~missing[..., 0])
-    cells = jnp.where(missing, likelihood.support.feasible_like(jnp.zeros_like(cells)), cells)
-    return observed, cells.astype(int) if likelihood.support.is_discrete else cells
-
-
-def flatten(family: "Family") -> tuple[list[Any], ByValue]:
-    """A family as a pytree has its hyperparameters for leaves."""
-    numbers = family._hyperparameters()
-    return [numbers], ByValue(family._with_options(**dict.fromkeys(numbers)) if numbers else family)
-
-
-def unflatten(rest: ByValue, leaves: Any) -> Any:
-    return rest.value._with_options(**leaves[0]) if leaves[0] else rest.value
-
-
-@dataclass(frozen=True, eq=False)
-class LogLikelihood:
-    """Every class's log likelihood of every cell, as a function that is a pytree."""
-
-    family: "Family"
-
-    def __call__(self, parameters: Parameters, x: Array) -> Float[Array, "rows classes columns"]:
-        with numpyro_alone():
-            likelihood, given = self.family.likelihood(parameters), self.family._as_observed(x)[:, None]
-            observed, cells = observe(likelihood, given)
-            terms = observed.log_prob(cells)
-        return (terms[..., None] if likelihood.event_dim else terms).astype(x.dtype)
-
-
-jax.tree_util.register_pytree_node(
-    LogLikelihood, lambda it: flatten(it.family), lambda *parts: LogLikelihood(unflatten(*parts))
-)
-
-
-DRAWS = 1001  # of which the median stands in for a mean that a likelihood lacks
-
-
-@numpyro_alone()
-def _sample(of: LogLikelihood, parameters: Parameters, seed: Array) -> Array:
-    return of.family.likelihood(parameters).sample(jax.random.key(seed))
-
-
-_sample_few, _sample_many = quick_jit(_sample), jax.jit(_sample)
-
-
-def draw_from(
-    family: "Family", parameters: Parameters, draw: np.ndarray, y: np.ndarray, rng: np.random.Generator
-) -> Float[np.ndarray, "rows columns"]:
-    """A row for each pair of a draw and a class, as the likelihood gives it: codes for levels and bins."""
-    parts, size = [], max(a[0, 0].size for a in parameters.values())
-    run = _sample_many if len(y) * size > 2**21 else _sample_few
-    with jax.enable_x64(True):
-        for rows in row_chunks(len(y), size, 2**22):
-            own = {name: a[draw[rows] % len(a), y[rows] % a.shape[1]] for name, a in parameters.items()}
-            parts.append(np.asarray(run(LogLikelihood(family), own, rng.integers(2**63)), float))
-    return np.concatenate(parts)
-
-
-def means_of(family: "Family", parameters: Parameters) -> Float[np.ndarray, "classes columns"]:
-    """Averaged over the draws, which are the parameters' first axis."""
-    draws, num_classes = next(iter(parameters.values())).shape[:2]
-    flat = {name: a.reshape(-1, *a.shape[2:]) for name, a in parameters.items()}
-    with jax.enable_x64(True), numpyro_alone():
-        try:
-            means = np.asarray(family.likelihood(flat).mean, float).reshape(draws, num_classes, -1).mean(0)
-        except NotImplementedError:
-            means = np.array(np.nan)
-    if np.isfinite(means).all():
-        return means
-    y = np.arange(num_classes).repeat(DRAWS)
-    cells = draw_from(family, parameters, np.arange(len(y)), y, np.random.default_rng(0))
-    return np.where(np.isfinite(means), means, np.median(cells.reshape(num_classes, DRAWS, -1), axis=1))
-
-
 NAMED: dict[str, type["Family"]] = {}  # the families that model files and specs can name
 
 
@@ -152,6 +34,10 @@ class Support:
 
     holds: Callable[[np.ndarray], np.ndarray]
     description: str
+
+
+ANY_NUMBER = Support(np.isfinite, "numbers")
+WHOLE_NUMBERS = Support(lambda x: (x >= 0) & (x == np.floor(x)), "whole numbers of at least 0")
 
 
 class Family(ABC):
@@ -173,8 +59,8 @@ class Family(ABC):
 
     # Or "levels", "counts", "text", "dates" or "gaps"; or "parts", a family for each column.
     reads: ClassVar[str] = "numbers"
-    _takes_sparse: ClassVar[bool] = False  # whether it reads a sparse matrix of numbers as one block
     _is_located: ClassVar[bool] = False  # whether moving the cells and `loc` together changes nothing
+    _support: Any = None  # a `Support`, where it is known without tracing the likelihood
     _is_ordered: ClassVar[bool] = False  # whether the order of its levels matters
     _option_from_data: ClassVar[str] = ""  # the option, such as `edges`, that rows fill in if it is None
 
@@ -194,24 +80,16 @@ class Family(ABC):
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         """The distribution of the cells. It must broadcast over the parameters' first axis."""
 
-    # The rest is what the core asks of every family, with the answers that suit most. First, its columns.
+    # The rest is private: what a `Term` asks of every family, with the answers that suit most.
 
     @property
     def _has_column_axis(self) -> bool:
         """Whether the sites of a single column keep their column axis."""
         return True
 
-    def _is_joint(self, num_columns: int) -> bool:
-        """Whether the likelihood is one of a whole row of the block, not of each cell."""
-        return example(self, num_columns).event_dim > 0
-
     def _spans_columns(self, num_columns: int, named_together: bool) -> bool:
         """Whether these columns make one block, and not one each."""
-        return named_together or self._is_joint(num_columns)
-
-    def _num_cells(self, num_columns: int) -> int:
-        """How many cells a row has in so many columns."""
-        return num_columns
+        return named_together or is_joint(self, num_columns)
 
     def _likeness(self) -> Hashable:
         """Single columns whose families agree on this are computed together; with None, each stands alone."""
@@ -246,34 +124,6 @@ class Family(ABC):
         """Its levels or bins, as a person would name them."""
         return None
 
-    @property
-    def _level_cells(self) -> Float[np.ndarray, " levels"]:
-        """A cell for each of those."""
-        return np.arange(len(self._level_labels or ()), dtype=float)
-
-    @property
-    def _counts_events(self) -> bool:
-        """Whether its cells are 0, 1, 2 and so on."""
-        return False
-
-    def _with_cells(self, x: Float[np.ndarray, " rows"], weight: np.ndarray | None) -> Self:
-        """An undeclared family of numbers, with what it takes from the first rows."""
-        return self
-
-    def _cell_support(self, num_columns: int) -> Support | None:
-        """The likelihood's support, unless it moves with the parameters."""
-        with jax.enable_x64(True):
-            first, second = (example(self, num_columns, at).support for at in (0.0, 1.0))
-        if not all(map(np.array_equal, jax.tree.leaves(first), jax.tree.leaves(second))):
-            return None
-
-        def holds(x: np.ndarray) -> np.ndarray:
-            with jax.enable_x64(True):
-                inside = np.asarray(first(x))
-            return (inside | np.isnan(x).any(-1))[:, None] if first.event_dim else inside
-
-        return Support(holds, f"values in {first}")
-
     def _marginalises(self, num_columns: int) -> bool:
         """Whether a row's other cells still count when one is missing."""
         return num_columns == 1 or can_marginalise(example(self, num_columns))
@@ -287,23 +137,9 @@ class Family(ABC):
         """Whether a cell can lie ever farther out. A calibrated score then clips it to the training range."""
         return self.reads == "numbers" and self._level_labels is None
 
-    def _ranged(self, x: Float[Array, "*rows columns"]) -> Array:
-        """The cells that make up a column's range, with NaN for any other."""
-        return self._as_observed(x) if self._has_tails else x
-
-    def _within(self, values: np.ndarray, low: float, high: float) -> np.ndarray:
-        """The nearest values that a column of this range could hold."""
-        return values.clip(low, high)
-
     def _as_values(self, cells: np.ndarray, rng: np.random.Generator) -> Any:
         """A column's draws from the likelihood, as a table would hold them."""
         return cells
-
-    def _expected_cells(
-        self, parameters: Parameters, proba: Array, column: int
-    ) -> Float[np.ndarray, " rows"]:
-        """A column's mean under draws of the parameters, in rows with these class probabilities."""
-        return proba @ means_of(self, parameters)[:, column]
 
     # What it keeps of the rows, and takes from that
 
@@ -359,10 +195,6 @@ class Family(ABC):
         """Training cells, less any level or word that would be unseen without `taken` of its own row."""
         return x
 
-    def _without_own_row(self, x: Array, y: Array, taken: Array) -> Float[np.ndarray, "rows columns"] | None:
-        """`Conjugate._leave_out` for a fitted family with no posterior, if it has a formula for that."""
-        return None
-
 
 class Options(Family):
     """A family that is a frozen dataclass of options, and takes each column by itself."""
@@ -403,6 +235,28 @@ def options_of(dataclass: Any) -> dict[str, Any]:
     }
 
 
+def cell_support(family: Family, num_columns: int) -> Support | None:
+    """The likelihood's support, unless it moves with the parameters or holds every number."""
+    if family._support is not None:
+        return None if family._support is ANY_NUMBER else family._support
+    with jax.enable_x64(True):
+        first, second = (example(family, num_columns, at).support for at in (0.0, 1.0))
+    if not all(map(np.array_equal, jax.tree.leaves(first), jax.tree.leaves(second))):
+        return None
+
+    def holds(x: np.ndarray) -> np.ndarray:
+        with jax.enable_x64(True):
+            inside = np.asarray(first(x))
+        return (inside | np.isnan(x).any(-1))[:, None] if first.event_dim else inside
+
+    return Support(holds, f"values in {first}")
+
+
+def is_joint(family: Family, num_columns: int) -> bool:
+    """Whether the likelihood is one of a whole row of the block, not of each cell."""
+    return family._support is None and example(family, num_columns).event_dim > 0
+
+
 def site_shape(num_classes: int, num_columns: int | None) -> tuple[int, ...]:
     return (num_classes,) if num_columns is None else (num_classes, num_columns)
 
@@ -412,3 +266,101 @@ def site(name: str, prior: Any, shape: tuple[int, ...]) -> Array:
     if not isinstance(prior, dist.Distribution):
         return jnp.broadcast_to(prior, shape)
     return numpyro.sample(name, prior.expand(shape).to_event())
+
+
+def parameters_of(family: Family, num_classes: int, num_columns: Any) -> Parameters:
+    """`sample_parameters`, checked, and with every array given a class and a column axis."""
+    parameters = family.sample_parameters(num_classes, num_columns)
+    name = f"{type(family).__name__}.sample_parameters"
+    if not isinstance(parameters, dict) or not parameters:
+        raise TypeError(f"{name} must return a dict of the arrays that `likelihood` needs.")
+    if wrong := [key for key, a in parameters.items() if jnp.shape(a)[:1] not in ((), (num_classes,))]:
+        raise ValueError(f"{name} must put the {num_classes} classes on the first axis of {listing(wrong)}.")
+    full = {key: jnp.broadcast_to(a, jnp.shape(a) or (num_classes,)) for key, a in parameters.items()}
+    return {key: a[:, None] if a.ndim == 1 and num_columns else a for key, a in full.items()}
+
+
+def example(family: Family, num_columns: int, at: float = 0.0, num_classes: int = 1) -> dist.Distribution:
+    """The likelihood where every parameter is `at` in unconstrained coordinates."""
+
+    def value(site: dict[str, Any]) -> Array | None:
+        if site["type"] != "sample":
+            return None
+        to_support = dist.biject_to(site["fn"].support)
+        return to_support(
+            jnp.full(to_support.inverse_shape(site["fn"].shape(site["kwargs"]["sample_shape"])), at)
+        )
+
+    with numpyro_alone(), handlers.block(), handlers.substitute(substitute_fn=value):
+        return family.likelihood(parameters_of(family, num_classes, num_columns))
+
+
+class _Observed(dist.MaskedDistribution):
+    """A value outside the support is impossible, whether or not NumPyro validates."""
+
+    def log_prob(self, value: Array, intermediates: Any = None) -> Array:
+        return jnp.where(self.support(value) | ~self._mask, super().log_prob(value), -jnp.inf)
+
+
+def observe(likelihood: dist.Distribution, cells: Array) -> tuple[dist.Distribution, Array]:
+    """The likelihood of the cells that are present, and the cells with a harmless value for the others."""
+    missing = jnp.isnan(cells)
+    if not likelihood.event_dim:
+        observed = _Observed(likelihood, ~missing)
+    elif can_marginalise(likelihood):
+        observed = _Observed(Marginal(likelihood, ~missing), ~missing.all(-1))
+    else:
+        missing = missing.any(-1, keepdims=True)
+        observed = _Observed(likelihood, ~missing[..., 0])
+    cells = jnp.where(missing, likelihood.support.feasible_like(jnp.zeros_like(cells)), cells)
+    return observed, cells.astype(int) if likelihood.support.is_discrete else cells
+
+
+def flatten(family: Family) -> tuple[list[Any], ByValue]:
+    """A family as a pytree has its hyperparameters for leaves."""
+    numbers = family._hyperparameters()
+    return [numbers], ByValue(family._with_options(**dict.fromkeys(numbers)) if numbers else family)
+
+
+def unflatten(rest: ByValue, leaves: Any) -> Any:
+    return rest.value._with_options(**leaves[0]) if leaves[0] else rest.value
+
+
+@dataclass(frozen=True, eq=False)
+class LogLikelihood:
+    """Every class's log likelihood of every cell, as a function that is a pytree."""
+
+    family: Family
+
+    def __call__(self, parameters: Parameters, x: Array) -> Float[Array, "rows classes columns"]:
+        with numpyro_alone():
+            likelihood, given = self.family.likelihood(parameters), self.family._as_observed(x)[:, None]
+            observed, cells = observe(likelihood, given)
+            terms = observed.log_prob(cells)
+        return (terms[..., None] if likelihood.event_dim else terms).astype(x.dtype)
+
+
+jax.tree_util.register_pytree_node(
+    LogLikelihood, lambda it: flatten(it.family), lambda *parts: LogLikelihood(unflatten(*parts))
+)
+
+
+@numpyro_alone()
+def _sample(of: LogLikelihood, parameters: Parameters, seed: Array) -> Array:
+    return of.family.likelihood(parameters).sample(jax.random.key(seed))
+
+
+_sample_few, _sample_many = quick_jit(_sample), jax.jit(_sample)
+
+
+def draw_from(
+    family: Family, parameters: Parameters, draw: np.ndarray, y: np.ndarray, rng: np.random.Generator
+) -> Float[np.ndarray, "rows columns"]:
+    """A row for each pair of a draw and a class, as the likelihood gives it: codes for levels and bins."""
+    parts, size = [], max(a[0, 0].size for a in parameters.values())
+    run = _sample_many if len(y) * size > 2**21 else _sample_few
+    with jax.enable_x64(True):
+        for rows in row_chunks(len(y), size, 2**22):
+            own = {name: a[draw[rows] % len(a), y[rows] % a.shape[1]] for name, a in parameters.items()}
+            parts.append(np.asarray(run(LogLikelihood(family), own, rng.integers(2**63)), float))
+    return np.concatenate(parts)

@@ -49,6 +49,11 @@ class Moments:
     def mean(self) -> Array:
         return self.origin + self.offset
 
+    @property
+    def observed_mean(self) -> np.ndarray:
+        """NaN where there were no values."""
+        return np.where(self.count > 0, self.mean, np.nan)
+
     def matches(self, other: Self) -> bool:
         gap, total = (self.origin - other.origin) + (self.offset - other.offset), self.pooled().squares
         close = (self.count * gap**2 <= 1e-16 * total) & (

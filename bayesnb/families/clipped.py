@@ -2,14 +2,23 @@
 
 from typing import Any
 
+import numpy as np
 from jaxtyping import Float
 
 from bayesnb.families.conjugate import Conjugate
 from bayesnb.families.density import Density
+from bayesnb.families.numbers.hurdle import Hurdle
 from bayesnb.numerics.cells import TwoFloats, plain
 from bayesnb.numerics.functions import Array, namespace
 from bayesnb.numerics.pytrees import pytree
 from bayesnb.numerics.ranges import Range
+
+
+def in_range(family: Any, x: Array) -> Array:
+    """The cells that make up a column's range, with NaN for any other."""
+    observed = family._as_observed(x) if family._has_tails else x
+    # A hurdle's zeros lie apart, and the amounts next to them may be far out in their family's tail.
+    return namespace(x).where(x == 0, np.nan, observed) if isinstance(family, Hurdle) else observed
 
 
 def clip(x: Array, bounds: Range, family: Any) -> Array:
@@ -17,7 +26,7 @@ def clip(x: Array, bounds: Range, family: Any) -> Array:
     if isinstance(x, TwoFloats):
         return bounds.clip(x)
     x = plain(x)
-    if not isinstance(family, Conjugate) or (ranged := family._ranged(x)) is x:
+    if not isinstance(family, Conjugate) or (ranged := in_range(family, x)) is x:
         return bounds.clip(x)
     return namespace(ranged).where(ranged == x, bounds.clip(x), x)
 

@@ -1,7 +1,7 @@
 """What `Hurdle` and `Timestamp` share: a cell is cut into pieces, and each piece has a conjugate family."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -9,7 +9,7 @@ import numpy as np
 from numpyro import handlers
 
 from bayesnb.families.belief import Belief, BroadcastingBelief, Parameters, Spread, Statistics
-from bayesnb.families.conjugate import Broadcasting, Conjugate, Scorer
+from bayesnb.families.conjugate import Broadcasting, Conjugate, Scorer, across
 from bayesnb.families.density import Density
 from bayesnb.methods import Method
 from bayesnb.numerics.batch import Batch
@@ -68,7 +68,7 @@ def _scoped(piece: str, function: Callable[..., Any]) -> Any:
     return handlers.scope(function, prefix=piece, divider="_")
 
 
-class Composite(Conjugate):
+class Composite(Broadcasting):
     """The pieces are independent within a class. Their statistics and sites are named `{piece}_{name}`."""
 
     @property
@@ -85,16 +85,12 @@ class Composite(Conjugate):
     def _across(self, formula: Callable[..., Any], by_column: Any, by_class: Any = ()) -> Any:
         if all(isinstance(family, Broadcasting) for family in self.pieces.values()):
             return formula(self, *by_column, *by_class)
-        return super()._across(formula, by_column, by_class)
+        return across(self, formula, by_column, by_class)
 
     def _class_statistics(self, batch: Batch) -> Statistics:
         x = self._as_observed(1.0 * plain(batch.x))
         each = {k: self.pieces[k]._class_statistics(batch.part(own)) for k, own in self.cut(x).items()}
         return {"count": batch.by_class((~namespace(x).isnan(x)).astype(x.dtype))} | joined(each)
-
-    def statistics(self, x: Array, weight: Array) -> Statistics:
-        batch = Batch(x[:, None], namespace(x).zeros(len(x), int), weight, 1)
-        return {name: a[0, 0] for name, a in self._class_statistics(batch).items()}
 
     def combine(self, statistics: Statistics) -> Statistics:
         each = {piece: family.combine(own) for piece, family, own in self._each(statistics)}
@@ -176,10 +172,6 @@ class Composite(Conjugate):
         if not all(each.values()):
             return None
         return lambda x: sum(each[piece](own) for piece, own in self.cut(plain(x)).items())
-
-    def masked_pieces(self, statistics: Statistics) -> Sequence[int]:
-        """The columns in which a piece is masked."""
-        return np.flatnonzero(np.min(list(self._used(statistics).values()), axis=0) == 0).tolist()
 
 
 def _alike_unless(used: Array, by_class: Array) -> Array:

@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
-from bayesnb.families.base import LogLikelihood, Options, example, flatten, site_shape, unflatten
+from bayesnb.families.base import ANY_NUMBER, LogLikelihood, Options, example, flatten, site_shape, unflatten
 from bayesnb.families.belief import Belief, Parameters, Statistics
 from bayesnb.families.density import Density, Draws
 from bayesnb.methods import Point
@@ -82,9 +82,8 @@ class Conjugate(Options):
 
     def log_evidence(self, belief: Belief, statistics: Statistics) -> Array:
         """The log marginal likelihood of some rows. Override it where the default would lose digits."""
-        return (
-            belief.update(statistics).log_normalizer() - belief.log_normalizer() + self.log_base(statistics)
-        )
+        gain = belief.update(statistics).log_normalizer() - belief.log_normalizer()
+        return gain + self.log_base(statistics)
 
     def log_predictive(self, belief: Belief, x: Array) -> Array:
         """The log density of one cell, or of a joint family's row: by default its evidence."""
@@ -100,10 +99,9 @@ class Conjugate(Options):
 
     def sample_parameters(self, num_classes: int, num_columns: int) -> Parameters:
         """As for any `Family`. It is not needed if the belief has `sites`."""
-        blank = self._class_statistics(
-            Batch(np.full((1, num_columns or 1), np.nan), np.zeros(1, int), None, 1)
-        )
-        sites = self._prior_of(blank).sites(site_shape(num_classes, None if self.joint else num_columns))
+        missing_row = Batch(np.full((1, num_columns or 1), np.nan), np.zeros(1, int), None, 1)
+        prior = self._prior_of(self._class_statistics(missing_row))
+        sites = prior.sites(site_shape(num_classes, None if self.joint else num_columns))
         if sites is None:
             raise TypeError(f"{type(self).__name__} needs `sample_parameters`, or its belief needs `sites`.")
         return sites
@@ -131,21 +129,16 @@ class Conjugate(Options):
 
     def _point_density(self, parameters: Parameters, width: int) -> Density:
         """The likelihood at one set of parameters."""
-        one_draw, weight = (
-            {name: a[None] for name, a in parameters.items()},
-            np.ones((1 if self.joint else width, 1)),
-        )
         return Draws(
-            parameters=one_draw, informative=np.ones(width), log_likelihood=LogLikelihood(self), weight=weight
+            parameters={name: a[None] for name, a in parameters.items()},
+            informative=np.ones(width),
+            log_likelihood=LogLikelihood(self),
+            weight=np.ones((1 if self.joint else width, 1)),
         )
 
     def _predictive(self, posterior: Any, width: int) -> Density:
         """The likelihood averaged over the parameters."""
         return Predictive(family=self, belief=posterior, weight=np.ones((1 if self.joint else width, 1)))
-
-    def _masked(self, density: Density, informative: Array) -> Density:
-        """The density, with no evidence from the columns that are not informative."""
-        return density if self.joint else density.scaled(informative)
 
     def _log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array | None:
         """That of all rows, from their statistics alone. Without it, samplers read the rows."""
@@ -160,10 +153,6 @@ class Conjugate(Options):
     def _point_leave_out(self, statistics: Statistics, method: Point) -> Callable[..., Array] | None:
         """Optional: `leave_out(x, y, taken)` for a point fit, without a whole estimate for each row."""
         return None
-
-    def _left_out_elsewhere(self, posterior: Any, x: Array, taken: Float[Array, "rows classes"]) -> Array:
-        """What each class's log predictive gains as the row leaves the others, if they share parameters."""
-        return 0.0 * taken
 
     def _conditioned(self, posterior: Any, rng: Random, draws: int, weight: Array) -> Scorer:
         """Score rows under draws that know of the row: it is first added to the class that it joins."""
@@ -181,9 +170,6 @@ class Conjugate(Options):
     def _has_column_axis(self) -> bool:
         return self.joint or type(self).sample_parameters is not Conjugate.sample_parameters
 
-    def _is_joint(self, num_columns: int) -> bool:
-        return self.joint
-
     def _spans_columns(self, num_columns: int, named_together: bool) -> bool:
         return self.joint
 
@@ -192,38 +178,19 @@ class Conjugate(Options):
         return not self.joint or self.reads in ("counts", "text")
 
     def _as_observed(self, x: Array) -> Array:
-        return namespace(x).where(in_support(self, 1.0 * x), x, np.nan)
+        if self._support is ANY_NUMBER:
+            return x
+        inside = in_support(self, 1.0 * x) if self._support is None else self._support.holds(x)
+        return namespace(x).where(inside, x, np.nan)
 
     @property
     def _level_labels(self) -> Sequence[Any] | None:
         return vars(self).get("levels")
 
     def _as_values(self, cells: np.ndarray, rng: np.random.Generator) -> Any:
-        return (
-            np.fromiter(self._level_labels or [None], object)[cells.astype(int)]
-            if self.reads == "levels"
-            else cells
-        )
-
-    def _with_labels(self, labels: Sequence[Any]) -> Self:
-        """The family with these levels or words."""
-        return self._with_options(**{self._option_from_data: labels})
-
-    def _with_columns(self, order: Sequence[int]) -> Self:
-        """The family for its columns in this order: a joint one may have options with an entry for each."""
-        each = {
-            k: a for k, a in self._hyperparameters().items() if isinstance(a, tuple) and len(a) == len(order)
-        }
-        return self._with_options(**{k: tuple(a[j] for j in order) for k, a in each.items() if self.joint})
-
-    def _part_for(self, default: Any) -> Any:
-        """With `reads = "parts"`: the family, if any, for a column that would by itself get `default`."""
-        return default
-
-    @property
-    def _tree(self) -> Int[np.ndarray, " columns"] | None:
-        """Of a fitted family whose columns form a tree: each one's parent. The root is its own."""
-        return None
+        if self.reads != "levels":
+            return cells
+        return np.fromiter(self._level_labels or [None], object)[cells.astype(int)]
 
     def _entries(self, parameter: str, parts: Sequence[Any], names: Sequence[Any]) -> Entries | None:
         """Of a fitted family, with each column's family and name. With None, columns are the first axis."""
@@ -326,27 +293,20 @@ def in_support(family: Conjugate, x: Array) -> Bool[Array, "*rows columns"]:
 def _usable(family: Conjugate, x: Array) -> tuple[Array, Array]:
     """Cells that the formulas can take, and which count: each cell, or for a joint family each row."""
     present = ~jnp.isnan(family._as_observed(x))
+    if family.joint and family.reads in ("counts", "text"):
+        return jnp.where(x > 0, x, 0), present.any(-1)
     if family.joint and family._marginalises(x.shape[-1]):
-        cells = (
-            jnp.where(x > 0, x, 0) if family.reads in ("counts", "text") else jnp.where(present, x, jnp.nan)
-        )
-        return cells, present.any(-1)
-    cells = jnp.where(present, x, HARMLESS)
-    return cells.astype(int) if family.reads == "levels" else cells, present.all(
-        -1
-    ) if family.joint else present
-
-
-def _statistics(family: Conjugate, x: Array, weight: Array) -> Statistics:
-    return family.statistics(x, weight)
+        return jnp.where(present, x, jnp.nan), present.any(-1)
+    cells = jnp.where(present, x, HARMLESS).astype(int if family.reads == "levels" else x.dtype)
+    return cells, present.all(-1) if family.joint else present
 
 
 @numpyro_alone()
 @on_host_too()
 def class_statistics(family: Conjugate, x: Array, weight: Float[Array, "rows classes"]) -> Statistics:
     cells, present = _usable(family, x)
-    by_column = (cells if family.joint else cells.T,)
-    return jax.lax.map(lambda own: across(family, _statistics, (*by_column, own * present.T)), weight.T)
+    formula, by_column = type(family).statistics, (cells if family.joint else cells.T,)
+    return jax.lax.map(lambda own: across(family, formula, (*by_column, own * present.T)), weight.T)
 
 
 def with_row(family: Conjugate, belief: Belief, x: Array, weight: Array) -> Belief:
@@ -396,9 +356,6 @@ class Predictive(Density):
 
     def by_block(self, x: Array) -> Array:
         return self.weight * log_predictive(self.family, self.belief, 1.0 * plain(x))
-
-    def total(self, x: Array) -> Array:
-        return self.by_block(x).sum(1)
 
 
 @on_host_too()

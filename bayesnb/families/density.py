@@ -40,9 +40,9 @@ class Density(ABC):
     def by_block(self, x: Array) -> Float[Array, "rows blocks classes"]:
         """Each block's term. NumPy cells are scored on the host, with nothing compiled."""
 
-    @abstractmethod
     def total(self, x: Array) -> Float[Array, "rows classes"]:
-        """The sum of `by_block` in JAX, without holding all its terms."""
+        """The sum of `by_block` in JAX. An override need not hold all its terms."""
+        return self.by_block(x).sum(1)
 
     def on_host(self, x: Array) -> Float[np.ndarray, "rows classes"]:
         """The sum of `by_block` in NumPy's float64."""
@@ -50,6 +50,10 @@ class Density(ABC):
 
     def scaled(self, weight: Float[Array, " blocks"]) -> Self:
         return replace(self, weight=self.weight * weight[:, None])
+
+    def masked(self, informative: Array) -> Self:
+        """With no evidence from the columns that are not informative. Most joint densities have none such."""
+        return self.scaled(informative) if len(self.weight) == len(informative) else self
 
     def generative(self) -> "Density":
         """Without what a calibrated score does to the cells, but for the weight."""
@@ -71,30 +75,13 @@ class Elementwise(Density):
     def by_block(self, x: Array) -> Float[Array, "rows blocks classes"]:
         return self.weight * self.log_prob(self.cells(x)[..., None])
 
+    def total(self, x: Array) -> Array:
+        return self.add_up(self.cells(x))
+
     def add_up(self, cells: Array) -> Float[Array, "rows classes"]:
         if are_few(cells):
             return (self.weight * self.log_prob(cells[..., None])).sum(1)
         return fold_columns(lambda total, column, x: total + column.weight * column.log_prob(x), self, cells)
-
-
-@pytree
-class NonNegative(Elementwise):
-    """A formula for counts or durations."""
-
-    @abstractmethod
-    def formula(self, x: Array) -> Array: ...
-
-    def cells(self, x: Array) -> Array:
-        x = plain(x)
-        xp = namespace(x)
-        return xp.where((x >= 0) & (x < xp.inf), x, xp.nan)
-
-    def log_prob(self, x: Array) -> Array:
-        xp = namespace(x)
-        return xp.where(xp.isnan(x), 0, self.formula(xp.where(xp.isnan(x), 1, x)))
-
-    def total(self, x: Array) -> Array:
-        return self.add_up(self.cells(x))
 
 
 def fold_columns(step: Callable[[Array, Any, Array], Array], density: Any, cells: Array) -> Array:
@@ -134,9 +121,7 @@ class Draws(Density):
     parameters: dict[str, Float[Array, "draws classes *columns"]]
     informative: Float[Array, " columns"]
     centre: TwoFloats | None = None  # already taken off `parameters["loc"]`
-    log_likelihood: Callable[
-        [dict[str, Array], Array], Array
-    ]  # a pytree, so that like fits share compiled code
+    log_likelihood: Callable[..., Array]  # a pytree, so that like fits share compiled code
 
     compiles_from: ClassVar[float] = 0
 
@@ -156,9 +141,6 @@ class Draws(Density):
 
     def by_block(self, x: Array) -> Array:
         return weigh(self.weight, _averaged(self, x if isinstance(x, TwoFloats) else plain(x)))
-
-    def total(self, x: Array) -> Array:
-        return self.by_block(x).sum(1)
 
 
 @on_host_too()

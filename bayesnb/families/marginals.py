@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -20,8 +21,10 @@ from bayesnb.numerics.pytrees import pytree
 ByClass = Float[Array, "*rows classes"]
 
 
-def student(distance: Array, log_root: Array, cells: Array, df: Array, spread: Array) -> Array:
-    """Student's log density for the scale matrix `spread / df` times the one that was measured by."""
+def log_density(distance: Array, log_root: Array, cells: Array, df: Array | None, spread: Array) -> Array:
+    """The normal's; or with `df` Student's, for a scale matrix `spread / df` times the one measured by."""
+    if df is None:
+        return -distance / 2 - log_root - cells / 2 * math.log(2 * math.pi)
     xp = namespace(distance, df)
     constant = log_rising(df / 2, cells / 2) - cells / 2 * xp.log(math.pi * spread)
     return constant - log_root - (df + cells) / 2 * xp.log1p(distance / spread)
@@ -46,14 +49,11 @@ class Elliptical(Density):
 
     def by_block(self, x: Array) -> Array:
         distance, log_root, cells = self.measure(x)
-        if self.df is None:
-            terms = -distance / 2 - log_root - cells / 2 * math.log(2 * math.pi)
-        else:
-            terms = student(distance, log_root, cells, self.df, self.spread)
+        terms = log_density(distance, log_root, cells, self.df, self.spread)
         return self.weight * namespace(terms).where(cells > 0, terms, 0)[:, None]
 
-    def total(self, x: Array) -> Array:
-        return self.by_block(x)[:, 0]
+    def masked(self, informative: Array) -> Self:
+        return replace(self, used=self.used * informative)
 
     def deviations(
         self, x: Array
@@ -166,8 +166,12 @@ def _log_prob(whole: Any, x: Array, present: Array) -> Array:
         return _log_prob(whole.base_dist, x, present)
     if isinstance(whole, dist.Independent):
         return jnp.where(present, whole.base_dist.log_prob(x), 0).sum(-1)
-    scale = product(whole.scale_tril, whole.scale_tril.mT)
-    of_cells = partial(elliptical, x - whole.loc, scale, df=getattr(whole, "df", None))
+    scale, df = product(whole.scale_tril, whole.scale_tril.mT), getattr(whole, "df", None)
+
+    def of_cells(present: Array) -> Array:
+        white, log_root = whitened(x - whole.loc, scale, present)
+        return log_density((white**2).sum(-1), log_root, present.sum(-1).astype(white.dtype), df, df)
+
     common = present.any(tuple(range(present.ndim - 1)))  # rows with the same gaps share one factorisation
     return jax.lax.cond((present == common).all(), lambda: of_cells(common), lambda: of_cells(present))
 
@@ -183,12 +187,3 @@ def whitened(deviation: Array, scale: Array, present: Array) -> tuple[Array, Arr
         lambda a, b: jax.scipy.linalg.solve_triangular(a, b, lower=True), signature="(n,n),(n)->(n)"
     )
     return solve(root, jnp.where(present, deviation, 0)), jnp.log(diagonal(root)).sum(-1)
-
-
-def elliptical(deviation: Array, scale: Array, present: Array, df: Array | None = None) -> Array:
-    """The multivariate normal's log density, or with `df` Student's, of the cells that are present."""
-    white, log_root = whitened(deviation, scale, present)
-    distance, cells = (white**2).sum(-1), present.sum(-1).astype(white.dtype)
-    if df is None:
-        return -distance / 2 - cells / 2 * math.log(2 * math.pi) - log_root
-    return student(distance, log_root, cells, df, df)

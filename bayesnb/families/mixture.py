@@ -116,10 +116,10 @@ class Mixture(Broadcasting):
         return statistics["count"] * namespace(self._unit).log(self._unit)
 
     def _point_density(self, parameters: Parameters, width: int) -> Density:
-        return AtPoint(family=self, by_class=parameters, weight=np.ones((width, 1)))
+        return MixtureDensity(family=self, by_class=parameters, weight=np.ones((width, 1)))
 
     def _predictive(self, posterior: Mixed, width: int) -> Density:
-        return Averaged(family=self, by_class=posterior, weight=np.ones((width, 1)))
+        return MixtureDensity(family=self, by_class=posterior, weight=np.ones((width, 1)))
 
     def _leave_out(self, posterior: Mixed, x: Array, y: Array, taken: Array) -> Array:
         x, (weights, weight_at) = self._cells(x), np.unique(taken[:, 0], return_inverse=True)
@@ -183,12 +183,16 @@ def _numbers_in(tree: Any) -> int:
 
 
 @pytree
-class ByValue(Density):
-    family: Mixture
-    by_class: Any  # a tree of (classes, columns, ...)
+class MixtureDensity(Density):
+    """On the host, it is worked out once for each distinct cell."""
 
-    @abstractmethod
-    def formula(self, column: Any, x: Float[Array, "rows 1"]) -> Float[Array, "rows classes"]: ...
+    family: Mixture
+    by_class: Any  # parameters, or a belief to average over, of (classes, columns, ...)
+
+    def formula(self, column: Any, x: Float[Array, "rows 1"]) -> Float[Array, "rows classes"]:
+        if isinstance(column, Mixed):
+            return column.log_predictive(x)
+        return self.family._belief.log_likelihood(column, x)
 
     def by_block(self, x: Array) -> Array:
         x = self.family._cells(x)
@@ -209,21 +213,6 @@ class ByValue(Density):
         for some in row_chunks(len(values), num_classes * _numbers_in(self.by_class), 2**18):
             table[some] = self.formula(column, values[some, None])
         return table
-
-    def total(self, x: Array) -> Array:
-        return self.by_block(x).sum(1)
-
-
-@pytree
-class AtPoint(ByValue):
-    def formula(self, column: Parameters, x: Array) -> Array:
-        return self.family._belief.log_likelihood(column, x)
-
-
-@pytree
-class Averaged(ByValue):
-    def formula(self, column: Mixed, x: Array) -> Array:
-        return column.log_predictive(x)
 
 
 class OneOf(dist.Distribution):

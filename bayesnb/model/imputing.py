@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 from jaxtyping import Bool, Float, Int
@@ -12,7 +13,8 @@ from scipy import special
 from bayesnb.data.cells import Cells
 from bayesnb.data.labels import positions_of, refuse_tracers
 from bayesnb.data.table import Table
-from bayesnb.families.base import Family, draw_from
+from bayesnb.families import Binned, Cyclic, Hurdle
+from bayesnb.families.base import WHOLE_NUMBERS, Family, draw_from
 from bayesnb.families.belief import Parameters
 from bayesnb.families.density import Density
 from bayesnb.inference import scoring
@@ -22,12 +24,15 @@ from bayesnb.messages import check_whole, listing, warn
 from bayesnb.methods import Point
 from bayesnb.numerics.cells import as_floats, plain
 from bayesnb.numerics.chunks import row_chunks
+from bayesnb.numerics.locking import numpyro_alone
 from bayesnb.terms.rows import Source
 from bayesnb.terms.sites import parameters_at
 from bayesnb.terms.term import Term
 
 DRAWS = 100  # of the parameters, where the predictive's mean has no closed form
 NODES = 256  # on which a number in a joint block is integrated out
+
+MEDIAN_DRAWS = 1001  # of which the median stands in for a mean that a likelihood lacks
 Filling = tuple[int, Any]  # a column's position, and values for its gaps in the order of the rows
 
 
@@ -45,7 +50,7 @@ def impute(fit: Fit, data: Any, draws: int | None, seed: int) -> pd.DataFrame:
     else:
         filled = pd.concat([frame] * draws, keys=range(draws), names=["draw"])
         fillings = _drawn_values(fit, cells, gaps, proba, draws, seed)
-    whole = {j for term in fit.generative_terms for j in term.columns if term.first.family._counts_events}
+    whole = {j for term in fit.generative_terms for j in term.columns if _counts_events(term.first.family)}
     for j, values in fillings:
         at, rows = cells.table.positions[j], np.tile(gaps[:, j], draws or 1)
         filled.isetitem(at, _with_values(filled.iloc[:, at], rows, values, j in whole))
@@ -65,6 +70,10 @@ def _class_proba(fit: Fit, cells: Cells, table: Table) -> np.ndarray:
         y = positions_of(table.column(table.names.get_loc(target)).tolist(), fit.schema.classes)
         proba[y >= 0] = np.eye(fit.num_classes)[y[y >= 0]]
     return proba
+
+
+def _counts_events(family: Family) -> bool:
+    return (family.family if isinstance(family, Hurdle) else family)._support is WHOLE_NUMBERS
 
 
 def _with_values(column: pd.Series, rows: np.ndarray, values: Any, whole: bool) -> Any:
@@ -90,13 +99,13 @@ def _best_guesses(
     for own in _Incomplete.all_of(fit, source, gaps):
         parameters = own.typical_parameters(rng)
         for j, family, rows in own.columns():
-            if family._level_labels is None and not own.is_joint:
-                means = own.term.fitted._expected_cells(parameters, proba[rows], j)
+            if family._level_labels is None and not own.term.is_joint:
+                means = _expected(own.term.fitted, parameters, proba[rows], j)
                 yield own.filling(j, own.unless_constant(j, means))
                 continue
             cells = own.candidates(j, family, parameters, rng)
             shares = own.shares(own.x[rows], j, cells, proba[rows])
-            if family._level_labels is None or family._option_from_data == "edges":
+            if family._level_labels is None or isinstance(family, Binned):
                 yield own.filling(j, shares @ cells)
             else:
                 yield own.filling(j, family._as_values(shares.argmax(1), rng))
@@ -110,11 +119,47 @@ def _drawn_values(
     sites, y = draw_posterior(fit, rng, draws), np.concatenate([_pick(proba, rng) for _ in range(draws)])
     draw = np.arange(draws).repeat(len(proba))
     for own in _Incomplete.all_of(fit, source, gaps):
-        yield from (own.drawn_in_turn if own.is_joint else own.drawn_apart)(sites, draw, y, rng)
+        yield from (own.drawn_in_turn if own.term.is_joint else own.drawn_apart)(sites, draw, y, rng)
 
 
 def _pick(shares: Float[np.ndarray, "rows choices"], rng: np.random.Generator) -> Int[np.ndarray, " rows"]:
     return (shares.cumsum(1)[:, :-1] <= rng.random((len(shares), 1))).sum(1)
+
+
+def _class_means(family: Family, parameters: Parameters) -> Float[np.ndarray, "classes columns"]:
+    """Averaged over the draws, which are the parameters' first axis."""
+    draws, num_classes = next(iter(parameters.values())).shape[:2]
+    flat = {name: a.reshape(-1, *a.shape[2:]) for name, a in parameters.items()}
+    with jax.enable_x64(True), numpyro_alone():
+        try:
+            means = np.asarray(family.likelihood(flat).mean, float).reshape(draws, num_classes, -1).mean(0)
+        except NotImplementedError:
+            means = np.array(np.nan)
+    if np.isfinite(means).all():
+        return means
+    y = np.arange(num_classes).repeat(MEDIAN_DRAWS)
+    cells = draw_from(family, parameters, np.arange(len(y)), y, np.random.default_rng(0))
+    return np.where(
+        np.isfinite(means), means, np.median(cells.reshape(num_classes, MEDIAN_DRAWS, -1), axis=1)
+    )
+
+
+def _expected(
+    family: Family, parameters: Parameters, proba: np.ndarray, j: int
+) -> Float[np.ndarray, " rows"]:
+    """A column's mean under draws of the parameters, in rows with these class probabilities."""
+    if isinstance(family, Cyclic):
+        return family._circular_mean(parameters, proba, j)
+    return proba @ _class_means(family, parameters)[:, j]
+
+
+def _within(family: Family, values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """The nearest values that a column of this range could hold."""
+    if isinstance(family, Cyclic):  # in the column's own turn, such as -180 to 180 or 1 to 12
+        values = values - np.round((values - (low + high) / 2) / family.period) * family.period
+    if isinstance(family, Hurdle):  # whose range leaves the zeros out
+        low, high = min(low, 0), max(high, 0)
+    return values.clip(low, high)
 
 
 @dataclass(frozen=True, eq=False)
@@ -133,12 +178,8 @@ class _Incomplete:
             own, family = gaps[:, list(term.columns)], term.family
             if not (term.generative and own.any() and family.reads in ("numbers", "levels", "parts")):
                 continue
-            if not family._is_joint(term.width) or family._marginalises(term.width):
+            if not term.is_joint or term.marginalises:
                 yield cls(fit, term, density, as_floats(plain(source.cells(term))), own)
-
-    @property
-    def is_joint(self) -> bool:
-        return self.term.is_joint
 
     def columns(self, copies: int = 1) -> Iterator[tuple[int, Family, np.ndarray]]:
         """Each column with gaps: its place in the term, its family, and the rows."""
@@ -150,7 +191,7 @@ class _Incomplete:
         """Numbers become the nearest that the column could hold: inside its range, and whole if it is."""
         family, seen = self.term.families[j], self.term.range and self.term.range[j]
         if family.reads == "numbers" and seen and not seen.is_empty:
-            values = family._within(values.round() if seen.whole else values, *seen.bounds) + 0  # never -0.0
+            values = _within(family, values.round() if seen.whole else values, *seen.bounds) + 0  # never -0.0
         return self.term.columns[j], values
 
     def unless_constant(self, j: int, cells: np.ndarray) -> np.ndarray:
@@ -171,7 +212,8 @@ class _Incomplete:
     ) -> np.ndarray:
         """A cell for each level or bin; or even steps over, and beyond, where the column's numbers lie."""
         if family._level_labels is not None:
-            return family._level_cells
+            codes = np.arange(len(family._level_labels))
+            return family._inside(codes, 0.5) if isinstance(family, Binned) else 1.0 * codes
         y = np.arange(self.fit.num_classes).repeat(NODES)
         drawn = draw_from(self.term.fitted, parameters, np.arange(len(y)), y, rng)[:, j]
         low, high = np.quantile(drawn.reshape(-1, NODES), [0.02, 0.98], axis=1)
@@ -188,7 +230,7 @@ class _Incomplete:
             terms = np.asarray(self.density.by_block(tried)).sum(1).reshape(len(x), len(cells), -1)
             return special.softmax(terms.clip(-1e300), axis=1)
 
-        if not self.is_joint:
+        if not self.term.is_joint:
             return proba @ by_class(np.full((1, self.term.width), np.nan))[0].T
         chunks = row_chunks(len(x), len(cells) * self.term.width * self.fit.num_classes, 2**20)
         return np.concatenate([np.einsum("rkc,rc->rk", by_class(x[rows]), proba[rows]) for rows in chunks])

@@ -13,7 +13,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy.cluster import hierarchy
 
-from bayesnb.families.base import example
+from bayesnb.families import Binned, TreeAugmented
+from bayesnb.families.base import cell_support, example
 from bayesnb.families.belief import Parameters
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import check_share, check_whole, no_such_column, quote
@@ -53,14 +54,10 @@ class Column:
     def family(self) -> Any:
         return self.term.families[self.place]
 
-    @cached_property
-    def _is_joint(self) -> bool:
-        return self.term.is_joint
-
     @property
     def _stands_alone(self) -> bool:
         """Whether it needs none of the other columns in its term."""
-        return self.term.conjugate and not self._is_joint
+        return self.term.conjugate and not self.term.is_joint
 
     @cached_property
     def _alone(self) -> Term:
@@ -77,7 +74,7 @@ class Column:
         return jax.eval_shape(lambda: example(*shapes)).support.is_discrete
 
     def check_has_density(self) -> None:
-        if self._is_joint and (self.term.reads_counts or not self.term.marginalises):
+        if self.term.is_joint and (self.term.reads_counts or not self.term.marginalises):
             raise ValueError(
                 f"Column {quote(self.name)} is in a {type(self.term.family).__name__} block, "
                 "which has no density for one cell. Use plots.parameters."
@@ -95,7 +92,7 @@ class Column:
 
     def supported(self, x: np.ndarray) -> np.ndarray:
         """The values that the family takes."""
-        support = self._alone.family._cell_support(1) if self._stands_alone else self.family._cell_support(1)
+        support = cell_support(self._alone.family if self._stands_alone else self.family, 1)
         return x if support is None else x[support.holds(x[:, None])[:, 0]]
 
     def density(
@@ -129,7 +126,7 @@ class Column:
             return np.exp(over_draws(self.term, drawn).by_draw(self._in_rows(x)).sum(2))
         # Each pair of a draw and a class passes for a class, so that nothing is compiled.
         flat = {name: a[:, :, [place]].reshape(-1, 1, *a.shape[3:]) for name, a in drawn.items()}
-        terms = self._alone.family._point_density(flat, 1).by_block(x[:, None])
+        terms = self._alone.density_at(flat).by_block(x[:, None])
         return np.exp(terms).reshape(len(x), -1, len(classes)).swapaxes(0, 1)
 
 
@@ -232,8 +229,8 @@ def _draw_levels(
 ) -> tuple[Axes, list[Any]]:
     labels = column.family._level_labels
     seen = np.stack([np.bincount(cells.astype(int), share, len(labels)) for share in shares.values()])
-    if column.family._option_from_data == "edges":
-        codes, x = np.arange(len(labels)), np.append(-np.finfo(float).max, column.family.edges)
+    if isinstance(column.family, Binned):
+        codes, x = np.arange(len(labels)), np.append(-np.finfo(float).max, column.family._edges)
     else:
         codes = np.sort(np.argsort(-seen.sum(0), kind="stable")[:MOST_LEVELS])
         x = codes.astype(float)
@@ -344,12 +341,12 @@ def tree(model: Model, column: Any = None, *, ax: Axes | None = None) -> Axes:
     ['outlook', 'wind']
     """
     terms = model._fit.generative_terms if column is None else [Column.of(model, column).term]
-    trees = ((term, term.fitted._tree) for term in terms if term.conjugate)
-    term, parents = next((pair for pair in trees if pair[1] is not None), (terms[0], None))
-    if parents is None:
+    term = next((term for term in terms if isinstance(term.family, TreeAugmented)), None)
+    if term is None:
         whose = "This model" if column is None else f"The block of column {quote(column)}"
         raise ValueError(f"{whose} has no tree. Fit with families=bayesnb.TreeAugmented().")
 
+    parents = term.fitted.parents[0].astype(int)
     places: dict[int, tuple[int, int]] = {}  # each column's depth and line
     waiting = [(int(np.argmax(parents == np.arange(len(parents)))), 0)]
     while waiting:

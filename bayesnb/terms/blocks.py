@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from bayesnb.families import Family, Gaussian
+from bayesnb.families import Bernoulli, Family, Gaussian
 from bayesnb.messages import no_such_column, quote
 from bayesnb.methods import Method
 from bayesnb.numerics.functions import in_jax, is_traced
@@ -36,7 +36,7 @@ class Block:
 
     @property
     def width(self) -> int:
-        return self.family._num_cells(len(self.columns))
+        return num_cells(self.family, len(self.columns))
 
     @property
     def wide(self) -> bool:
@@ -52,11 +52,8 @@ class Block:
     @property
     def labels(self) -> tuple[Any, ...] | None:
         """The levels or words by which its cells are read, if they are."""
-        return (
-            getattr(self.family, self.family._option_from_data)
-            if self.family.reads in ("levels", "text")
-            else None
-        )
+        family = self.family
+        return getattr(family, family._option_from_data) if family.reads in ("levels", "text") else None
 
     @property
     def level_labels(self) -> Sequence[Any] | None:
@@ -111,6 +108,11 @@ class Block:
         if self.family.reads != "parts":
             return parts[0]
         return replace(self, family=self.family._with_options(parts=tuple(part.family for part in parts)))
+
+
+def num_cells(family: Any, num_columns: int) -> int:
+    """How many cells a row has in so many columns. A text with no words still needs one for its Dirichlet."""
+    return (family.num_features or max(len(family.vocabulary), 1)) if family.reads == "text" else num_columns
 
 
 def readers_of(family: Any) -> Sequence[Family | None]:
@@ -168,7 +170,7 @@ def assign_families(
     blocks += [] if sparse else [([position], None) for position in rest]
     for positions, family, together in wishes:
         if family is not None and positions:
-            whole = (sparse and family._takes_sparse) or family._spans_columns(len(positions), together)
+            whole = (sparse and _takes_sparse(family)) or family._spans_columns(len(positions), together)
             blocks += [(positions, family)] if whole else [([position], family) for position in positions]
     used = sorted(chain.from_iterable(positions for positions, _ in blocks))
     if not used:
@@ -181,7 +183,12 @@ def assign_families(
 
 
 def is_sparse_block(family: Family, sparse_input: bool) -> bool:
-    return family.reads in ("counts", "text") or (sparse_input and family._takes_sparse)
+    return family.reads in ("counts", "text") or (sparse_input and _takes_sparse(family))
+
+
+def _takes_sparse(family: Family) -> bool:
+    """Whether it reads a sparse matrix of numbers as one block."""
+    return isinstance(family, Gaussian | Bernoulli) and family.reads == "numbers"
 
 
 def _read_mapping(names: Sequence[Any], families: Mapping[Any, Any]) -> list[tuple[Sequence[int], Any, bool]]:

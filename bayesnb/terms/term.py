@@ -12,10 +12,10 @@ import numpy as np
 import scipy.sparse
 from jaxtyping import Bool, Float
 
-from bayesnb.families import Conjugate, Family, conjugate
-from bayesnb.families.base import parameters_of, site_shape
+from bayesnb.families import Conjugate, Family, KernelDensity, MultivariateGaussian, conjugate
+from bayesnb.families.base import is_joint, parameters_of, site_shape
 from bayesnb.families.belief import Parameters, Statistics
-from bayesnb.families.clipped import clip
+from bayesnb.families.clipped import clip, in_range
 from bayesnb.families.conjugate import Scorer
 from bayesnb.families.counts.tokens import capped, damper
 from bayesnb.families.density import Density
@@ -28,7 +28,7 @@ from bayesnb.numerics.functions import Array, in_jax, namespace
 from bayesnb.numerics.pytrees import label, pytree, static
 from bayesnb.numerics.random import Random
 from bayesnb.numerics.ranges import Range
-from bayesnb.terms.blocks import Block, compact
+from bayesnb.terms.blocks import Block, compact, num_cells
 
 
 @pytree
@@ -109,7 +109,7 @@ class Term:
 
     @property
     def width(self) -> int:
-        return self.family._num_cells(len(self.columns))
+        return num_cells(self.family, len(self.columns))
 
     @property
     def wide(self) -> bool:
@@ -142,7 +142,7 @@ class Term:
     @property
     def is_joint(self) -> bool:
         """Whether the likelihood is one of a whole row, not of each cell."""
-        return self.family._is_joint(self.width)
+        return self.family.joint if self.conjugate else is_joint(self.family, self.width)
 
     @property
     def marginalises(self) -> bool:
@@ -186,7 +186,7 @@ class Term:
         if self.reads_counts:
             counts = x.data if scipy.sparse.issparse(x) else family._as_observed(x)
             return Range.of(counts.max(initial=0).reshape(1, 1))
-        return Range.of(family._ranged(x))
+        return Range.of(in_range(family, x))
 
     def total(self, parts: Sequence[Statistics]) -> Statistics:
         """The statistics of all these sets of rows."""
@@ -269,10 +269,8 @@ class Term:
     def density(self, method: Method) -> Density:
         """The likelihood at a point estimate, or else the posterior predictive: masked, but not weighted."""
         if isinstance(method, Point):
-            return self.family._masked(
-                self.density_at(self.point_estimate(method)), self.informative_for(True)
-            )
-        return self.family._masked(self.family._predictive(self.posterior, self.width), self.informative)
+            return self.density_at(self.point_estimate(method)).masked(self.informative_for(point=True))
+        return self.family._predictive(self.posterior, self.width).masked(self.informative)
 
     def conditioned(self, rng: Random, draws: int, weight: Array) -> Scorer:
         """Score rows under draws that know of the row: it is first added to the class that it joins."""
@@ -317,11 +315,13 @@ class Term:
 
     def left_out_elsewhere(self, x: Array, taken: Float[Array, "rows classes"]) -> Array:
         """What each class's log predictive gains as the row leaves the others, if they share parameters."""
-        return self.family._left_out_elsewhere(self.posterior, x, taken)
+        if isinstance(self.family, MultivariateGaussian) and self.family.shares_parameters:
+            return self.family._left_out_elsewhere(self.posterior, x, taken)
+        return 0.0 * taken
 
     def without_own_row(self, x: Array, y: Array, taken: Array) -> Float[np.ndarray, "rows columns"] | None:
         """`leave_out` for a family with no posterior, if it has a formula for that."""
-        return self.fitted._without_own_row(x, y, taken)
+        return self.fitted._without_own_row(x, y, taken) if isinstance(self.family, KernelDensity) else None
 
     def point_leave_out(self, method: Method) -> Callable[..., Array] | None:
         """`leave_out` for a point fit, by column, if the family needs no whole estimate for each row."""
@@ -382,7 +382,7 @@ def _estimated_again(
     def at(statistics: Statistics, x: Array) -> Float[Array, " classes"]:
         fitted = family._fitted_to(statistics)
         density = fitted._point_density(family._point_estimate(statistics, method), len(x))
-        return family._masked(density, mask).total(x[None])[0]
+        return density.masked(mask).total(x[None])[0]
 
     def less(whole: Statistics, part: Statistics) -> Statistics:
         return family.combine(_stacked([whole, family.reweight(part, -1.0)]))

@@ -6,9 +6,8 @@ from typing import Self
 import numpy as np
 import numpyro.distributions as dist
 
-from bayesnb.families.base import Support, site
+from bayesnb.families.base import WHOLE_NUMBERS, site
 from bayesnb.families.belief import Parameters, Statistics
-from bayesnb.families.counts.poisson import Poisson
 from bayesnb.families.mixture import Mixed, Mixture, OneOf, like_the_column
 from bayesnb.messages import check_number
 from bayesnb.numerics.functions import Array, gammaln, log, log_rising, log_sum_exp, namespace, weigh
@@ -112,6 +111,7 @@ class NegativeBinomial(Mixture, name="NegativeBinomial"):
 
     strengths = ("strength",)
     _belief = BetaOverConcentrations
+    _support = WHOLE_NUMBERS
 
     def __post_init__(self) -> None:
         check_number("strength", self.strength, above=0)
@@ -127,13 +127,6 @@ class NegativeBinomial(Mixture, name="NegativeBinomial"):
     def _shown_parameters(self, parameters: Parameters) -> Parameters:
         r, probs = parameters["concentration"], parameters["probs"]
         return {"mean": r * probs / (1 - probs), "concentration": r}
-
-    @property
-    def _counts_events(self) -> bool:
-        return True
-
-    def _cell_support(self, num_columns: int) -> Support:
-        return Poisson()._cell_support(num_columns)
 
     def _as_observed(self, x: Array) -> Array:
         return namespace(x).where((x >= 0) & (x < np.inf), x, np.nan)

@@ -1,4 +1,8 @@
-"""Counts of events and waiting times, under a Gamma prior on their rate."""
+"""Counts of events and waiting times, under a Gamma prior on their rate.
+
+In both, a cell's log likelihood is events · log rate - exposure · rate + log base. A count is its events in
+an exposure of 1; a duration is the exposure for 1 event.
+"""
 
 from abc import abstractmethod
 from collections.abc import Callable
@@ -10,11 +14,11 @@ import numpyro.distributions as dist
 from jaxtyping import Float
 from scipy import special
 
-from bayesnb.families.base import Support, site
+from bayesnb.families.base import WHOLE_NUMBERS, Support, site
 from bayesnb.families.belief import BroadcastingBelief, Parameters, Spread, Statistics
 from bayesnb.families.conjugate import Broadcasting, Scorer
 from bayesnb.families.cumulants import Cumulants, of_log_gamma, powers_of
-from bayesnb.families.density import NonNegative
+from bayesnb.families.density import Elementwise
 from bayesnb.messages import check_number
 from bayesnb.methods import Point
 from bayesnb.numerics.batch import Batch
@@ -33,10 +37,6 @@ from bayesnb.numerics.functions import (
 from bayesnb.numerics.pytrees import pytree, static
 from bayesnb.numerics.random import Random, log_gamma_draws
 
-# The Gamma mathematics that `Poisson` and `Exponential` share. In both, a cell's log likelihood is events ·
-# log rate - exposure · rate + log base. A count is its events in an exposure of 1; a duration is the
-# exposure for 1 event.
-
 
 @dataclass(frozen=True, eq=False)
 class Gamma(BroadcastingBelief):
@@ -54,13 +54,9 @@ class Gamma(BroadcastingBelief):
         return self.events_and_exposure(self.count, self.total)
 
     def update(self, statistics: Statistics) -> Self:
-        xp, pairs = (
-            namespace(self.total),
-            ((self.count, statistics["count"]), (self.total, statistics["total"])),
-        )
-        return type(self)(
-            *(xp.maximum(own + more, own * 1e-16) for own, more in pairs)
-        )  # `more` may be negative
+        """Taking rows out must leave some of the prior."""
+        xp = namespace(self.total)
+        return type(self)(*(xp.maximum(a + statistics[name], a * 1e-16) for name, a in vars(self).items()))
 
     def log_normalizer(self) -> Array:
         events, exposure = self.arguments
@@ -86,6 +82,29 @@ class Gamma(BroadcastingBelief):
 
     def strength(self, parameter: str) -> Array:
         return self.count
+
+
+@pytree
+class RateDensity(Elementwise):
+    """At one rate; or with `shape` averaged over a Gamma, which gives the negative binomial or the Lomax."""
+
+    rate: Float[Array, "columns classes"]  # of the cells, or with `shape` of that Gamma
+    shape: Float[Array, "columns classes"] | None = None
+    family: type["RateFamily"] = static()
+
+    def cells(self, x: Array) -> Array:
+        x = plain(x)
+        return namespace(x).where((x >= 0) & (x < np.inf), x, np.nan)
+
+    def log_prob(self, x: Array) -> Array:
+        xp = namespace(x)
+        cells = xp.where(xp.isnan(x), 1, x)
+        events, exposure = self.family._belief.events_and_exposure(1.0, cells)
+        if self.shape is None:
+            kernel = weigh(events, log(self.rate)) - exposure * self.rate
+        else:
+            kernel = _log_marginal(self.shape, self.rate, events, exposure)
+        return xp.where(xp.isnan(x), 0, kernel + self.family._log_base_of(cells))
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -144,8 +163,8 @@ class RateFamily(Broadcasting):
         mean = divide(method.alpha * before + statistics["total"], method.alpha + statistics["count"], before)
         return {"rate": self._mean_cell(mean)}
 
-    def _point_density(self, parameters: Parameters, width: int) -> NonNegative:
-        return AtRate(rate=parameters["rate"].T, family=type(self), weight=np.ones((width, 1)))
+    def _point_density(self, parameters: Parameters, width: int) -> RateDensity:
+        return RateDensity(rate=parameters["rate"].T, family=type(self), weight=np.ones((width, 1)))
 
     def _log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
         events, exposure = self._belief.events_and_exposure(statistics["count"], statistics["total"])
@@ -153,11 +172,9 @@ class RateFamily(Broadcasting):
             weigh(events, log(parameters["rate"])) - exposure * parameters["rate"] + statistics["log_base"]
         ).sum()
 
-    def _predictive(self, posterior: Gamma, width: int) -> NonNegative:
-        shape, inverse_scale = (a.T for a in posterior.arguments)
-        return OverRates(
-            shape=shape, inverse_scale=inverse_scale, family=type(self), weight=np.ones((width, 1))
-        )
+    def _predictive(self, posterior: Gamma, width: int) -> RateDensity:
+        shape, rate = (a.T for a in posterior.arguments)
+        return RateDensity(shape=shape, rate=rate, family=type(self), weight=np.ones((width, 1)))
 
     def _leave_out(self, posterior: Gamma, x: Array, y: Array, taken: Array) -> Array:
         count, x = 1.0 * (x >= 0), np.where(x >= 0, x, 0)
@@ -213,29 +230,6 @@ def _log_marginal(shape: Array, inverse_scale: Array, events: Array, exposure: A
     return log_rising(shape, events) - grown
 
 
-@pytree
-class AtRate(NonNegative):
-    rate: Float[Array, "columns classes"]
-    family: type[RateFamily] = static()
-
-    def formula(self, x: Array) -> Array:
-        events, exposure = self.family._belief.events_and_exposure(1.0, x)
-        return weigh(events, log(self.rate)) - exposure * self.rate + self.family._log_base_of(x)
-
-
-@pytree
-class OverRates(NonNegative):
-    """The negative binomial for counts, and the Lomax distribution for durations."""
-
-    shape: Float[Array, "columns classes"]
-    inverse_scale: Float[Array, "columns classes"]
-    family: type[RateFamily] = static()
-
-    def formula(self, x: Array) -> Array:
-        own = self.family._belief.events_and_exposure(1.0, x)
-        return _log_marginal(self.shape, self.inverse_scale, *own) + self.family._log_base_of(x)
-
-
 class RateOfEvents(Gamma):
     @staticmethod
     def events_and_exposure(count: Array, total: Array) -> tuple[Array, Array]:
@@ -253,16 +247,10 @@ class Poisson(RateFamily, name="Poisson"):
     """
 
     _belief = RateOfEvents
+    _support = WHOLE_NUMBERS
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.Poisson(parameters["rate"])
-
-    @property
-    def _counts_events(self) -> bool:
-        return True
-
-    def _cell_support(self, num_columns: int) -> Support:
-        return Support(lambda x: (x >= 0) & (x == np.floor(x)), "whole numbers of at least 0")
 
     @staticmethod
     def _log_base_of(x: Array) -> Array:
@@ -290,12 +278,10 @@ class Exponential(RateFamily, name="Exponential"):
     """
 
     _belief = RateOfWaits
+    _support = Support(lambda x: x >= 0, "numbers of at least 0")
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.Exponential(parameters["rate"])
-
-    def _cell_support(self, num_columns: int) -> Support:
-        return Support(lambda x: x >= 0, "numbers of at least 0")
 
     @staticmethod
     def _log_base_of(x: Array) -> Array:

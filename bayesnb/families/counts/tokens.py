@@ -180,6 +180,7 @@ class TokenFamily(DirichletFamily):
     reads = "counts"
     joint = True
     axes: ClassVar = {"counts": ("columns",)}
+    _support = Support(lambda x: x >= 0, "counts of at least 0")
     _length = 1  # the mean number of tokens in a row, once it is fitted
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
@@ -187,9 +188,6 @@ class TokenFamily(DirichletFamily):
 
     def _size(self, width: int) -> int:
         return width
-
-    def _cell_support(self, num_columns: int) -> Support:
-        return Support(lambda x: x >= 0, "counts of at least 0")
 
     def _as_observed(self, x: Array) -> Array:
         return namespace(x).where(x > 0, x, 0)  # a missing count is tokens that were not seen
@@ -293,9 +291,7 @@ class Multinomial(TokenFamily, name="Multinomial"):
     0  0.6838  0.3162
     """
 
-    @property
-    def _has_tails(self) -> bool:
-        return True
+    _has_tails = True
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -358,9 +354,6 @@ class Text(TokenFamily, name="Text"):
 
     def _spans_columns(self, num_columns: int, named_together: bool) -> bool:
         return False
-
-    def _num_cells(self, num_columns: int) -> int:
-        return self.num_features or max(len(self.vocabulary), 1)  # with no words, it still needs a Dirichlet
 
     def _as_values(self, cells: np.ndarray, rng: np.random.Generator) -> list[str]:
         if self.num_features:

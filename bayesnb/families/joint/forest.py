@@ -449,10 +449,6 @@ class TreeAugmented(ForestFamily, name="TreeAugmented"):
     19   wind   yes  weak  outlook        sunny       0.5
     """
 
-    @property
-    def _tree(self) -> np.ndarray:
-        return self.parents[0].astype(int)
-
     def trees(self, counts: Array) -> Array:
         rows = diagonal(counts).sum() / len(self._parts)
         rounding = 16 * np.finfo(counts.dtype).eps * rows * (1 + abs(log(rows).clip(-1e3)))

@@ -1,7 +1,7 @@
 """Real numbers that are correlated within the classes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Any, ClassVar, Self
 
@@ -12,6 +12,7 @@ import numpyro.distributions as dist
 from jaxtyping import Float
 
 from bayesnb.families import conjugate
+from bayesnb.families.base import ANY_NUMBER
 from bayesnb.families.belief import Moments, Parameters, Statistics
 from bayesnb.families.conjugate import Broadcasting, Entries, Scorer
 from bayesnb.families.joint import wishart
@@ -22,7 +23,7 @@ from bayesnb.families.joint.wishart import (
     correlation_of,
     root_of,
 )
-from bayesnb.families.marginals import Elliptical, student, whitened
+from bayesnb.families.marginals import Elliptical, log_density, whitened
 from bayesnb.families.numbers.gaussian import LOG_TWO_PI
 from bayesnb.messages import check_number, listing, quote, warn
 from bayesnb.methods import Method, Point
@@ -69,6 +70,7 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
     joint = _is_located = True
     axes: ClassVar = dict.fromkeys(("count", "offset", "squares", "products"), PAIRS) | {"anchor": PAIRS[:1]}
     strengths = ("loc_strength", "scale_strength")
+    _support = ANY_NUMBER
     _footprint = 48
 
     def __post_init__(self) -> None:
@@ -113,12 +115,6 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
     def _marginalises(self, num_columns: int) -> bool:
         return True
 
-    def _cell_support(self, num_columns: int) -> None:
-        return None
-
-    def _as_observed(self, x: Array) -> Array:
-        return x
-
     def _class_statistics(self, batch: Batch) -> Statistics:
         return vars(Comoments.of(batch))
 
@@ -143,8 +139,7 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
         )
 
     def _constant_cells(self, statistics: Statistics) -> Array:
-        pooled = _of_columns(self.combine(statistics))
-        return np.where(pooled.count > 0, pooled.mean, np.nan)
+        return _of_columns(self.combine(statistics)).observed_mean
 
     # The posterior
 
@@ -214,8 +209,7 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
         return _downdated(posterior, x, y, taken)[np.arange(len(y)), y, None]
 
     def _left_out_elsewhere(self, posterior: Any, x: Array, taken: Array) -> Array:
-        if not self.shares_parameters:
-            return super()._left_out_elsewhere(posterior, x, taken)
+        """What each class's log predictive gains as the row leaves the others, with which it shares Ψ."""
         if in_jax(x, taken) or (np.count_nonzero(taken, 1) > 1).any():
             return _refitted(self, posterior, x, taken) - _refitted_apart(self, posterior, x, taken)
         if _has_gaps(posterior):
@@ -273,9 +267,6 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
         loc = parameters["loc"]
         return Elliptical.of(loc, parameters["scale_tril"], namespace(loc).ones_like(loc[0]))
 
-    def _masked(self, density: Any, informative: Array) -> Elliptical:
-        return replace(density, used=density.used * informative)
-
     def _check_fit(
         self, statistics: Statistics, method: Method, names: Sequence[Any], classes: Sequence[Any]
     ) -> None:
@@ -316,7 +307,7 @@ def _downdated(belief: Any, x: Array, y: Array, taken: Array) -> Float[np.ndarra
     left = (1 - lost * overlap[own][:, None]).clip(np.finfo(float).eps)
     distance = reach**2 * (np.einsum("crk,crk->rc", white, white) + lost * overlap**2 / left)
     log_root = np.log(left) / 2 - (np.log(diagonal(density.whitening)) * density.used).sum(-1)
-    terms = student(distance, log_root, cells, (belief.df - taken).clip(1e-100), 1 + 1 / kappa)
+    terms = log_density(distance, log_root, cells, (belief.df - taken).clip(1e-100), 1 + 1 / kappa)
     return np.where(cells > 0, terms, 0)
 
 
@@ -346,6 +337,6 @@ def _log_predictive(belief: NormalInverseWishart, root: Array, x: Array) -> Arra
     """Of one row, in one class or in several that have this one root of Ψ."""
     present = ~jnp.isnan(x) & (belief.used.reshape(-1, len(x))[0] > 0)
     white, log_root = whitened(x - belief.columns.loc, product(root, root.T), present)
-    return student(
+    return log_density(
         (white**2).sum(-1), log_root, present.sum(dtype=white.dtype), belief.df, 1 + 1 / belief.kappa
     )

@@ -270,6 +270,3 @@ class ForestDensity(Density):
             chunks = self.forest.chunks(len(codes), self.logs.shape[1])
             terms = np.concatenate([self.forest.log_prob(self.logs, codes[rows]) for rows in chunks])
         return weigh(self.weight, terms[:, None])
-
-    def total(self, x: Array) -> Array:
-        return self.by_block(x)[:, 0]

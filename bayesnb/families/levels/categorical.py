@@ -14,7 +14,7 @@ import numpyro.distributions as dist
 import scipy.sparse
 from jaxtyping import Float, Int
 
-from bayesnb.families.base import Support, site
+from bayesnb.families.base import ANY_NUMBER, Support, site
 from bayesnb.families.belief import Parameters, Statistics
 from bayesnb.families.conjugate import Scorer
 from bayesnb.families.cumulants import Cumulants, of_log_gamma, powers_of
@@ -142,19 +142,20 @@ class Lookup(Density):
 
 
 class Discrete(DirichletFamily):
+    """Counts of levels under a Dirichlet prior."""
+
     axes: ClassVar = {"counts": ("levels",)}
-
-    @property
-    def _num_levels(self) -> int:
-        return len(self._level_labels or "?")  # a column with no values still needs a valid Dirichlet
-
-    @property
-    def _has_tails(self) -> bool:
-        return False
+    _support = ANY_NUMBER  # levels are checked as they are encoded, and bins take every number
+    _has_tails = False
+    _lookup = Lookup
 
     @property
     def _edges(self) -> Array | None:
         return None
+
+    @property
+    def _num_levels(self) -> int:
+        return len(self._level_labels or "?")  # a column with no values still needs a valid Dirichlet
 
     def _size(self, width: int) -> int:
         return self._num_levels
@@ -164,9 +165,6 @@ class Discrete(DirichletFamily):
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.Categorical(probs=parameters["probs"])
-
-    def _cell_support(self, num_columns: int) -> Support | None:
-        return None
 
     def _as_observed(self, x: Array) -> Array:
         codes = self._codes(x)
@@ -190,10 +188,10 @@ class Discrete(DirichletFamily):
         return {"counts": sums_at(cells.ravel(), weight, shape)[..., 2:].copy()}
 
     def _point_density(self, parameters: Parameters, width: int) -> Lookup:
-        return Lookup.of(self._belief.from_site(parameters["probs"]), self._edges)
+        return self._lookup.of(self._belief.from_site(parameters["probs"]), self._edges)
 
     def _predictive(self, posterior: Dirichlet, width: int) -> Lookup:
-        return Lookup.of(dirichlet.mean(posterior.concentration), self._edges)
+        return self._lookup.of(dirichlet.mean(posterior.concentration), self._edges)
 
     def _leave_out(self, posterior: Dirichlet, x: Array, y: Array, taken: Array) -> Array:
         codes = self._codes(x)
@@ -243,7 +241,7 @@ class Discrete(DirichletFamily):
         @cache
         def table() -> Lookup:
             by_level = of_levels(own).reshape(-1, *own.shape[1:])
-            return Lookup.of_scores(by_level, self._edges)
+            return self._lookup.of_scores(by_level, self._edges)
 
         if in_jax(own) or own.size > TABULATED:
             return of_cells
@@ -343,22 +341,16 @@ class Bernoulli(Discrete, name="Bernoulli"):
     'setosa'
     """
 
-    _takes_sparse = True
     _belief = Beta
+    _support = Support(lambda x: (x == 0) | (x == 1), "0 and 1 (for presence, pass `counts > 0`)")
+    _level_labels = (0, 1)
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.Bernoulli(probs=parameters["probs"])
 
-    @property
-    def _level_labels(self) -> tuple[int, int]:
-        return 0, 1
-
     def reweight(self, statistics: Statistics, factor: Array) -> Statistics:
         """The factor may be one for each column."""
         return {"counts": statistics["counts"] * (factor[..., None] if np.ndim(factor) else factor)}
-
-    def _cell_support(self, num_columns: int) -> Support:
-        return Support(lambda x: (x == 0) | (x == 1), "0 and 1 (for presence, pass `counts > 0`)")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -405,10 +397,6 @@ class Binned(Discrete, name="Binned"):
     def _with_cells(self, x: np.ndarray, weight: np.ndarray | None) -> Self:
         return replace(self, edges=quantile_edges(x, weight).tolist())
 
-    @property
-    def _level_cells(self) -> np.ndarray:
-        return self._inside(np.arange(self._num_levels), 0.5)
-
     def _as_values(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return self._inside(cells.astype(int), rng.random(len(cells)))
 
@@ -433,6 +421,17 @@ def quantile_edges(x: np.ndarray, weight: np.ndarray | None, num_bins: int | Non
     return np.unique(values[below] / 2 + values[below + 1] / 2)
 
 
+def _is_missing(x: Array) -> Array:
+    x = plain(x)
+    return namespace(x).isnan(x).astype("int32")
+
+
+@pytree
+class ByGap(Lookup):
+    def _codes(self, x: Array) -> Array:
+        return _is_missing(x)
+
+
 class Gaps(Bernoulli, name="Gaps"):
     """The further view of every column that `missing="evidence"` adds. `probs` is that of a missing cell.
 
@@ -441,7 +440,7 @@ class Gaps(Bernoulli, name="Gaps"):
     """
 
     reads = "gaps"
-    _takes_sparse = False
+    _lookup = ByGap
 
     def _codes(self, x: Array) -> Array:
         return _is_missing(x)
@@ -455,24 +454,3 @@ class Gaps(Bernoulli, name="Gaps"):
 
     def _learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:
         return []
-
-    def _point_density(self, parameters: Parameters, width: int) -> Lookup:
-        return ByGap.of(self._belief.from_site(parameters["probs"]))
-
-    def _predictive(self, posterior: Dirichlet, width: int) -> Lookup:
-        return ByGap.of(dirichlet.mean(posterior.concentration))
-
-    def _cumulants(self, posterior: Dirichlet, weight: Array) -> Callable[[Array], Cumulants]:
-        of_flags = Bernoulli()._cumulants(posterior, weight)
-        return lambda x: of_flags(_is_missing(x))
-
-
-def _is_missing(x: Array) -> Array:
-    x = plain(x)
-    return namespace(x).isnan(x).astype("int32")
-
-
-@pytree
-class ByGap(Lookup):
-    def _codes(self, x: Array) -> Array:
-        return _is_missing(x)

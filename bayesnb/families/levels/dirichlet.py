@@ -138,14 +138,6 @@ class DirichletFamily(Broadcasting):
     def _log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
         return weigh(statistics["counts"], log(self._belief.from_site(parameters["probs"]))).sum()
 
-    def _with_labels(self, labels: Sequence[Any]) -> Self:
-        """If each level or word has a concentration, a new one gets the least."""
-        concentration, before = self.concentration, getattr(self, self._option_from_data)
-        if isinstance(concentration, tuple) and before is not None:
-            own, least = dict(zip(before, concentration, strict=False)), min(concentration)
-            concentration = tuple(own.get(label, least) for label in labels) or concentration[:1]
-        return self._with_options(concentration=concentration, **{self._option_from_data: labels})
-
     @abstractmethod
     def _size(self, width: int) -> int:
         """How many levels or tokens there are."""

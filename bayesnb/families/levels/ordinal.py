@@ -1,4 +1,7 @@
-"""Levels in order. A class's shares are Dirichlet about the column's, tilted one way or another."""
+"""Levels in order. A class's shares are Dirichlet about the column's, tilted one way or another.
+
+A few rows are enough to find the tilt, which all levels share. Many rows outweigh it, as in `Categorical`.
+"""
 
 from abc import abstractmethod
 from dataclasses import dataclass, replace
@@ -10,7 +13,7 @@ import numpy as np
 import numpyro.distributions as dist
 from jaxtyping import Float
 
-from bayesnb.families.base import site
+from bayesnb.families.base import ANY_NUMBER, site
 from bayesnb.families.belief import Parameters, Statistics
 from bayesnb.families.levels import dirichlet
 from bayesnb.families.levels.categorical import Categorical, Lookup, as_labels
@@ -22,13 +25,10 @@ from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import Array, log, log_rising, namespace
 from bayesnb.numerics.random import Random
 
-# Levels that have neighbours. A class's shares are Dirichlet about the column's, tilted one way or another.
-# A few rows are enough to find the tilt, which all levels share. Many rows outweigh it, as in
-# `Categorical`.
-
-
 LEAST = 1e-20  # of a level's probability
 STRENGTHS = np.array([1.0, 8.0, 64.0])  # times `strength`: how closely a class may follow its tilt
+
+SHIFTS = np.arange(-8, 9) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,6 +121,7 @@ class Tilted(Mixture):
     axes: ClassVar = {"counts": ("levels",)}
     strengths = ("strength",)
     _belief = Dirichlets
+    _support = ANY_NUMBER
 
     def __post_init__(self) -> None:
         check_number("strength", self.strength, above=0)
@@ -155,9 +156,6 @@ class Tilted(Mixture):
     def _log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
         return self._unordered._log_likelihood_of(parameters, statistics)
 
-    def _cell_support(self, num_columns: int) -> None:
-        return None
-
     def _as_observed(self, x: Array) -> Array:
         return self._unordered._as_observed(x)
 
@@ -166,9 +164,6 @@ class Tilted(Mixture):
 
     def _predictive(self, posterior: Mixed, width: int) -> Lookup:
         return self._point_density(posterior.point(), width)
-
-
-SHIFTS = np.arange(-8, 9) / 2
 
 
 class Ordinal(Tilted, name="Ordinal"):

@@ -14,6 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
+from bayesnb.families.base import Support
 from bayesnb.families.belief import Parameters
 from bayesnb.families.composite import Composite
 from bayesnb.families.conjugate import Conjugate
@@ -24,11 +25,8 @@ from bayesnb.messages import check_number, quote
 from bayesnb.numerics.functions import Array, namespace
 from bayesnb.numerics.random import Random
 
-DIALS = {
-    "hour": (24, 1),
-    "weekday": (7, 24),
-    "month": (12, 168),
-}  # the levels of each, and its step in a cell
+# The levels of each field, and its step in a cell.
+DIALS = {"hour": (24, 1), "weekday": (7, 24), "month": (12, 168)}
 NUM_CELLS = 24 * 7 * 12
 PEAKS, HEIGHTS = np.arange(8) * np.pi / 4, np.array([0.5, 1.0, 2.0])
 
@@ -88,6 +86,7 @@ class Timestamp(Composite, name="Timestamp"):
 
     reads = "dates"
     strengths = ("strength",)
+    _support = Support(lambda x: (x >= 0) & (x < NUM_CELLS), "places in the calendar")
 
     def __post_init__(self) -> None:
         check_number("strength", self.strength, above=0)
@@ -110,12 +109,6 @@ class Timestamp(Composite, name="Timestamp"):
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return Calendar(parameters)
-
-    def _cell_support(self, num_columns: int) -> None:
-        return None
-
-    def _as_observed(self, x: Array) -> Array:
-        return namespace(x).where((x >= 0) & (x < NUM_CELLS), x, np.nan)
 
     def _as_values(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Times in 2001, on the clocks of the zone."""

@@ -10,7 +10,7 @@ import numpyro.distributions as dist
 import scipy.special
 from numpyro.distributions.util import von_mises_centered
 
-from bayesnb.families.base import site
+from bayesnb.families.base import ANY_NUMBER, site
 from bayesnb.families.belief import Parameters, Statistics
 from bayesnb.families.mixture import Mixed, Mixture, OneOf, like_the_column
 from bayesnb.messages import check_number
@@ -118,6 +118,8 @@ class Cyclic(Mixture, name="Cyclic"):
 
     strengths = ("strength",)
     _belief = VonMisesOverConcentrations
+    _support = ANY_NUMBER
+    _has_tails = False
 
     def __post_init__(self) -> None:
         check_number("period", self.period, above=0)
@@ -139,26 +141,14 @@ class Cyclic(Mixture, name="Cyclic"):
         middle = np.angle(np.exp(1j * loc).mean(0)) if loc.ndim == 3 else loc
         return parameters | {"loc": (middle % TURN + _wrapped(loc - middle)) / self._unit}
 
-    def _expected_cells(self, parameters: Parameters, proba: Array, column: int) -> np.ndarray:
-        """The direction of the mean unit vector."""
+    def _circular_mean(self, parameters: Parameters, proba: Array, column: int) -> np.ndarray:
+        """The direction of a column's mean unit vector, in rows with these class probabilities."""
         loc, k = (parameters[name][..., column] for name in ("loc", "concentration"))
         vectors = (np.exp(1j * loc) * scipy.special.i1e(k) / scipy.special.i0e(k)).mean(0)
         return np.angle(proba @ vectors) % TURN / self._unit[column]
 
-    def _cell_support(self, num_columns: int) -> None:
-        return None
-
     def _as_observed(self, x: Array) -> Array:
         return namespace(x).where(abs(x) < np.inf, x, np.nan)
-
-    @property
-    def _has_tails(self) -> bool:
-        return False
-
-    def _within(self, values: np.ndarray, low: float, high: float) -> np.ndarray:
-        """In the column's own turn, such as -180 to 180 or 1 to 12."""
-        turns = np.round((values - (low + high) / 2) / self.period)
-        return (values - turns * self.period).clip(low, high)
 
     def _informative_columns(self, statistics: Statistics, point: bool) -> Array:
         count, cos, sin = (statistics[name].sum(0) for name in ("count", "cos", "sin"))
@@ -185,6 +175,5 @@ class Around(dist.Distribution):
         return dist.VonMises(**self.parameters).sample(key, sample_shape) % TURN / self.unit
 
     def log_prob(self, value: Array, intermediates: Any = None) -> Array:
-        return VonMisesOverConcentrations.log_likelihood(self.parameters, value * self.unit) + jnp.log(
-            self.unit
-        )
+        in_radians = VonMisesOverConcentrations.log_likelihood(self.parameters, value * self.unit)
+        return in_radians + jnp.log(self.unit)

@@ -16,7 +16,7 @@ from jaxtyping import Float
 from numpyro.distributions.transforms import PowerTransform
 from scipy import special
 
-from bayesnb.families.base import Support, site
+from bayesnb.families.base import ANY_NUMBER, Support, site
 from bayesnb.families.belief import BroadcastingBelief, Moments, Parameters, Spread, Statistics
 from bayesnb.families.conjugate import Broadcasting, Scorer
 from bayesnb.families.cumulants import Cumulants, of_log_gamma, powers_of, rough
@@ -221,9 +221,6 @@ class Normal(Located):
     def log_prob(self, x: Array) -> Array:
         return self.constant_at(x) - self.squared_distance(x)
 
-    def total(self, x: Array) -> Array:
-        return self.add_up(self.cells(x))
-
     def _expanded(self, centred: np.ndarray, present: np.ndarray | None) -> np.ndarray:
         of_one, of_x, of_square = self._weighted_polynomial
         total = of_x @ centred.T
@@ -366,17 +363,17 @@ class NormalFamily(Broadcasting):
         check_number("loc_strength", self.loc_strength, above=0)
         check_number("scale_strength", self.scale_strength, above=0)
 
-    @abstractmethod
     def _transform(self, x: Array) -> Array:
         """The cells on the scale on which they are normal."""
+        return x
 
-    @abstractmethod
     def _log_jacobian(self, transformed: Array) -> Array:
         """log |d transform / dx|. It is linear in the transformed cell, so it holds for sums too."""
+        return 0.0
 
-    @abstractmethod
     def _in_units(self, density: Located) -> Density:
         """The density of the cells, given that of the transformed ones."""
+        return density
 
     def _class_statistics(self, batch: Batch) -> Statistics:
         return vars(Moments.of(replace(batch, x=self._transform(batch.x))))
@@ -414,9 +411,8 @@ class NormalFamily(Broadcasting):
         declared = self.loc is not None and self.scale is not None and not point
         return declared or self.combine(statistics)["squares"] > 0
 
-    def _pooled_mean(self, statistics: Statistics) -> Array:
-        pooled = Moments(**self.combine(statistics))
-        return np.where(pooled.count > 0, pooled.mean, np.nan)
+    def _constant_cells(self, statistics: Statistics) -> Array:
+        return Moments(**statistics).pooled().observed_mean
 
     def _point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
         own = Moments(**statistics)
@@ -624,28 +620,11 @@ class Gaussian(NormalFamily, name="Gaussian"):
     Gaussian(loc_strength=0.1)
     """
 
-    _is_located = _takes_sparse = True
+    _is_located = True
+    _support = ANY_NUMBER
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.Normal(parameters["loc"], parameters["scale"])
-
-    def _cell_support(self, num_columns: int) -> None:
-        return None
-
-    def _as_observed(self, x: Array) -> Array:
-        return x
-
-    def _constant_cells(self, statistics: Statistics) -> Array:
-        return self._pooled_mean(statistics)
-
-    def _transform(self, x: Array) -> Array:
-        return x
-
-    def _log_jacobian(self, transformed: Array) -> float:
-        return 0.0
-
-    def _in_units(self, density: Located) -> Located:
-        return density
 
 
 class LogNormal(NormalFamily, name="LogNormal"):
@@ -655,17 +634,13 @@ class LogNormal(NormalFamily, name="LogNormal"):
     'setosa'
     """
 
+    _support = Support(lambda x: x > 0, "numbers above 0")
+
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.LogNormal(parameters["loc"], parameters["scale"])
 
-    def _cell_support(self, num_columns: int) -> Support:
-        return Support(lambda x: x > 0, "numbers above 0")
-
-    def _as_observed(self, x: Array) -> Array:
-        return namespace(x).where(x > 0, x, float("nan"))
-
     def _constant_cells(self, statistics: Statistics) -> Array:
-        return np.exp(self._pooled_mean(statistics).clip(max=709))
+        return np.exp(super()._constant_cells(statistics).clip(max=709))
 
     def _transform(self, x: Array) -> Array:
         xp = namespace(x)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 
-from bayesnb.families.base import Support
+from bayesnb.families.base import ANY_NUMBER, WHOLE_NUMBERS, Support, cell_support
 from bayesnb.families.belief import Parameters, Statistics
 from bayesnb.families.composite import Composite, of_piece
 from bayesnb.families.conjugate import Conjugate
@@ -54,36 +54,29 @@ class Hurdle(Composite, name="Hurdle"):
         return {"zero": Bernoulli()._with_options(concentration=self.concentration), "nonzero": self.family}
 
     @property
-    def _counts_events(self) -> bool:
-        return self.family._counts_events
+    def _shift(self) -> int:
+        """What its family's cells are less by."""
+        return int(self.family._support is WHOLE_NUMBERS)
 
     def cut(self, x: Array) -> dict[str, Array]:
         x, xp = self._as_observed(1.0 * x), namespace(x)
         return {
             "zero": xp.where(xp.isnan(x), x, x == 0),
-            "nonzero": xp.where(x == 0, np.nan, x - int(self._counts_events)),
+            "nonzero": xp.where(x == 0, np.nan, x - self._shift),
         }
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         nonzero = self.family.likelihood(of_piece("nonzero", parameters))
-        return ZeroOr(parameters["zero_probs"], nonzero, int(self._counts_events))
+        return ZeroOr(parameters["zero_probs"], nonzero, self._shift)
 
     def _as_observed(self, x: Array) -> Array:
         xp = namespace(x)
-        return xp.where(
-            xp.isnan(self.family._as_observed(x - int(self._counts_events))) & (x != 0), np.nan, x
-        )
+        return xp.where(xp.isnan(self.family._as_observed(x - self._shift)) & (x != 0), np.nan, x)
 
-    def _ranged(self, x: Array) -> Array:
-        """Zeros lie apart, and the amounts next to them may be far out in their family's tail."""
-        return namespace(x).where(x == 0, np.nan, self._as_observed(x))
-
-    def _within(self, values: np.ndarray, low: float, high: float) -> np.ndarray:
-        return values.clip(min(low, 0), max(high, 0))
-
-    def _cell_support(self, num_columns: int) -> Support | None:
-        if (own := self.family._cell_support(num_columns)) is None or self._counts_events:
-            return own
+    @property
+    def _support(self) -> Support:
+        if (own := cell_support(self.family, 1)) is None or self._shift:
+            return own or ANY_NUMBER
         return Support(lambda x: (x == 0) | own.holds(x), f"0 and {own.description}")
 
     def _log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array | None:
@@ -98,14 +91,15 @@ class Hurdle(Composite, name="Hurdle"):
         return (zeros > 0).all(-1) | self.family._informative_columns(of_piece("nonzero", statistics), False)
 
     def _constant_cells(self, statistics: Statistics) -> Array:
-        other = self.family._constant_cells(of_piece("nonzero", statistics)) + self._counts_events
+        other = self.family._constant_cells(of_piece("nonzero", statistics)) + self._shift
         return np.where(statistics["zero_counts"][..., 1].sum(0) > 0, 0, other)
 
     def _check_fit(
         self, statistics: Statistics, method: Method, names: Sequence[Any], classes: Sequence[Any]
     ) -> None:
         varies = self._informative_columns(statistics, False)
-        two_values = [names[j] for j in self.masked_pieces(statistics) if varies[j]]
+        has_masked_piece = np.min(list(self._used(statistics).values()), axis=0) == 0
+        two_values = [names[j] for j in np.flatnonzero(varies & has_masked_piece).tolist()]
         if two_values and isinstance(method, NUTS | SVI):
             raise ValueError(
                 f"Besides 0 there is one value only in {listing(two_values)}, so a sampler finds no spread "

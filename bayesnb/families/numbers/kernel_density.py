@@ -7,14 +7,13 @@ from typing import Any, Self
 import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
-from scipy import special
 
-from bayesnb.families.base import Options
+from bayesnb.families.base import ANY_NUMBER, Options
 from bayesnb.families.belief import Moments, Parameters, Statistics
 from bayesnb.messages import check_number
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import padded_width
-from bayesnb.numerics.functions import divide, log
+from bayesnb.numerics.functions import divide, log, log_sum_exp
 
 MAX_POINTS = 1024
 
@@ -34,6 +33,7 @@ class KernelDensity(Options, name="KernelDensity"):
     bandwidth: float | None = None
 
     _is_located = True
+    _support = ANY_NUMBER
 
     def __post_init__(self) -> None:
         if self.bandwidth is not None:
@@ -50,12 +50,6 @@ class KernelDensity(Options, name="KernelDensity"):
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         kernels = dist.Normal(parameters["loc"], parameters["scale"][..., None])
         return dist.MixtureSameFamily(dist.Categorical(logits=parameters["logits"]), kernels)
-
-    def _is_joint(self, num_columns: int) -> bool:
-        return False
-
-    def _cell_support(self, num_columns: int) -> None:
-        return None
 
     def _likeness(self) -> Hashable:
         return None  # each column has its own number of points
@@ -97,9 +91,7 @@ class KernelDensity(Options, name="KernelDensity"):
         squared = ((np.nan_to_num(x) - points) / scale).clip(-1e100, 1e100) ** 2
         weights[np.arange(len(y)), squared.argmin(1)] -= taken[:, 0]
         log_shares = log(divide(weights.clip(0), weights.clip(0).sum(1, keepdims=True)))
-        terms = special.logsumexp(log_shares - squared / 2, 1, keepdims=True) - np.log(
-            scale * np.sqrt(2 * np.pi)
-        )
+        terms = log_sum_exp(log_shares - squared / 2, 1) - np.log(scale * np.sqrt(2 * np.pi))
         return np.where(np.isnan(x), 0, terms)
 
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import numpyro.distributions as dist
 
-from bayesnb.families.base import Options, options_of, site, site_shape
+from bayesnb.families.base import ANY_NUMBER, Options, options_of, site, site_shape
 from bayesnb.families.belief import Parameters, Statistics
 from bayesnb.families.numbers.gaussian import scaled_inverse_chi
 from bayesnb.messages import check_number
@@ -33,6 +33,7 @@ class StudentT(Options, name="StudentT"):
     scale: Any = None
 
     _is_located = True
+    _support = ANY_NUMBER
     _median, _spread = 0.0, 1.0  # until it is fitted
 
     def __post_init__(self) -> None:
@@ -56,12 +57,6 @@ class StudentT(Options, name="StudentT"):
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.StudentT(parameters["df"], parameters["loc"], parameters["scale"])
-
-    def _is_joint(self, num_columns: int) -> bool:
-        return False
-
-    def _cell_support(self, num_columns: int) -> None:
-        return None
 
     def _class_statistics(self, batch: Batch) -> Statistics:
         """Where the cells lie, by measures that outliers do not move. A constant column's spread is 0."""
