@@ -75,9 +75,13 @@ class Cells(Source):
         return self.cells(Term.of([Block("", range(column, column + 1), Gaussian())]))[:, 0]
 
     def reader(self, term: Term) -> Reader:
-        readers = {"levels": self._codes, "text": self._words, "parts": self._parts, "gaps": self._presence}
-        readers["dates"] = self._dates
-        read = readers.get(term.family.reads, self._in_support)(term)
+        read = {
+            "levels": self._codes,
+            "text": self._words,
+            "dates": self._dates,
+            "parts": self._parts,
+            "gaps": self._presence,
+        }.get(term.family.reads, self._in_support)(term)
         if term.sparse or term.width == len(term.blocks) or term.marginalises:
             return read
 
@@ -203,9 +207,9 @@ class Cells(Source):
     def _words(self, term: Term) -> Reader:
         if (block := term.first) not in self._matrices:
             counts, words = self._tokens(block.columns[0], block.family)
-            self._matrices[block] = (
-                counts if block.labels is None else into_vocabulary(counts, words, block.labels)
-            )
+            if block.labels is not None:
+                counts = into_vocabulary(counts, words, block.labels)
+            self._matrices[block] = counts
         return self._matrices[block].__getitem__
 
     def _numbers(self, columns: Sequence[int]) -> Reader:

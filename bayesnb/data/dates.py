@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 import numpy as np
 import pandas as pd
 
-from bayesnb.families.levels.timestamp import DIALS
+from bayesnb.families.levels.timestamp import FIELDS
 from bayesnb.messages import quote
 
 _TIME = r"\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?"
@@ -106,5 +106,5 @@ def clock_times(texts: pd.Series, zone: str | None) -> pd.DatetimeIndex:
 
 
 def _places(times: pd.DatetimeIndex | pd.PeriodIndex) -> np.ndarray:
-    dials = {"hour": times.hour, "weekday": times.day_of_week, "month": times.month - 1}
-    return np.sum([step * dials[name].to_numpy(float) for name, (_, step) in DIALS.items()], axis=0)
+    fields = {"hour": times.hour, "weekday": times.day_of_week, "month": times.month - 1}
+    return np.sum([step * fields[name].to_numpy(float) for name, (_, step) in FIELDS.items()], axis=0)

@@ -11,7 +11,7 @@ import pandas as pd
 from pandas.api.types import infer_dtype
 
 from bayesnb.data.dates import are_iso_dates
-from bayesnb.data.labels import Training, _column_or_values, factorize, in_order, positions_of
+from bayesnb.data.labels import Training, _column_or_values, factorize, in_order, is_ordered, positions_of
 from bayesnb.data.schema import DATES, family_by_dtype
 from bayesnb.data.table import Table
 from bayesnb.messages import listing, quote, warn
@@ -141,7 +141,7 @@ def suspects(table: Table, families: Any, num_rows: float = np.inf) -> list[int]
     named, numbers, others = [], [], []
     for j, (name, position) in enumerate(zip(table.names.tolist(), table.positions, strict=True)):
         dtype = table.dtypes[position]
-        if name in given or dtype.kind in "bcmM" or getattr(dtype, "ordered", False):
+        if name in given or dtype.kind in "bcmM" or is_ordered(dtype):
             continue
         if dtype.kind not in "iuf":
             others.append(j)
@@ -167,9 +167,8 @@ def _never_repeating(table: Table, columns: list[int], size: int, num_rows: floa
 
 def _seldom_repeating(table: Table, columns: list[int]) -> Iterator[int]:
     """If half of a column's values are distinct, so are about half of a random sample's, or more."""
-    rows = (
-        np.random.default_rng(0).choice(len(table), _SAMPLE, replace=False) if len(table) > _SAMPLE else None
-    )
+    rng = np.random.default_rng(0)
+    rows = rng.choice(len(table), _SAMPLE, replace=False) if len(table) > _SAMPLE else None
     for j in columns:
         column = table.column(j)
         cells = column.array if rows is None else column.array.take(rows)

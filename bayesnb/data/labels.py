@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -38,13 +38,13 @@ class Training:
     target: Any  # its name, or None
     set_aside: tuple[Any, ...]  # the names of the target and weight columns
 
-    def keep(self, rows: np.ndarray) -> "Training":
+    def keep(self, rows: np.ndarray) -> Self:
         if rows.all():
             return self
         weight = None if self.weight is None else self.weight[rows]
         return replace(self, table=self.table.keep(np.flatnonzero(rows)), y=self.y[rows], weight=weight)
 
-    def labelled(self) -> "Training":
+    def labelled(self) -> Self:
         """Without the rows that have no label, and with a warning that counts them."""
         warn_of_unlabelled(len(self.y) - self.num_labelled, len(self.y))
         return self.keep(self.y >= 0)
@@ -61,16 +61,20 @@ class Training:
         head = np.bincount(self.y[:4096] + 1, minlength=len(self.classes) + 1)[1:]  # mostly, it has them all
         return [self.classes[c] for c in np.flatnonzero(head if head.all() else np.bincount(self.y + 1)[1:])]
 
-    def among(self, classes: Sequence[Any], remedy: str) -> "Training":
+    def among(self, classes: Sequence[Any], remedy: str) -> Self:
         """With `y` as positions in these classes, which must include all labels that occur."""
         place = match_levels(self.classes, classes)
         unknown = set(compress(self.classes, place < 0))
-        if unknown and (strangers := [label for label in self.seen() if label in unknown]):
+        if unknown and (others := [label for label in self.seen() if label in unknown]):
             raise ValueError(
-                f"The labels {listing(strangers)} are not among the classes {listing(classes)}. {remedy}"
+                f"The labels {listing(others)} are not among the classes {listing(classes)}. {remedy}"
             )
         y = self.y if np.array_equal(place, np.arange(len(place))) else np.append(place, -1)[self.y]
         return replace(self, y=y.astype(np.intp, copy=False), classes=tuple(classes))
+
+
+def is_ordered(dtype: Any) -> bool:
+    return isinstance(dtype, pd.CategoricalDtype) and bool(dtype.ordered)
 
 
 def in_order(labels: Iterable[Any]) -> tuple[Any, ...]:
@@ -84,14 +88,11 @@ def in_order(labels: Iterable[Any]) -> tuple[Any, ...]:
 
 def union(first: tuple[Any, ...], second: tuple[Any, ...]) -> tuple[Any, ...]:
     """All labels of both: sorted if both are, and otherwise in the order that was declared."""
-    extra = tuple(
-        label for label, place in zip(second, positions_of(second, first), strict=True) if place < 0
-    )
+    extra = tuple(compress(second, positions_of(second, first) < 0))
     if not extra or len(first) + len(extra) == len(second):
         return second if extra else first
-    return (
-        in_order(first + extra) if in_order(first) == first and in_order(second) == second else first + extra
-    )
+    are_sorted = in_order(first) == first and in_order(second) == second
+    return in_order(first + extra) if are_sorted else first + extra
 
 
 def positions_of(labels: Iterable[Any], among: Collection[Any]) -> np.ndarray:
@@ -150,12 +151,9 @@ def read_training(data: Any, target: Any, sample_weight: Any = None, classes: An
     y, seen = factorize(labels, labels.name)
     training = Training(table, y, weight, seen, set_aside[0] if label_column else labels.name, set_aside)
     given_classes = seen if classes is None else as_labels("classes", classes) or ()
-    declared = next(
-        (a for a in (classes, labels) if getattr(getattr(a, "dtype", None), "ordered", False)), None
-    )
-    ordered = (
-        () if declared is None else tuple(c for c in declared.dtype.categories.tolist() if c in given_classes)
-    )
+    dtypes: Any = (getattr(given, "dtype", None) for given in (classes, labels))
+    declared = next((dtype.categories.tolist() for dtype in dtypes if is_ordered(dtype)), ())
+    ordered = tuple(label for label in declared if label in given_classes)
     all_classes = ordered + in_order(set(given_classes) - set(ordered))
     return training.among(all_classes, "Add them to `classes`, or leave their rows out.")
 

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -177,9 +178,9 @@ def is_undecided(term: Term, j: int = 0) -> bool:
     block = term.blocks[j]
     if block.given is not None or block.sparse or not term.generative:
         return False
-    return not (
-        block.level_labels if block.family.reads == "levels" else term.statistics["count"][:, j].any()
-    )
+    if block.labels is not None:
+        return not block.labels
+    return not term.statistics["count"][:, j].any()
 
 
 def _add(left: Term, right: Term) -> Term:
@@ -292,12 +293,7 @@ def drop_unseen(term: Term) -> Term:
     if not term.first.can_guess_levels:
         return term
     totals = term.statistics["counts"].sum((0, 1))
-    return moved(
-        term,
-        relabelled(
-            term.first, tuple(v for v, n in zip(term.first.labels or (), totals, strict=False) if n > 0)
-        ),
-    )
+    return moved(term, relabelled(term.first, tuple(compress(term.first.labels or (), totals > 0))))
 
 
 def set_rare_words_aside(term: Term) -> Term:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from bayesnb.data.cells import Cells
 from bayesnb.data.dates import are_iso_dates, has_zone, zone_of
-from bayesnb.data.labels import Training, union
+from bayesnb.data.labels import Training, is_ordered, union
 from bayesnb.data.merging import relabelled
 from bayesnb.data.spellings import as_known, match_levels
 from bayesnb.data.table import Table
@@ -98,7 +98,7 @@ def _with_suggestion(block: Block, table: Table) -> Block:
     """Levels that went by dtype may have an order, or be dates in text."""
     if block.given is not None or len(labels := block.labels or ()) < 3:
         return block
-    if getattr(table.dtypes[table.positions[block.columns[0]]], "ordered", False):
+    if is_ordered(table.dtypes[table.positions[block.columns[0]]]):
         return replace(block, suggested=Ordinal())
     if len(labels) >= LEAST_DATES and are_iso_dates(labels):
         return replace(block, suggested=Timestamp(zone=zone_of(pd.Series(labels))))
@@ -133,9 +133,8 @@ def _with_data(block: Block, cells: Cells, weight: np.ndarray | None) -> Block:
 
 
 def _warn_of_alphabet(block: Block, table: Table) -> None:
-    if any(isinstance(label, str) for label in block.labels or ()) and not getattr(
-        table.column(block.columns[0]).dtype, "ordered", False
-    ):
+    has_words = any(isinstance(label, str) for label in block.labels or ())
+    if has_words and not is_ordered(table.column(block.columns[0]).dtype):
         warn(
             f"Column {quote(block.name)} declares no order, so its levels are taken to rise as "
             f"{listing(block.labels or (), 10)}. "
@@ -145,8 +144,8 @@ def _warn_of_alphabet(block: Block, table: Table) -> None:
 
 def _check_declared(cells: Cells, column: int, levels: Sequence[Any]) -> None:
     codes, seen = cells.factors(column)
-    if strangers := [seen[k] for k in np.flatnonzero(match_levels(seen, levels) < 0) if (codes == k).any()]:
+    if unknown := [seen[k] for k in np.flatnonzero(match_levels(seen, levels) < 0) if (codes == k).any()]:
         raise ValueError(
-            f"Column {quote(cells.table.names[column])} holds {listing(strangers)}, but its declared "
+            f"Column {quote(cells.table.names[column])} holds {listing(unknown)}, but its declared "
             f"levels are {listing(levels, 10)}. Add to the levels, or use NaN for a missing cell."
         )

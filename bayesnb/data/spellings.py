@@ -27,9 +27,9 @@ def match_levels(values: Sequence[Any], levels: Sequence[Any]) -> np.ndarray:
     """
     place = dict(zip(levels, range(len(levels)), strict=True))
     found = np.array([place.get(value, -1) for value in values], np.intp)
-    if len(strangers := np.flatnonzero(found < 0)):
+    if len(unknown := np.flatnonzero(found < 0)):
         index = _index(tuple(levels))
-        found[strangers] = [_other_spelling(values[k], index) for k in strangers.tolist()]
+        found[unknown] = [_other_spelling(values[k], index) for k in unknown.tolist()]
     return found
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -24,7 +24,7 @@ class Table:
     named: bool  # False for an array, whose columns are merely numbered
 
     @classmethod
-    def of(cls, data: Any) -> "Table":
+    def of(cls, data: Any) -> Self:
         named = not (scipy.sparse.issparse(data) or isinstance(data, np.ndarray | list | tuple))
         if named and not isinstance(data, pd.DataFrame):
             data, named = _from_another_library(data)
@@ -63,7 +63,7 @@ class Table:
     def __len__(self) -> int:
         return len(self.index)
 
-    def choose(self, columns: Sequence[int]) -> "Table":
+    def choose(self, columns: Sequence[int]) -> Self:
         if not len(columns):
             return replace(self, positions=(), names=self.names[:0])
         return replace(self, positions=self.places(columns), names=self.names[selector(columns)])
@@ -78,24 +78,20 @@ class Table:
         place = {name: j for j, name in enumerate(self.names.tolist())}
         for name in names:
             if name not in place:
-                numbered = (
-                    "" if self.named else "; an array's columns are named 0, 1, ..., so pass a DataFrame"
-                )
-                raise no_such_column(name, place, role + numbered * isinstance(name, str))
+                if isinstance(name, str) and not self.named:
+                    role += "; an array's columns are named 0, 1, ..., so pass a DataFrame"
+                raise no_such_column(name, place, role)
         return [place[name] for name in names]
 
-    def keep(self, rows: np.ndarray) -> "Table":
+    def keep(self, rows: np.ndarray) -> Self:
         data = self.data.iloc[rows] if isinstance(self.data, pd.DataFrame) else self.data[rows]
         return replace(self, data=data, index=self.index[rows])
 
     def column(self, j: int) -> pd.Series:
         if isinstance(self.data, pd.DataFrame):
             return self.data.iloc[:, self.positions[j]]
-        values = (
-            self.data[:, [self.positions[j]]].toarray()[:, 0]
-            if self.sparse
-            else self.data[:, self.positions[j]]
-        )
+        at = self.positions[j]
+        values = self.data[:, [at]].toarray()[:, 0] if self.sparse else self.data[:, at]
         return pd.Series(values, self.index, copy=False)
 
 

@@ -91,11 +91,11 @@ class Family(ABC):
         """Whether these columns make one block, and not one each."""
         return named_together or is_joint(self, num_columns)
 
-    def _likeness(self) -> Hashable:
+    def _batch_key(self) -> Hashable:
         """Single columns whose families agree on this are computed together; with None, each stands alone."""
         return None
 
-    def _serving(self, families: Sequence[Self], width: int) -> Self:
+    def _batched(self, families: Sequence[Self], width: int) -> Self:
         """One family that does the work of these alike ones, for `width` cells."""
         return self
 
@@ -208,7 +208,7 @@ class Options(Family):
     def _spans_columns(self, num_columns: int, named_together: bool) -> bool:
         return False
 
-    def _likeness(self) -> Hashable:
+    def _batch_key(self) -> Hashable:
         return id(self)
 
     def __repr__(self) -> str:

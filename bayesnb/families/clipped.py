@@ -1,6 +1,6 @@
 """In a calibrated score, a cell says no more than the most extreme training value."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from jaxtyping import Float
@@ -38,7 +38,7 @@ class Clipped(Density):
     family: Conjugate | None
 
     @classmethod
-    def of(cls, density: Density, bounds: Range, family: Any) -> "Clipped":
+    def of(cls, density: Density, bounds: Range, family: Any) -> Self:
         """The weight stays with the density."""
         conjugate = family if isinstance(family, Conjugate) else None
         return cls(density=density, range=bounds, family=conjugate, weight=density.weight)
@@ -52,7 +52,7 @@ class Clipped(Density):
     def on_host(self, x: Array) -> Array:
         return self.density.on_host(clip(x, self.range, self.family))
 
-    def scaled(self, weight: Float[Array, " blocks"]) -> "Clipped":
+    def scaled(self, weight: Float[Array, " blocks"]) -> Self:
         return self.of(self.density.scaled(weight), self.range, self.family)
 
     def generative(self) -> Density:

@@ -140,14 +140,14 @@ class Composite(Broadcasting):
 
     def _point_density(self, parameters: Parameters, width: int) -> Density:
         each = {piece: family._point_density(own, width) for piece, family, own in self._each(parameters)}
-        return OfPieces(family=self, pieces=each, weight=np.ones((width, 1)))
+        return CompositeDensity(family=self, pieces=each, weight=np.ones((width, 1)))
 
     def _predictive(self, posterior: Independent, width: int) -> Density:
         each = {
             piece: family._predictive(posterior.pieces[piece], width).scaled(posterior.used[piece][0])
             for piece, family in self.pieces.items()
         }
-        return OfPieces(family=self, pieces=each, weight=np.ones((width, 1)))
+        return CompositeDensity(family=self, pieces=each, weight=np.ones((width, 1)))
 
     def _leave_out(self, posterior: Independent, x: Array, y: Array, taken: Array) -> Array:
         return sum(
@@ -180,14 +180,13 @@ def _alike_unless(used: Array, by_class: Array) -> Array:
 
 
 @pytree
-class OfPieces(Density):
+class CompositeDensity(Density):
     family: Composite
     pieces: dict[str, Density]
 
     def _each(self, x: Array) -> Iterator[tuple[Density, Array]]:
-        return (
-            (self.pieces[k].scaled(self.weight[:, 0]), own) for k, own in self.family.cut(plain(x)).items()
-        )
+        for piece, cells in self.family.cut(plain(x)).items():
+            yield self.pieces[piece].scaled(self.weight[:, 0]), cells
 
     def by_block(self, x: Array) -> Array:
         return sum(density.by_block(cells) for density, cells in self._each(x))

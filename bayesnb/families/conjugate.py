@@ -151,7 +151,7 @@ class Conjugate(Options):
         return leave_out(self, posterior, 1.0 * plain(x), y, taken)
 
     def _point_leave_out(self, statistics: Statistics, method: Point) -> Callable[..., Array] | None:
-        """Optional: `leave_out(x, y, taken)` for a point fit, without a whole estimate for each row."""
+        """Optional: `_leave_out(x, y, taken)` for a point fit, without a whole estimate for each row."""
         return None
 
     def _conditioned(self, posterior: Any, rng: Random, draws: int, weight: Array) -> Scorer:
@@ -161,7 +161,7 @@ class Conjugate(Options):
         )
 
     def _cumulants(self, posterior: Any, weight: Array) -> Callable[[Array], Array] | None:
-        """Optional: from cells to the first three cumulants of `conditioned`'s scores. See `cumulants.py`."""
+        """Optional: from cells to the first three cumulants of `_conditioned`'s scores."""
         return None
 
     # What any family is asked
@@ -204,7 +204,7 @@ class Conjugate(Options):
     def _hyperparameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _options_of_kind(type(self))[0]}
 
-    def _likeness(self) -> Hashable:
+    def _batch_key(self) -> Hashable:
         if self.joint:
             return None
         shapes = (
@@ -217,12 +217,12 @@ class Conjugate(Options):
             ByValue(SimpleNamespace(**rest)) if rest else None,
         )
 
-    def _serving(self, families: Sequence[Self], width: int) -> Self:
+    def _batched(self, families: Sequence[Self], width: int) -> Self:
         """Hyperparameters become arrays, and labels their positions, so that like fits have one structure."""
         changes: dict[str, Any] = {}
         for name, value in self._hyperparameters().items():
             if name == "parts":
-                changes[name] = tuple(part._serving([part], 1) for part in value)
+                changes[name] = tuple(part._batched([part], 1) for part in value)
             elif value is not None:
                 each = [getattr(family, name) for family in families]
                 array = 1.0 * namespace(*(chain(*each) if isinstance(value, tuple) else each)).asarray(each)

@@ -35,7 +35,7 @@ def powers_of(weight: Float[Array, " columns"]) -> Float[Array, "3 columns"]:
     return namespace(weight).stack([weight, weight**2, weight**3])
 
 
-def rough(x: Array) -> Array:
+def single_precision(x: Array) -> Array:
     """On the host, in float32: that halves the time of a pass, and errs far less than the draws do."""
     return x if in_jax(x) else x.astype(np.float32)
 
@@ -51,11 +51,13 @@ def drawing(
     """
     normal = rng.standard_normal(log_prior.shape[1:]) + np.zeros((2, 1, 1), np.float32)
     xp = namespace(normal, log_prior)
-    basis = rough(xp.stack([normal**0, normal, normal**2, normal**3, log_prior.clip(-FARTHEST)], 2))
+    basis = single_precision(
+        xp.stack([normal**0, normal, normal**2, normal**3, log_prior.clip(-FARTHEST)], 2)
+    )
 
     def draw(cumulants: Cumulants, chosen: Array) -> Array:
         mean, variance, third = cumulants.swapaxes(0, 1)
-        without, with_row = rough(_coefficients(mean - mean[1].max(0), variance, third)) @ basis
+        without, with_row = single_precision(_coefficients(mean - mean[1].max(0), variance, third)) @ basis
         if in_jax(without):
             return xp.where(joins(chosen, len(without)), with_row, without)
         places = chosen.ravel() * np.intp(chosen.size) + np.arange(chosen.size)

@@ -5,7 +5,7 @@ Their formulas broadcast, with the grid on a last axis. On the host they run onc
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -26,7 +26,7 @@ from bayesnb.numerics.pytrees import pytree
 from bayesnb.numerics.random import Random
 
 
-class Mixed(BroadcastingBelief):
+class MixtureBelief(BroadcastingBelief):
     """A mixture of conjugate beliefs, one for each value of the grid."""
 
     @staticmethod
@@ -64,7 +64,7 @@ class Mixed(BroadcastingBelief):
         uniform = xp.exp(-rng.standard_exponential(size))
         return (xp.exp(log_shares).cumsum(-1)[..., :-1] <= uniform[..., None]).sum(-1)
 
-    def with_cells(self, x: Array, weight: Array = 1.0) -> "Mixed":
+    def with_cells(self, x: Array, weight: Array = 1.0) -> Self:
         """For each cell, the belief after that cell alone."""
         return self.update(scaled(self.of_cells(x), weight + 0 * x))
 
@@ -76,17 +76,17 @@ def scaled(statistics: Statistics, factor: Array) -> Statistics:
     return {name: a * (factor if a.ndim == axes else last) for name, a in statistics.items()}
 
 
-def like_the_column(pooled: Statistics, strength: Array) -> Statistics:
+def pseudo_statistics(pooled: Statistics, strength: Array) -> Statistics:
     """The statistics of `strength` rows that are spread as the whole column is."""
     return scaled(pooled, divide(strength, pooled["count"]))
 
 
 class Mixture(Broadcasting):
-    """Its kernels all follow from the formulas of its belief, which is `Mixed`."""
+    """Its kernels all follow from the formulas of its belief, which is `MixtureBelief`."""
 
     @property
     @abstractmethod
-    def _belief(self) -> type[Mixed]: ...
+    def _belief(self) -> type[MixtureBelief]: ...
 
     @property
     def _unit(self) -> Array:
@@ -118,10 +118,10 @@ class Mixture(Broadcasting):
     def _point_density(self, parameters: Parameters, width: int) -> Density:
         return MixtureDensity(family=self, by_class=parameters, weight=np.ones((width, 1)))
 
-    def _predictive(self, posterior: Mixed, width: int) -> Density:
+    def _predictive(self, posterior: MixtureBelief, width: int) -> Density:
         return MixtureDensity(family=self, by_class=posterior, weight=np.ones((width, 1)))
 
-    def _leave_out(self, posterior: Mixed, x: Array, y: Array, taken: Array) -> Array:
+    def _leave_out(self, posterior: MixtureBelief, x: Array, y: Array, taken: Array) -> Array:
         x, (weights, weight_at) = self._cells(x), np.unique(taken[:, 0], return_inverse=True)
         terms, size = np.zeros(x.shape), _numbers_in(posterior)
         for j, (values, at) in enumerate(_distinct(x)):
@@ -135,7 +135,7 @@ class Mixture(Broadcasting):
             terms[present, j] = own[case_at]
         return terms + ~np.isnan(x) * np.log(self._unit)
 
-    def _conditioned(self, posterior: Mixed, rng: Random, draws: int, weight: Array) -> Scorer:
+    def _conditioned(self, posterior: MixtureBelief, rng: Random, draws: int, weight: Array) -> Scorer:
         leaves = jax.tree.leaves(posterior)
         if in_jax(*leaves):
             return super()._conditioned(posterior, rng, draws, weight)
@@ -190,7 +190,7 @@ class MixtureDensity(Density):
     by_class: Any  # parameters, or a belief to average over, of (classes, columns, ...)
 
     def formula(self, column: Any, x: Float[Array, "rows 1"]) -> Float[Array, "rows classes"]:
-        if isinstance(column, Mixed):
+        if isinstance(column, MixtureBelief):
             return column.log_predictive(x)
         return self.family._belief.log_likelihood(column, x)
 
@@ -215,7 +215,7 @@ class MixtureDensity(Density):
         return table
 
 
-class OneOf(dist.Distribution):
+class OnGrid(dist.Distribution):
     """One of the positive `values`, with these log probabilities."""
 
     support = dist.constraints.positive  # type: ignore[assignment]

@@ -112,9 +112,8 @@ def sample(fit: Fit, num_rows: int, seed: int, prior: bool) -> tuple[dict[int, A
 def _values(fit: Fit, term: Term, cells: np.ndarray, rng: np.random.Generator) -> list[pd.Series]:
     """Each column as a table would hold it."""
     cells, values = np.where(term.informative, cells, term.constant_cells), []
-    for column, family, own in zip(
-        term.columns, term.families, [cells] if term.family.reads == "text" else cells.T, strict=True
-    ):
+    by_column = [cells] if term.family.reads == "text" else cells.T
+    for column, family, own in zip(term.columns, term.families, by_column, strict=True):
         try:
             values.append(pd.Series(family._as_values(own, rng)).infer_objects())
         except ValueError as error:

@@ -77,7 +77,7 @@ def index_type(size: int) -> type[np.integer]:
 
 
 def sums_at(places: np.ndarray, values: Array, shape: tuple[int, ...]) -> np.ndarray:
-    """`np.bincount` in a third of its time: a sparse row whose entries repeat, made dense."""
+    """`np.bincount` for 32-bit places, which is faster: a sparse row whose entries repeat, made dense."""
     values = np.full(len(places), values, float) if np.ndim(values) == 0 else values.astype(float, copy=False)
     ends = np.array([0, len(places)], index_type(len(places)))
     row = scipy.sparse.csr_array((values, places, ends), (1, math.prod(shape)))

@@ -39,7 +39,8 @@ def on_host_too(*static: str) -> Callable[[Callable[..., Any]], Callable[..., An
 
 # Compilation of closures, which `jax.jit` would compile anew each time that one is made. A closure is
 # traced, the arrays that it holds become arguments, and like computations share their code. Since it is
-# traced every time, a change in anything that it reads is never missed.
+# traced every time, a change in anything that it reads is never missed. JAX's own key would be
+# the lowered code, and lowering makes a second fit of a `StudentT` column three or four times as slow.
 
 
 @dataclass(frozen=True)
@@ -57,10 +58,8 @@ def reusing_jit(function: Callable[..., Any], *example: Any, quick: bool = False
     """`jax.jit`, or `quick_jit`, for arguments of the same shapes and dtypes as the `example`."""
     with numpyro_alone():
         closed, result = jax.make_jaxpr(function, return_shape=True)(*example)
-    run, held = (
-        _compiled(_Computation(_outline(closed.jaxpr), closed.jaxpr), quick),
-        jax.device_put(closed.consts),
-    )
+    run = _compiled(_Computation(_outline(closed.jaxpr), closed.jaxpr), quick)
+    held = jax.device_put(closed.consts)
     structure = jax.tree.structure(result)
     return lambda *arguments: jax.tree.unflatten(structure, run(held, *jax.tree.leaves(arguments)))
 

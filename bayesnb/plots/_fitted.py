@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -42,7 +42,7 @@ class Column:
     place: int  # among the term's columns
 
     @classmethod
-    def of(cls, model: Model, name: Any) -> "Column":
+    def of(cls, model: Model, name: Any) -> Self:
         names = model._schema.names.tolist()
         if name not in names:
             raise no_such_column(name, names, "to plot; the model must use it")
@@ -215,9 +215,8 @@ def _histogram_edges(cells: np.ndarray, counted: bool) -> np.ndarray:
     """Equal bins. Values on a grid, such as tenths, get whole steps, so that no bin is empty by accident."""
     low, high = np.quantile(cells, [0.005, 0.995], method="nearest")
     values = np.unique(cells[(cells >= low - (high - low)) & (cells <= high + (high - low))])
-    values = (
-        values if len(values) > 1 else np.unique(cells)
-    )  # stray values go, unless they are all that varies
+    if len(values) < 2:  # stray values go, unless they are all that varies
+        values = np.unique(cells)
     step = 1.0 if counted or len(values) == 1 else np.diff(values).min()
     span = np.ptp(values) + step
     width = step * np.ceil(round(span / np.clip(2 * len(cells) ** 0.5, 10, 40) / step, 6))
@@ -304,11 +303,7 @@ def dependence(pairs: pd.DataFrame, *, top: int = 20, ax: Axes | None = None) ->
     'dependence within the classes'
     """
     check_whole("top", top, least=2)
-    if (
-        not isinstance(pairs, pd.DataFrame)
-        or not len(pairs)
-        or {"column", "other", "dependence"} - set(pairs)
-    ):
+    if not isinstance(pairs, pd.DataFrame) or pairs.empty or {"column", "other", "dependence"} - set(pairs):
         raise ValueError("plots.dependence needs pairs of columns. Pass what bnb.dependence gives.")
     pairs = pairs.sort_values("dependence", ascending=False, kind="stable")
     codes, names = pd.factorize(pairs[["column", "other"]].to_numpy(object).ravel())

@@ -132,8 +132,6 @@ def _name_term(table: Table, block: Any, term: Any) -> str:
 
 
 def _figure(value: float) -> str:
-    return (
-        "undefined"
-        if np.isnan(value)
-        else f"{value + 0:.3g}".replace("inf", "∞").replace("-", "\N{MINUS SIGN}")
-    )
+    if np.isnan(value):
+        return "undefined"
+    return f"{value + 0:.3g}".replace("inf", "∞").replace("-", "\N{MINUS SIGN}")

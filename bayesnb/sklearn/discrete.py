@@ -65,6 +65,9 @@ class DiscreteDropIn(DropIn):
     def _log_prior(self) -> np.ndarray:
         return np.asarray(self.class_log_prior_, float)
 
+    def _evidence(self, relative: bool) -> Evidence:
+        return _linear(self.feature_log_prob_)
+
     def _alpha(self, num_columns: int) -> np.ndarray:
         alpha = np.asarray(self.alpha, float)
         if alpha.shape not in ((), (num_columns,)):
@@ -98,21 +101,21 @@ class DiscreteDropIn(DropIn):
         return tags
 
 
-def linear(weights: Float[Array, "classes columns"]) -> Evidence:
+def _linear(weights: Float[Array, "classes columns"]) -> Evidence:
     """Σ cell · weight, with 0 log 0 = 0."""
     return Tokens(
         log_probs=np.ascontiguousarray(np.transpose(weights), float), weight=np.ones((1, 1))
     ).on_host
 
 
-def log_shares(counts: Float[np.ndarray, "classes levels"]) -> Float[np.ndarray, "classes levels"]:
+def _log_shares(counts: Float[np.ndarray, "classes levels"]) -> Float[np.ndarray, "classes levels"]:
     """Each class's log frequencies, which are equal where it has no counts.
 
-    They are stored column by column, as `linear` reads them, so that a prediction copies nothing.
+    They are stored column by column, as `_linear` reads them, so that a prediction copies nothing.
     """
     totals = counts.sum(1, keepdims=True)
     if not totals.all():
-        return log_shares(counts + (totals == 0))
+        return _log_shares(counts + (totals == 0))
     shares = np.divide(counts, totals, order="F")
     with np.errstate(divide="ignore"):
         return np.log(shares, out=shares)
@@ -141,11 +144,8 @@ class MultinomialNB(DiscreteDropIn):
         counts = _counts(self, rows, first)
         return {
             "feature_count_": counts,
-            "feature_log_prob_": log_shares(counts + self._alpha(counts.shape[1])),
+            "feature_log_prob_": _log_shares(counts + self._alpha(counts.shape[1])),
         }
-
-    def _evidence(self, relative: bool) -> Evidence:
-        return linear(self.feature_log_prob_)
 
 
 class ComplementNB(DiscreteDropIn):
@@ -178,7 +178,7 @@ class ComplementNB(DiscreteDropIn):
         self._refuse_negative(rows.x)
         counts = _counts(self, rows, first)
         overall = counts.sum(0)
-        weights = -log_shares(overall - counts + self._alpha(len(overall)))
+        weights = -_log_shares(overall - counts + self._alpha(len(overall)))
         if self.norm:
             # With no smoothing a weight may be infinite, and in the limit such weights share the whole.
             np.minimum(weights, 1e290, out=weights)
@@ -186,14 +186,7 @@ class ComplementNB(DiscreteDropIn):
         return {"feature_count_": counts, "feature_all_": overall, "feature_log_prob_": weights}
 
     def _log_prior(self) -> np.ndarray:
-        return (
-            np.multiply(self.class_log_prior_, 1.0)
-            if len(self.classes_) == 1
-            else np.zeros(len(self.classes_))
-        )
-
-    def _evidence(self, relative: bool) -> Evidence:
-        return linear(self.feature_log_prob_)
+        return super()._log_prior() if len(self.classes_) == 1 else np.zeros(len(self.classes_))
 
 
 class BernoulliNB(DiscreteDropIn):
@@ -252,7 +245,7 @@ class BernoulliNB(DiscreteDropIn):
             density = MostlyZeros.of(Lookup.of(np.stack([-np.expm1(present), np.exp(present)], -1)))
             return lambda x: density.on_host(scipy.sparse.csr_array(self._presence(x), dtype=float))
         absent = np.log(-np.expm1(present))
-        log_odds, all_absent = linear(present - absent), absent.sum(1)
+        log_odds, all_absent = _linear(present - absent), absent.sum(1)
         return lambda x: log_odds(self._presence(x)) + all_absent
 
     def __sklearn_tags__(self) -> Any:
@@ -324,7 +317,7 @@ class CategoricalNB(DiscreteDropIn):
         return {
             "n_categories_": sizes,
             "category_count_": by_column,
-            "feature_log_prob_": [log_shares(own + alpha) for own in by_column],
+            "feature_log_prob_": [_log_shares(own + alpha) for own in by_column],
         }
 
     def _least_sizes(self, num_columns: int) -> np.ndarray:
@@ -339,7 +332,7 @@ class CategoricalNB(DiscreteDropIn):
         return least.astype(np.int64)
 
     def _evidence(self, relative: bool) -> Evidence:
-        sizes, score = _sizes(self.feature_log_prob_), linear(np.concatenate(self.feature_log_prob_, 1))
+        sizes, score = _sizes(self.feature_log_prob_), _linear(np.concatenate(self.feature_log_prob_, 1))
 
         def evidence(x: np.ndarray) -> np.ndarray:
             self._refuse_negative(x)

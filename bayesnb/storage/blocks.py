@@ -103,9 +103,8 @@ def _blank(written: dict[str, Any], rare: RareWords | None, numbers: Numbers, wh
 def _is_whole(block: Block) -> bool:
     """Whether a fit could have made this block."""
     family, single = block.family, len(block.columns) == 1
-    if any(part.family._is_undeclared for part in block.parts) or block.sparse != is_sparse_block(
-        family, block.sparse
-    ):
+    is_declared = not any(part.undeclared_option for part in block.parts)
+    if not is_declared or block.sparse != is_sparse_block(family, block.sparse):
         return False
     if family.reads == "text":
         return single

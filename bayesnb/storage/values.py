@@ -54,17 +54,13 @@ class Numbers:
     def get(self, place: dict[str, Any]) -> np.ndarray:
         start, shape = place["start"], place["shape"]
         require(all(type(n) is int and n >= 0 for n in (start, *shape)), "an array has no proper place")
-        size = math.prod(shape)
+        size, dtype = math.prod(shape), DTYPES[place.get("dtype", "float64")]
         self._used += size  # arrays that overlap could fill any memory from a small file
         require(
             max(start + size, self._used) <= len(self._stored), "its arrays need more numbers than it has"
         )
         with np.errstate(invalid="raise", over="raise"):
-            return (
-                self._stored[start : start + size]
-                .reshape(shape)
-                .astype(DTYPES[place.get("dtype", "float64")])
-            )
+            return self._stored[start : start + size].reshape(shape).astype(dtype)
 
     def checked(
         self, name: str, place: dict[str, Any], shape: tuple[int, ...], signed: bool = False

@@ -46,7 +46,7 @@ class Block:
     @property
     def likeness(self) -> Hashable:
         """Blocks that agree on this are computed together."""
-        alike = None if self.sparse or len(self.columns) > 1 else self.family._likeness()
+        alike = None if self.sparse or len(self.columns) > 1 else self.family._batch_key()
         return id(self) if alike is None else (type(self.family), alike)
 
     @property

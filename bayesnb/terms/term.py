@@ -35,7 +35,7 @@ from bayesnb.terms.blocks import Block, compact, num_cells
 class Term:
     """One block, or any number of alike single columns, which are then computed together."""
 
-    family: Any  # serving all the columns, with arrays for hyperparameters and positions for labels
+    family: Any  # one for all the columns, with arrays for hyperparameters and positions for labels
     statistics: Any = None
     range: Range | None = None  # of its numbers; a block of counts has one for all its columns
     columns: Sequence[int] = static()
@@ -53,7 +53,7 @@ class Term:
     def of(cls, blocks: Sequence[Block], **fields: Any) -> Self:
         first = blocks[0]
         return cls(
-            family=first.family._serving([block.family for block in blocks], first.width * len(blocks)),
+            family=first.family._batched([block.family for block in blocks], first.width * len(blocks)),
             columns=compact([j for block in blocks for j in block.columns]) if blocks[1:] else first.columns,
             sparse=first.sparse,
             blocks=tuple(blocks),
@@ -69,11 +69,11 @@ class Term:
         return self.with_blocks([replace(b, family=f) for b, f in zip(self.blocks, families, strict=True)])
 
     def stronger(self, factor: float, alpha: float) -> Self:
-        """See `Conjugate._stronger`. Any other family's prior stays as it is."""
+        """With a conjugate prior that counts for `factor` times as many rows. Any other stays as it is."""
+        if not self.conjugate:
+            return self
         families: list[Any] = [block.family for block in self.blocks]
-        return (
-            self.with_families(own._stronger(factor, alpha) for own in families) if self.conjugate else self
-        )
+        return self.with_families(family._stronger(factor, alpha) for family in families)
 
     def with_other_priors(self) -> list[Self]:
         """The term under each prior that its family offers for the options that the user left open."""
@@ -295,9 +295,9 @@ class Term:
         """Cells as a calibrated score reads them."""
         if self.clips_to is None:
             return x
-        return (
-            capped(x, self.clips_to.bounds[1]) if self.reads_counts else clip(x, self.clips_to, self.family)
-        )
+        if self.reads_counts:
+            return capped(x, self.clips_to.bounds[1])
+        return clip(x, self.clips_to, self.family)
 
     def damped(self, scores: Array, x: Array) -> Array:
         """Scores of (..., rows, any), as a calibrated fit counts a row of that length."""

@@ -8,7 +8,7 @@ import numpyro.distributions as dist
 
 from bayesnb.families.base import WHOLE_NUMBERS, site
 from bayesnb.families.belief import Parameters, Statistics
-from bayesnb.families.mixture import Mixed, Mixture, OneOf, like_the_column
+from bayesnb.families.mixture import Mixture, MixtureBelief, OnGrid, pseudo_statistics
 from bayesnb.messages import check_number
 from bayesnb.numerics.functions import Array, gammaln, log, log_rising, log_sum_exp, namespace, weigh
 from bayesnb.numerics.random import Random, log_gamma_draws
@@ -22,7 +22,7 @@ def _grid(like: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class BetaOverConcentrations(Mixed):
+class BetaOverConcentrations(MixtureBelief):
     """Given the concentration r, probs ~ Beta(total, r · count + 1), so the mean count is total / count."""
 
     count: Array
@@ -71,7 +71,7 @@ class BetaOverConcentrations(Mixed):
         return {"concentration": r, "probs": self.total / (self.total + r * self.count)}
 
     def sites(self, shape: tuple[int, ...]) -> Parameters:
-        r = site("concentration", OneOf(CONCENTRATIONS, self.log_shares()), shape)
+        r = site("concentration", OnGrid(CONCENTRATIONS, self.log_shares()), shape)
         return {"concentration": r, "probs": site("probs", dist.Beta(*self._beta(r)), shape)}
 
     def draw(self, rng: Random, size: tuple[int, ...]) -> Parameters:
@@ -117,7 +117,7 @@ class NegativeBinomial(Mixture, name="NegativeBinomial"):
         check_number("strength", self.strength, above=0)
 
     def prior(self, pooled: Statistics) -> BetaOverConcentrations:
-        rows = like_the_column(pooled, self.strength)
+        rows = pseudo_statistics(pooled, self.strength)
         total = namespace(rows["total"]).where(rows["total"] > 0, rows["total"], self.strength)
         return self._belief(self.strength + 0 * total, total, rows["log_ways"])
 

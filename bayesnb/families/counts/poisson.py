@@ -74,11 +74,8 @@ class Gamma(BroadcastingBelief):
         return {"rate": gammas.clip(np.finfo(gammas.dtype).tiny ** 0.85) / exposure}
 
     def spreads(self) -> dict[str, Spread]:
-        return {
-            "rate": Spread(
-                self.point()["rate"], lambda q, n, t: special.gammaincinv(n, q) / t, self.arguments
-            )
-        }
+        mean = self.point()["rate"]
+        return {"rate": Spread(mean, lambda q, n, t: special.gammaincinv(n, q) / t, self.arguments)}
 
     def strength(self, parameter: str) -> Array:
         return self.count
@@ -168,9 +165,8 @@ class RateFamily(Broadcasting):
 
     def _log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
         events, exposure = self._belief.events_and_exposure(statistics["count"], statistics["total"])
-        return (
-            weigh(events, log(parameters["rate"])) - exposure * parameters["rate"] + statistics["log_base"]
-        ).sum()
+        rate = parameters["rate"]
+        return (weigh(events, log(rate)) - exposure * rate + statistics["log_base"]).sum()
 
     def _predictive(self, posterior: Gamma, width: int) -> RateDensity:
         shape, rate = (a.T for a in posterior.arguments)

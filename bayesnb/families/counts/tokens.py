@@ -259,9 +259,8 @@ class TokenFamily(DirichletFamily):
         """By the lower end of their log odds against the other classes."""
         counts = statistics["counts"] + 1
         others = counts.sum(0) - counts + (len(counts) == 1)
-        odds = (
-            log(dirichlet.mean(counts)) - log(dirichlet.mean(others)) - 2 * np.sqrt(1 / counts + 1 / others)
-        )
+        error = np.sqrt(1 / counts + 1 / others)
+        odds = log(dirichlet.mean(counts)) - log(dirichlet.mean(others)) - 2 * error
         return np.argsort(-odds, axis=1, kind="stable")[:, :top]
 
     def _learned_options(self, statistics: Statistics, num_blocks: int) -> list[list[dict[str, Any]]]:

@@ -17,17 +17,17 @@ from bayesnb.families.base import Family, site
 from bayesnb.families.belief import BroadcastingBelief, Parameters, Spread, Statistics
 from bayesnb.families.conjugate import Broadcasting, Entries, Scorer
 from bayesnb.families.joint.trees import (
-    Coder,
     Codes,
     Flat,
     Forest,
     ForestDensity,
+    LevelEncoder,
     Levels,
     Tables,
     depths,
     flat_logs,
-    heaviest_tree,
     information,
+    maximum_spanning_tree,
     pair_counts,
 )
 from bayesnb.families.levels.categorical import Binned, Categorical, quantile_edges
@@ -112,9 +112,8 @@ class ForestBelief(BroadcastingBelief):
     def log_evidence(self, statistics: Statistics) -> Array:
         """The gain in `log_normalizer`, with all its digits."""
         own, counts = self.concentration, self.forest.tabulate(statistics["counts"])
-        return (
-            log_rising(own, counts).sum() - log_rising(self.levels.sums(own), self.levels.sums(counts)).sum()
-        )
+        of_totals = log_rising(self.levels.sums(own), self.levels.sums(counts))
+        return log_rising(own, counts).sum() - of_totals.sum()
 
     def point(self) -> Parameters:
         return as_sites(self.mean, self.levels)
@@ -161,12 +160,12 @@ class ForestBelief(BroadcastingBelief):
     ) -> Float[Array, "classes rows draws"]:
         """A row joins one tree of its class, chosen by its predictive: Gamma(a + 1) is Gamma(a) + Exp(1)."""
         forest, places, xp = self.forest, self.forest.places(codes), namespace(codes, self.concentration)
-        ladder = self._ladder(codes, places)
-        rows, trees, classes = map(np.arange, (len(codes), len(forest.parents), ladder.shape[2]))
+        cdf = self._tree_cdf(codes, places)
+        rows, trees, classes = map(np.arange, (len(codes), len(forest.parents), cdf.shape[2]))
 
         def of_draw(rng: Random, y: Array) -> Float[Array, "classes rows"]:
             gammas = self._gammas(rng, ())
-            totals, tree = self.levels.totals(gammas), (ladder[rows, :, y] <= rng.random(1)).sum(1)
+            totals, tree = self.levels.totals(gammas), (cdf[rows, :, y] <= rng.random(1)).sum(1)
             at = y[:, None], places[rows, tree]
             extra = rng.standard_exponential((codes.shape[1],)) * (at[1] >= 0)
             own, total = (xp.log1p(extra / a.reshape(len(a), -1)[at]).sum(1) for a in (gammas, totals))
@@ -175,13 +174,13 @@ class ForestBelief(BroadcastingBelief):
             by_tree = forest.by_tree(flat_logs(gammas / totals), codes, places) + gain
             return forest.mean(by_tree, codes).T
 
-        if not in_jax(ladder):
+        if not in_jax(cdf):
             return np.stack([of_draw(rng, y) for y in chosen.T], -1)
         keys = jax.random.split(jax.random.key(new_seed(rng)), chosen.shape[1])
-        scores = jax.lax.map(lambda draw: of_draw(Keys(draw[0], ladder.dtype), draw[1]), (keys, chosen.T))
+        scores = jax.lax.map(lambda draw: of_draw(Keys(draw[0], cdf.dtype), draw[1]), (keys, chosen.T))
         return jnp.moveaxis(scores, 0, -1)
 
-    def _ladder(self, codes: Codes, places: Array) -> Float[Array, "rows trees-1 classes"]:
+    def _tree_cdf(self, codes: Codes, places: Array) -> Float[Array, "rows trees-1 classes"]:
         """The distribution function of the tree that a row joins."""
         forest = self.forest
         predictive = forest.by_tree(self.logs, codes, places) + forest.log_shares(codes, self.mean.dtype)
@@ -197,7 +196,7 @@ class ForestBelief(BroadcastingBelief):
 
         def of_chunk(codes: Codes, chosen: Array) -> Float[np.ndarray, "rows classes*draws"]:
             places, rows = forest.places(codes), len(codes)
-            tree = (self._ladder(codes, places)[np.arange(rows)[:, None], :, chosen] <= picks).sum(2)
+            tree = (self._tree_cdf(codes, places)[np.arange(rows)[:, None], :, chosen] <= picks).sum(2)
             sums = forest.by_tree(table, codes, places).reshape(rows, num_trees, 2, 3, num_classes)
             scores = draw(sums.transpose(2, 3, 1, 4, 0).reshape(2, 3, -1, rows), tree * num_classes + chosen)
             return forest.mean(scores.swapaxes(0, 1).reshape(rows, num_trees, -1), codes)
@@ -215,7 +214,7 @@ class ForestBelief(BroadcastingBelief):
 def _of_log_gammas(shapes: Tables) -> Float[np.ndarray, "entries+1 2*3*classes"]:
     """Their cumulants, without a row and with it, laid out like `Flat`. Few counts are distinct."""
     distinct, places = np.unique(shapes.reshape(len(shapes), -1).T, return_inverse=True)
-    each = cumulants.rough(np.concatenate([cumulants.of_log_gamma(distinct + n) for n in (0, 1)]))
+    each = cumulants.single_precision(np.concatenate([cumulants.of_log_gamma(distinct + n) for n in (0, 1)]))
     by_entry = each.T[places.reshape(-1, len(shapes))].swapaxes(1, 2)
     return np.pad(by_entry, ((0, 1), (0, 0), (0, 0))).reshape(len(by_entry) + 1, -1)
 
@@ -246,11 +245,11 @@ class ForestDistribution(Marginalising):
 
         def of_row(probs: Tables, tree: Array, uniform: Array) -> Array:
             parents = jnp.asarray(self.forest.parents, jnp.int32)[tree]
-            ladder = levels.padded(probs[tree]).cumsum(-1)
+            cdf = levels.padded(probs[tree]).cumsum(-1)
 
             def step(codes: Array, j: Array) -> Array:  # a root finds its own code still 0
-                rungs = ladder[codes[parents[j]], j]
-                return codes.at[j].set((rungs < uniform[j] * rungs[-1]).sum(dtype=jnp.int32))
+                own = cdf[codes[parents[j]], j]
+                return codes.at[j].set((own < uniform[j] * own[-1]).sum(dtype=jnp.int32))
 
             return fold(step, jnp.zeros_like(parents), jnp.argsort(depths(parents)))
 
@@ -338,11 +337,11 @@ class ForestFamily(Broadcasting):
         return Levels(tuple(len(edges) + 1 for edges in self._edges))
 
     @property
-    def _coder(self) -> Coder:
+    def _encoder(self) -> LevelEncoder:
         edges, levels = self._edges, self._levels
         xp, most = namespace(*edges), max(levels.sizes)
         padded = xp.stack([xp.concatenate([own, np.full(most - len(own), NO_EDGE)]) for own in edges])
-        return Coder(
+        return LevelEncoder(
             edges=TwoFloats.of(padded),
             is_cut=tuple(part.reads == "numbers" for part in self._parts),
             levels=levels,
@@ -355,7 +354,7 @@ class ForestFamily(Broadcasting):
         return True
 
     def _as_observed(self, x: Array) -> Array:
-        codes = self._coder(x)
+        codes = self._encoder(x)
         return namespace(codes).where(codes >= 0, codes, np.nan)
 
     def _class_statistics(self, batch: Batch) -> Statistics:
@@ -366,7 +365,7 @@ class ForestFamily(Broadcasting):
                 f"{max(levels.sizes):,} levels in {batch.num_classes:,} classes are too many. Give it fewer "
                 "columns, and none of identifiers."
             )
-        return {"counts": pair_counts(replace(batch, x=self._coder(batch.x)), levels)}
+        return {"counts": pair_counts(replace(batch, x=self._encoder(batch.x)), levels)}
 
     def _num_values(self, statistics: Statistics, width: int) -> Array:
         return self._levels.sums(diagonal(statistics["counts"]))
@@ -392,7 +391,9 @@ class ForestFamily(Broadcasting):
         return self._prior_of(statistics, method.alpha).update(statistics).point()
 
     def _density(self, probs: Tables, forest: Forest) -> ForestDensity:
-        return ForestDensity(logs=flat_logs(probs), forest=forest, coder=self._coder, weight=np.ones((1, 1)))
+        return ForestDensity(
+            logs=flat_logs(probs), forest=forest, encoder=self._encoder, weight=np.ones((1, 1))
+        )
 
     def _point_density(self, parameters: Parameters, width: int) -> ForestDensity:
         return self._density(from_sites(parameters), Forest(parents=self.parents, levels=self._levels))
@@ -401,18 +402,18 @@ class ForestFamily(Broadcasting):
         return self._density(posterior.mean, posterior.forest)
 
     def log_predictive(self, belief: Any, x: Array) -> Array:
-        return belief.forest.log_prob(flat_logs(belief.mean[None]), self._coder(x[None]))[0, 0]
+        return belief.forest.log_prob(flat_logs(belief.mean[None]), self._encoder(x[None]))[0, 0]
 
     def _log_likelihood_of(self, parameters: Parameters, statistics: Statistics) -> Array:
         counts = self._prior_of(statistics).forest.tabulate(statistics["counts"])
         return weigh(counts, log(from_sites(parameters))).sum()
 
     def _leave_out(self, posterior: ForestBelief, x: Array, y: Array, taken: Array) -> Array:
-        codes, chunks = self._coder(x), posterior.forest.chunks(len(y), len(posterior.parents))
+        codes, chunks = self._encoder(x), posterior.forest.chunks(len(y), len(posterior.parents))
         return np.concatenate([posterior.left_out(codes[rows], y[rows], taken[rows]) for rows in chunks])
 
     def _conditioned(self, posterior: ForestBelief, rng: Random, draws: int, weight: Array) -> Scorer:
-        return lambda x, chosen, rng: weight[0] * posterior.conditioned(self._coder(x), chosen, rng)
+        return lambda x, chosen, rng: weight[0] * posterior.conditioned(self._encoder(x), chosen, rng)
 
     # Its summary
 
@@ -452,7 +453,7 @@ class TreeAugmented(ForestFamily, name="TreeAugmented"):
     def trees(self, counts: Array) -> Array:
         rows = diagonal(counts).sum() / len(self._parts)
         rounding = 16 * np.finfo(counts.dtype).eps * rows * (1 + abs(log(rows).clip(-1e3)))
-        return heaviest_tree(information(counts, self._levels, self._levels), rounding)[None]
+        return maximum_spanning_tree(information(counts, self._levels, self._levels), rounding)[None]
 
     def log_evidence(self, belief: Any, statistics: Statistics) -> Array:
         return belief.log_evidence(statistics)
@@ -476,7 +477,7 @@ class OneDependence(ForestFamily, name="OneDependence"):
         if in_jax(own) or len(self._parts) == 1 or own.size * draws <= cumulants.ROOM:
             return super()._conditioned(posterior, rng, draws, weight)
         score = posterior.by_cumulants(rng, draws)
-        return lambda x, chosen, _: weight[0] * score(self._coder(x), chosen)
+        return lambda x, chosen, _: weight[0] * score(self._encoder(x), chosen)
 
     def log_evidence(self, belief: Any, statistics: Statistics) -> Array:
         raise ValueError(

@@ -134,9 +134,8 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
         return self._informative(self.combine(statistics), point)
 
     def _informative(self, pooled: Statistics, point: bool) -> Array:
-        return (_of_columns(pooled).squares > 0) | (
-            self.loc is not None and self.scale is not None and not point
-        )
+        declared = self.loc is not None and self.scale is not None and not point
+        return (_of_columns(pooled).squares > 0) | declared
 
     def _constant_cells(self, statistics: Statistics) -> Array:
         return _of_columns(self.combine(statistics)).observed_mean
@@ -271,11 +270,8 @@ class MultivariateGaussian(Broadcasting, name="MultivariateGaussian"):
         self, statistics: Statistics, method: Method, names: Sequence[Any], classes: Sequence[Any]
     ) -> None:
         if isinstance(method, Point) and (light := self._too_light(statistics, method)).any():
-            whose = (
-                "The classes"
-                if self.shares_parameters
-                else f"Classes {listing(np.array(classes, object)[light])}"
-            )
+            few = np.array(classes, object)[np.broadcast_to(light, len(classes))]
+            whose = "The classes" if self.shares_parameters else f"Classes {listing(few)}"
             warn(
                 f"{whose} have too few rows for a covariance of the {len(names)} columns {listing(names)}, "
                 "and take the posterior's estimate. Add rows, or use method='posterior'."

@@ -71,7 +71,9 @@ class Levels:
         return values[..., self.exist * (self.starts[:, None] + np.arange(max(self.sizes)))] * self.exist
 
 
-def heaviest_tree(weights: Float[Array, "columns columns"], tolerance: Array) -> Int[Array, " columns"]:
+def maximum_spanning_tree(
+    weights: Float[Array, "columns columns"], tolerance: Array
+) -> Int[Array, " columns"]:
     """Prim's spanning tree, grown from column 0. Of weights within `tolerance`, the first wins."""
     xp = namespace(weights)
     columns = xp.arange(len(weights))
@@ -132,7 +134,7 @@ def information(counts: Float[Array, "classes levels levels"], ours: Levels, the
 
 
 @pytree
-class Coder:
+class LevelEncoder:
     """From a block's cells to their codes. Levels count as bins, of which only the lower ends are valid."""
 
     edges: TwoFloats  # (columns, codes)
@@ -193,12 +195,12 @@ class Forest:
         if len(self.parents) > 1:
             return terms
         if in_jax(terms):
-            return jax.lax.cond(gaps.any(), lambda: self._passed_up(logs, codes), lambda: terms)
+            return jax.lax.cond(gaps.any(), lambda: self._sum_product(logs, codes), lambda: terms)
         if gaps.any():
-            terms[gaps] = self._passed_up(logs, codes[gaps])
+            terms[gaps] = self._sum_product(logs, codes[gaps])
         return terms
 
-    def _passed_up(self, logs: Flat, codes: Codes) -> ByTree:
+    def _sum_product(self, logs: Flat, codes: Codes) -> ByTree:
         """From the leaves up, each column tells its parent how likely each code makes the cells below."""
         xp = namespace(logs, codes, self.parents)
         probs = xp.exp(logs[:-1].T).reshape(logs.shape[1], -1, sum(self.levels.sizes))
@@ -247,12 +249,8 @@ def _summed(logs: Flat, places: Int[Array, "rows trees columns"]) -> ByTree:
         return jax.lax.map(lambda own: jax.numpy.asarray(logs)[own].sum(1), by_tree).swapaxes(0, 1)
     entries = np.where(by_tree < 0, len(logs) - 1, by_tree).ravel()
     starts = np.arange(0, len(entries) + 1, places.shape[2])
-    sums = (
-        scipy.sparse.csr_array(
-            (np.ones(len(entries), logs.dtype), entries, starts), (len(starts) - 1, len(logs))
-        )
-        @ logs
-    )
+    shape = len(starts) - 1, len(logs)
+    sums = scipy.sparse.csr_array((np.ones(len(entries), logs.dtype), entries, starts), shape) @ logs
     return sums.reshape(*by_tree.shape[:2], logs.shape[1]).swapaxes(0, 1)
 
 
@@ -260,10 +258,10 @@ def _summed(logs: Flat, places: Int[Array, "rows trees columns"]) -> ByTree:
 class ForestDensity(Density):
     logs: Flat
     forest: Forest
-    coder: Coder
+    encoder: LevelEncoder
 
     def by_block(self, x: Array) -> Array:
-        codes = self.coder(x)
+        codes = self.encoder(x)
         if in_jax(codes, self.logs):
             terms = self.forest.log_prob(self.logs, codes)
         else:

@@ -258,20 +258,17 @@ def correlation_of(root: Pairs) -> Pairs:
     return product(unit, unit.mT).clip(-1, 1)
 
 
-# Log likelihoods of rows under normal-inverse-Wishart draws that know of the row. The cells that a row has
-# follow a normal-inverse-Wishart of their own. Let r be their deviation from a class's location, whitened
-# by Ψ. A draw's log likelihood then depends on the precision matrix W only through its determinant and
-# r'Wr, and Bartlett's decomposition gives both from a few χ² that all rows share.
-
-
-Table = Float[Array, "classes columns draws"]
-
-
 def conditioned(belief: NormalInverseWishart, rng: Random, draws: int, weight: Array, shared: bool) -> Scorer:
+    """Log likelihoods of rows under draws that know of the row.
+
+    The cells that a row has follow a normal-inverse-Wishart of their own. Let r be their deviation from a
+    class's location, whitened by Ψ. A draw's log likelihood then depends on the precision matrix W only
+    through its determinant and r'Wr, and Bartlett's decomposition gives both from a few χ² that rows share.
+    """
     density, (num_classes, width) = belief.predictive(), belief.used.shape
     kappa, size = belief.kappa[:, None, None], (num_classes, width, draws)
 
-    def log_chi_squares(added: int) -> Table:
+    def log_chi_squares(added: int) -> Float[Array, "classes columns draws"]:
         df = belief.df[:, None, None] + added + np.arange(width)[:, None]
         return log_gamma_draws(rng, df / 2, size) + math.log(2)
 

@@ -165,7 +165,7 @@ class ClassPrior:
     uniform: bool = static(default=False)  # fixed, and to stay uniform when classes are added
 
     @classmethod
-    def equal(cls, num_classes: int) -> "ClassPrior":
+    def equal(cls, num_classes: int) -> Self:
         return cls(values=np.full(num_classes, 1 / num_classes), fixed=True, uniform=True)
 
     def sample(self) -> Array:
@@ -173,7 +173,7 @@ class ClassPrior:
             return numpyro.deterministic("class_probs", jnp.asarray(self.values))
         return numpyro.sample("class_probs", dist.Dirichlet(jnp.asarray(self.values)))
 
-    def update(self, counts: Array) -> "ClassPrior":
+    def update(self, counts: Array) -> Self:
         return self if self.fixed else replace(self, values=counts + self.values)
 
     @property

@@ -18,7 +18,7 @@ from bayesnb.families.belief import Parameters, Statistics
 from bayesnb.families.levels import dirichlet
 from bayesnb.families.levels.categorical import Categorical, Lookup, as_labels
 from bayesnb.families.levels.dirichlet import Dirichlet
-from bayesnb.families.mixture import Mixed, Mixture, scaled
+from bayesnb.families.mixture import Mixture, MixtureBelief, scaled
 from bayesnb.messages import check_number
 from bayesnb.methods import Method
 from bayesnb.numerics.batch import Batch
@@ -32,7 +32,7 @@ SHIFTS = np.arange(-8, 9) / 2
 
 
 @dataclass(frozen=True, eq=False)
-class Dirichlets(Mixed):
+class DirichletMixture(MixtureBelief):
     """The site `probs`, under a mixture of Dirichlet priors, after these counts."""
 
     log_weights: Float[Array, "... grid"]
@@ -80,7 +80,9 @@ class Dirichlets(Mixed):
     def sites(self, shape: tuple[int, ...]) -> Parameters:
         component = dist.Categorical(logits=jnp.asarray(self.log_shares()))
         return {
-            "probs": site("probs", _OneDirichletOf(component, dist.Dirichlet(self._concentration)), shape)
+            "probs": site(
+                "probs", _DirichletMixtureSite(component, dist.Dirichlet(self._concentration)), shape
+            )
         }
 
     def draw(self, rng: Random, size: tuple[int, ...]) -> Parameters:
@@ -91,17 +93,14 @@ class Dirichlets(Mixed):
         return self.average(self._concentration.sum(-1))[..., None] + 0 * self.counts
 
 
-class _OneDirichletOf(dist.MixtureSameFamily):
+class _DirichletMixtureSite(dist.MixtureSameFamily):
     """It draws from the chosen component alone, where NumPyro draws from all and then chooses."""
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
         first, second = jax.random.split(key)
         picked = self.mixing_distribution.sample(first, sample_shape)
-        return (
-            dist.Dirichlet(_picked(self.component_distribution.concentration, picked))
-            .sample(second)
-            .clip(LEAST)
-        )
+        concentration = _picked(self.component_distribution.concentration, picked)
+        return dist.Dirichlet(concentration).sample(second).clip(LEAST)
 
     def sample_with_intermediates(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Any:
         return self.sample(key, sample_shape), []
@@ -120,7 +119,7 @@ class Tilted(Mixture):
 
     axes: ClassVar = {"counts": ("levels",)}
     strengths = ("strength",)
-    _belief = Dirichlets
+    _belief = DirichletMixture
     _support = ANY_NUMBER
 
     def __post_init__(self) -> None:
@@ -134,7 +133,7 @@ class Tilted(Mixture):
     def _unordered(self) -> Categorical:
         return Categorical()._with_options(levels=self.levels)
 
-    def prior(self, pooled: Statistics) -> Dirichlets:
+    def prior(self, pooled: Statistics) -> DirichletMixture:
         counts = pooled["counts"]
         xp, (log_weights, tilts) = namespace(counts), self._tilts(counts)
         log_weights = np.tile(
@@ -162,7 +161,7 @@ class Tilted(Mixture):
     def _point_density(self, parameters: Parameters, width: int) -> Lookup:
         return Lookup.of(parameters["probs"])
 
-    def _predictive(self, posterior: Mixed, width: int) -> Lookup:
+    def _predictive(self, posterior: MixtureBelief, width: int) -> Lookup:
         return self._point_density(posterior.point(), width)
 
 

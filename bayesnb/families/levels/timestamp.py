@@ -7,7 +7,7 @@ in float32 too, where seconds since 1970 are not.
 import re
 import zoneinfo
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -20,18 +20,18 @@ from bayesnb.families.composite import Composite
 from bayesnb.families.conjugate import Conjugate
 from bayesnb.families.levels import dirichlet
 from bayesnb.families.levels.categorical import Lookup
-from bayesnb.families.levels.ordinal import LEAST, Dirichlets, Tilted
+from bayesnb.families.levels.ordinal import LEAST, DirichletMixture, Tilted
 from bayesnb.messages import check_number, quote
 from bayesnb.numerics.functions import Array, namespace
 from bayesnb.numerics.random import Random
 
 # The levels of each field, and its step in a cell.
-DIALS = {"hour": (24, 1), "weekday": (7, 24), "month": (12, 168)}
+FIELDS = {"hour": (24, 1), "weekday": (7, 24), "month": (12, 168)}
 NUM_CELLS = 24 * 7 * 12
 PEAKS, HEIGHTS = np.arange(8) * np.pi / 4, np.array([0.5, 1.0, 2.0])
 
 
-class Unseen(Dirichlets):
+class SeenLevelsMixture(DirichletMixture):
     """A level that no row has had is equally rare in all classes.
 
     Otherwise a model of January to June would give every row of July to its smallest class.
@@ -48,10 +48,10 @@ class Unseen(Dirichlets):
         return self._evenly(super().draw(rng, size))
 
 
-class Dial(Tilted):
+class CircularLevels(Tilted):
     """Levels round a circle. A class has the column's shares, or those times a wave with one peak."""
 
-    _belief = Unseen
+    _belief = SeenLevelsMixture
 
     def _tilts(self, counts: Array) -> tuple[np.ndarray, Array]:
         angles = np.arange(counts.shape[-1]) * 2 * np.pi / counts.shape[-1]
@@ -95,17 +95,20 @@ class Timestamp(Composite, name="Timestamp"):
                 f"zone must name a time zone, such as 'Europe/Paris' or 'UTC+05:30', not {quote(self.zone)}."
             )
 
-    def in_zone(self, zone: str | None) -> "Timestamp":
+    def in_zone(self, zone: str | None) -> Self:
         """For a training column of this zone."""
         return replace(self, zone=self.zone or zone)
 
     @property
     def pieces(self) -> dict[str, Conjugate]:
-        return {k: Dial(levels=range(n))._with_options(strength=self.strength) for k, (n, _) in DIALS.items()}
+        return {
+            k: CircularLevels(levels=range(n))._with_options(strength=self.strength)
+            for k, (n, _) in FIELDS.items()
+        }
 
     def cut(self, x: Array) -> dict[str, Array]:
         x = self._as_observed(x)
-        return {piece: x // step % size for piece, (size, step) in DIALS.items()}
+        return {piece: x // step % size for piece, (size, step) in FIELDS.items()}
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return Calendar(parameters)
@@ -129,15 +132,15 @@ class Calendar(dist.Distribution):
     """Places in the calendar, whose hour, weekday and month are independent."""
 
     support = dist.constraints.integer_interval(0, NUM_CELLS - 1)  # type: ignore[assignment]
-    pytree_data_fields = ("dials",)
+    pytree_data_fields = ("fields",)
 
     def __init__(self, parameters: Parameters) -> None:
-        self.dials = {k: dist.Categorical(parameters[f"{k}_probs"], validate_args=False) for k in DIALS}
-        super().__init__(self.dials["hour"].batch_shape, validate_args=False)
+        self.fields = {k: dist.Categorical(parameters[f"{k}_probs"], validate_args=False) for k in FIELDS}
+        super().__init__(self.fields["hour"].batch_shape, validate_args=False)
 
     def sample(self, key: Any, sample_shape: tuple[int, ...] = ()) -> Array:
-        keys = dict(zip(DIALS, jax.random.split(key, len(DIALS)), strict=True))
-        return sum(step * self.dials[k].sample(keys[k], sample_shape) for k, (_, step) in DIALS.items())
+        keys = dict(zip(FIELDS, jax.random.split(key, len(FIELDS)), strict=True))
+        return sum(step * self.fields[k].sample(keys[k], sample_shape) for k, (_, step) in FIELDS.items())
 
     def log_prob(self, value: Array, intermediates: Any = None) -> Array:
-        return sum(self.dials[k].log_prob(jnp.asarray(value) // step % n) for k, (n, step) in DIALS.items())
+        return sum(self.fields[k].log_prob(jnp.asarray(value) // step % n) for k, (n, step) in FIELDS.items())

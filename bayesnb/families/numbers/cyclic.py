@@ -12,7 +12,7 @@ from numpyro.distributions.util import von_mises_centered
 
 from bayesnb.families.base import ANY_NUMBER, site
 from bayesnb.families.belief import Parameters, Statistics
-from bayesnb.families.mixture import Mixed, Mixture, OneOf, like_the_column
+from bayesnb.families.mixture import Mixture, MixtureBelief, OnGrid, pseudo_statistics
 from bayesnb.messages import check_number
 from bayesnb.numerics.functions import Array, in_jax, log_sum_exp, namespace
 from bayesnb.numerics.random import Random, new_seed
@@ -36,7 +36,7 @@ def _wrapped(angle: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class VonMisesOverConcentrations(Mixed):
+class VonMisesOverConcentrations(MixtureBelief):
     """The cells' unit vectors add up to (cos, sin). Given κ, `loc` is von Mises about it, by κ · length."""
 
     count: Array
@@ -82,7 +82,7 @@ class VonMisesOverConcentrations(Mixed):
         return {"loc": self._direction, "concentration": xp.exp(self.average(xp.log(self._grid)))}
 
     def sites(self, shape: tuple[int, ...]) -> Parameters:
-        k = site("concentration", OneOf(CONCENTRATIONS, self.log_shares()), shape)
+        k = site("concentration", OnGrid(CONCENTRATIONS, self.log_shares()), shape)
         loc = site("loc", dist.VonMises(self._direction, k * _length(self.cos, self.sin)), shape)
         return {"loc": loc, "concentration": k}
 
@@ -130,10 +130,10 @@ class Cyclic(Mixture, name="Cyclic"):
         return TURN / self.period
 
     def prior(self, pooled: Statistics) -> VonMisesOverConcentrations:
-        return self._belief(**like_the_column(pooled, self.strength))
+        return self._belief(**pseudo_statistics(pooled, self.strength))
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
-        return Around(parameters, self._unit)
+        return ScaledVonMises(parameters, self._unit)
 
     def _shown_parameters(self, parameters: Parameters) -> Parameters:
         """Draws of `loc` are kept on one side of the turn, so that their mean and quantiles make sense."""
@@ -161,7 +161,7 @@ class Cyclic(Mixture, name="Cyclic"):
         )
 
 
-class Around(dist.Distribution):
+class ScaledVonMises(dist.Distribution):
     """Von Mises, for cells of which one is `unit` radians."""
 
     support = dist.constraints.real  # type: ignore[assignment]

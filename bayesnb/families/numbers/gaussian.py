@@ -19,7 +19,7 @@ from scipy import special
 from bayesnb.families.base import ANY_NUMBER, Support, site
 from bayesnb.families.belief import BroadcastingBelief, Moments, Parameters, Spread, Statistics
 from bayesnb.families.conjugate import Broadcasting, Scorer
-from bayesnb.families.cumulants import Cumulants, of_log_gamma, powers_of, rough
+from bayesnb.families.cumulants import Cumulants, of_log_gamma, powers_of, single_precision
 from bayesnb.families.density import Density, Elementwise, are_few, fold_columns
 from bayesnb.messages import check_number, listing, quote, warn
 from bayesnb.methods import Method, Point
@@ -113,7 +113,7 @@ class NormalInverseChiSquare(BroadcastingBelief):
 
 
 @pytree
-class Located(Elementwise):
+class LocationScale(Elementwise):
     """A density of the distance (x - loc) · inverse_scale, with `loc` measured from `centre`."""
 
     centre: TwoFloats
@@ -185,7 +185,10 @@ class Located(Elementwise):
             return [(slice(None), self._from_zero()._by_products)]
         return [
             (columns, partial(kernel, jax.tree.map(itemgetter(columns), self)))
-            for kernel, chosen in ((Located._by_products, is_safe), (Located._term_by_term, ~is_safe))
+            for kernel, chosen in (
+                (LocationScale._by_products, is_safe),
+                (LocationScale._term_by_term, ~is_safe),
+            )
             for columns in np.split(np.flatnonzero(chosen), range(TILE_COLUMNS, chosen.sum(), TILE_COLUMNS))
             if len(columns)
         ]
@@ -215,7 +218,7 @@ class Located(Elementwise):
 
 
 @pytree
-class Normal(Located):
+class Normal(LocationScale):
     """constant - distance²."""
 
     def log_prob(self, x: Array) -> Array:
@@ -234,7 +237,7 @@ class Normal(Located):
 
 
 @pytree
-class Student(Located):
+class Student(LocationScale):
     """constant - power · log(1 + distance²)."""
 
     power: Float[Array, "columns classes"]
@@ -311,10 +314,10 @@ class Student(Located):
 
 
 @pytree
-class OnLogs(Density):
+class LogTransformed(Density):
     """The density of x, given that of log x: the Jacobian is 1 / x."""
 
-    of_logs: Located
+    of_logs: LocationScale
 
     compiles_from: ClassVar[float] = math.inf
 
@@ -339,7 +342,7 @@ class OnLogs(Density):
         return self._weighted.on_host(logs) + jacobian.sum(1)
 
     @cached_property
-    def _weighted(self) -> Located:
+    def _weighted(self) -> LocationScale:
         return self.of_logs.scaled(self.weight[:, 0])
 
 
@@ -371,7 +374,7 @@ class NormalFamily(Broadcasting):
         """log |d transform / dx|. It is linear in the transformed cell, so it holds for sums too."""
         return 0.0
 
-    def _in_units(self, density: Located) -> Density:
+    def _in_units(self, density: LocationScale) -> Density:
         """The density of the cells, given that of the transformed ones."""
         return density
 
@@ -527,7 +530,10 @@ class NormalFamily(Broadcasting):
             of_one = (first - xp.log(squares / 2) - a) / 2, second / 4 + a**2 / 2, third / 8 - a**3
             of_powers = (-df / 2,), (df * a - 1, df / 2), (3 * a * (1 - df * a), 1.5 - 3 * df * a, -df)
             constants = (xp.stack(of_one) * weights[:, None]).reshape(-1, loc.shape[1])
-            slopes = [[rough(w * c)[:, None] for c in own] for w, own in zip(weights, of_powers, strict=True)]
+            slopes = [
+                [single_precision(w * c)[:, None] for c in own]
+                for w, own in zip(weights, of_powers, strict=True)
+            ]
 
             def at(present: Array, u: Array) -> Array:
                 powers = u, (square := u * u), square * u
@@ -537,7 +543,7 @@ class NormalFamily(Broadcasting):
             return at
 
         without, with_row = polynomials(1 / strength, df), polynomials(1 / (strength + 1), df + 1)
-        kept, inverse = rough((strength / (strength + 1))[..., None]), squares[..., None] ** -0.5
+        kept, inverse = single_precision((strength / (strength + 1))[..., None]), squares[..., None] ** -0.5
         farthest = float(np.finfo(kept.dtype).max) ** 0.1
 
         def of_cells(x: Array) -> Cumulants:
@@ -545,14 +551,16 @@ class NormalFamily(Broadcasting):
             present = (~xp.isnan(x)).astype(x.dtype)
             u = xp.where(present > 0, x, 0) - loc[..., None]  # in place from here on, where that is possible
             u *= inverse
-            u = rough(u.clip(-farthest, farthest))
-            u *= rough(present)
+            u = single_precision(u.clip(-farthest, farthest))
+            u *= single_precision(present)
             u *= u
             growth = kept * u
             after = kept * growth
             growth += 1
             after /= growth
-            shift = (rough(weight) @ xp.log(growth)) * np.array([-0.5, 0, 0], np.float32)[:, None, None]
+            shift = (single_precision(weight) @ xp.log(growth)) * np.array([-0.5, 0, 0], np.float32)[
+                :, None, None
+            ]
             return xp.stack([without(present, u), with_row(present, after) + shift])
 
         return of_cells
@@ -649,5 +657,5 @@ class LogNormal(NormalFamily, name="LogNormal"):
     def _log_jacobian(self, transformed: Array) -> Array:
         return -transformed
 
-    def _in_units(self, density: Located) -> OnLogs:
-        return OnLogs(of_logs=density, weight=density.weight)
+    def _in_units(self, density: LocationScale) -> LogTransformed:
+        return LogTransformed(of_logs=density, weight=density.weight)

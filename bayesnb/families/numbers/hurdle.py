@@ -67,7 +67,7 @@ class Hurdle(Composite, name="Hurdle"):
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         nonzero = self.family.likelihood(of_piece("nonzero", parameters))
-        return ZeroOr(parameters["zero_probs"], nonzero, self._shift)
+        return HurdleDistribution(parameters["zero_probs"], nonzero, self._shift)
 
     def _as_observed(self, x: Array) -> Array:
         xp = namespace(x)
@@ -111,12 +111,12 @@ class Hurdle(Composite, name="Hurdle"):
     def _hyperparameters(self) -> dict[str, Any]:
         return {"family": self.family, "concentration": self.concentration}
 
-    def _likeness(self) -> Hashable:
-        return type(self.family), self.family._likeness()
+    def _batch_key(self) -> Hashable:
+        return type(self.family), self.family._batch_key()
 
-    def _serving(self, families: Sequence[Self], width: int) -> Self:
+    def _batched(self, families: Sequence[Self], width: int) -> Self:
         zero, nonzero = (
-            own._serving([f.pieces[k] for f in families], width) for k, own in self.pieces.items()
+            own._batched([f.pieces[k] for f in families], width) for k, own in self.pieces.items()
         )
         return self._with_options(family=nonzero, **zero._hyperparameters())
 
@@ -124,7 +124,7 @@ class Hurdle(Composite, name="Hurdle"):
         return super()._stronger(factor, alpha)._with_options(family=self.family._stronger(factor, alpha))
 
 
-class ZeroOr(dist.Distribution):
+class HurdleDistribution(dist.Distribution):
     """0 with probability `probs`, and otherwise `shift` more than a draw from `nonzero`."""
 
     pytree_data_fields = ("probs", "nonzero")

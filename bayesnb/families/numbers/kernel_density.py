@@ -51,7 +51,7 @@ class KernelDensity(Options, name="KernelDensity"):
         kernels = dist.Normal(parameters["loc"], parameters["scale"][..., None])
         return dist.MixtureSameFamily(dist.Categorical(logits=parameters["logits"]), kernels)
 
-    def _likeness(self) -> Hashable:
+    def _batch_key(self) -> Hashable:
         return None  # each column has its own number of points
 
     def _class_statistics(self, batch: Batch) -> Statistics:
