@@ -5,9 +5,9 @@ from jaxtyping import Float, Int
 from scipy import special
 
 from bayesnb.numerics.functions import divide
+from bayesnb.pooling.features import RELEVANT
 from bayesnb.terms.views.base import Points, Salience
 
-RELEVANT = 0.3  # the probability from which a column goes into a covariance
 BENEFIT_OF_DOUBT = 0.02  # the relevance left to any column, from which a view may raise it
 COPY = 16  # the power of a squared correlation that counts as a copy: 0.99 makes 0.7 of one
 
