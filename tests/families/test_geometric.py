@@ -1,6 +1,5 @@
 """A family that the package has never heard of gets everything. Expected values are SciPy's."""
 
-import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,6 +13,7 @@ from matplotlib.figure import Figure
 from scipy import special, stats
 
 import bayesnb as bnb
+from bayesnb.families.base import NAMED
 from bayesnb.testing import check_family
 from tests.families import geometric
 from tests.families.geometric import Beta, Geometric
@@ -140,12 +140,13 @@ def test_its_strength_can_be_traced():
     assert jax.grad(evidence)(2.0) == pytest.approx(slope.sum(), rel=1e-3)
 
 
-def test_it_is_saved_by_name_and_loading_imports_nothing(tmp_path):
+def test_it_is_saved_by_name_and_loading_imports_nothing(tmp_path, monkeypatch):
     fit().save(tmp_path / "m.bnb")
     np.testing.assert_allclose(bnb.load(tmp_path / "m.bnb").predict_proba(X), PROBA)
-    code = "import bayesnb, sys; bayesnb.load(sys.argv[1])"
-    done = subprocess.run([sys.executable, "-c", code, tmp_path / "m.bnb"], capture_output=True, text=True)
-    assert "uses the family 'Geometric', which is not defined here" in done.stderr
+    monkeypatch.delitem(NAMED, "Geometric")
+    monkeypatch.delitem(sys.modules, geometric.__name__)  # importing it would name the family again
+    with pytest.raises(ValueError, match="uses the family 'Geometric', which is not defined here"):
+        bnb.load(tmp_path / "m.bnb")
 
 
 def test_a_value_outside_its_support_is_refused():
