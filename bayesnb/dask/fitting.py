@@ -76,7 +76,7 @@ def _check_recipe(method: Method, families: Any, names: list[Any]) -> None:
     ]
     check_adds_up(method, given)
     for block in given:
-        if block.waits_for_edges and block.family.reads != "parts":
+        if block.is_cut and block.undeclared_option:
             raise ValueError(
                 f"Column {quote(block.name)} is {type(block.family).__name__} with no edges, and "
                 "each partition would find other ones. "

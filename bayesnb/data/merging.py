@@ -244,19 +244,25 @@ def _options_by_entry(family: Family | None) -> dict[str, tuple[Any, ...]]:
     return {name: value for name, value in numbers.items() if isinstance(value, tuple)}
 
 
+def of_parts(block: Block, parts: Sequence[Block]) -> Block:
+    """The reverse of `Block.parts`."""
+    if block.family.reads != "parts":
+        return parts[0]
+    return replace(block, family=block.family._with_options(parts=tuple(part.family for part in parts)))
+
+
 def with_labels_of(block: Block, other: Block) -> Block:
     """The block with the other's levels or words too."""
     pairs = zip(block.parts, other.parts, strict=True)
-    return block.of_parts(
-        [a if a.labels is None else relabelled(a, union(a.labels, b.labels or ())) for a, b in pairs]
-    )
+    parts = [a if a.labels is None else relabelled(a, union(a.labels, b.labels or ())) for a, b in pairs]
+    return of_parts(block, parts)
 
 
 def with_spellings_of(term: Term, other: Block) -> Term:
     """A term of one block, with the levels that the other has too spelled as they are there."""
     pairs = zip(term.first.parts, other.parts, strict=True)
     parts = [a if a.labels is None else relabelled(a, as_known(a.labels, b.labels or ())) for a, b in pairs]
-    return term.with_blocks([term.first.of_parts(parts)])
+    return term.with_blocks([of_parts(term.first, parts)])
 
 
 def moved(term: Term, block: Block) -> Term:
@@ -283,14 +289,20 @@ def _entries(block: Block, axis: str) -> Sequence[Any]:
     return [(part.columns[0], label) for part in discrete for label in _entries(part, axis)]
 
 
+def can_guess_levels(block: Block) -> bool:
+    """Whether it may start with too many levels, since its statistics show which occur."""
+    counts_them = getattr(block.family, "axes", None) == {"counts": ("levels",)}
+    return block.learns_labels and counts_them and not _options_by_entry(block.given)
+
+
 def has_unseen(term: Term) -> bool:
-    guessed = term.family.reads == "levels" and any(block.can_guess_levels for block in term.blocks)
+    guessed = term.family.reads == "levels" and any(map(can_guess_levels, term.blocks))
     return guessed and not term.statistics["counts"].any(0).all()
 
 
 def drop_unseen(term: Term) -> Term:
     """Keep only the levels that were counted, where they were guessed."""
-    if not term.first.can_guess_levels:
+    if not can_guess_levels(term.first):
         return term
     totals = term.statistics["counts"].sum((0, 1))
     return moved(term, relabelled(term.first, tuple(compress(term.first.labels or (), totals > 0))))

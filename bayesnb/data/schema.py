@@ -11,7 +11,7 @@ import pandas as pd
 from bayesnb.data.cells import Cells
 from bayesnb.data.dates import are_iso_dates, has_zone, zone_of
 from bayesnb.data.labels import Training, is_ordered, union
-from bayesnb.data.merging import relabelled
+from bayesnb.data.merging import can_guess_levels, of_parts, relabelled
 from bayesnb.data.spellings import as_known, match_levels
 from bayesnb.data.table import Table
 from bayesnb.data.tokens import warn_of_unspaced
@@ -45,7 +45,7 @@ def describe(training: Training, families: Any, guess_codes: bool) -> tuple[Sche
         sparse = is_sparse_block(family, training.table.sparse)
         block = with_parts(Block(str(names[used[columns[0]]]), columns, family, given, sparse), default)
         blocks.append(with_zone(block, cells.table))
-    coded = [b.columns[0] for b in blocks if guess_codes and b.given and b.can_guess_levels]
+    coded = [b.columns[0] for b in blocks if guess_codes and b.given and can_guess_levels(b)]
     largest = cells.largest_code(compact(coded)) if coded else np.inf
     guessed = set(coded) if largest <= MAX_CODE else set()
     blocks = [
@@ -116,7 +116,7 @@ def with_zone(block: Block, table: Table) -> Block:
 
 def with_data(block: Block, cells: Cells, weight: np.ndarray | None) -> Block:
     """The block with edges if it had none, and with any levels or words that these rows add."""
-    return block.of_parts([_with_data(part, cells, weight) for part in block.parts])
+    return of_parts(block, [_with_data(part, cells, weight) for part in block.parts])
 
 
 def _with_data(block: Block, cells: Cells, weight: np.ndarray | None) -> Block:

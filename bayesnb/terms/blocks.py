@@ -89,13 +89,6 @@ class Block:
         return any(replace(self, family=part).waits_for_edges for part in parts)
 
     @property
-    def can_guess_levels(self) -> bool:
-        """Whether it may start with too many levels, since its statistics show which occur."""
-        options = self.given._hyperparameters().values() if self.given else ()
-        counts_them = getattr(self.family, "axes", None) == {"counts": ("levels",)}
-        return self.learns_labels and counts_them and not any(isinstance(own, tuple) for own in options)
-
-    @property
     def parts(self) -> list["Block"]:
         """A block for each column if its family reads parts, or else itself."""
         if self.family.reads != "parts":
@@ -103,11 +96,6 @@ class Block:
         families: Any = readers_of(self.family)
         triples = zip(self.columns, families, cycle(readers_of(self.given)))
         return [Block(self.name, range(j, j + 1), family, own) for j, family, own in triples]
-
-    def of_parts(self, parts: Sequence["Block"]) -> "Block":
-        if self.family.reads != "parts":
-            return parts[0]
-        return replace(self, family=self.family._with_options(parts=tuple(part.family for part in parts)))
 
 
 def num_cells(family: Any, num_columns: int) -> int:

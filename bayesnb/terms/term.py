@@ -77,12 +77,11 @@ class Term:
 
     def with_other_priors(self) -> list[Self]:
         """The term under each prior that its family offers for the options that the user left open."""
-        return [
-            self.with_families(
-                b.family._with_options(**own) for b, own in zip(self.blocks, each, strict=True)
-            )
-            for each in self.family._learned_options(self.statistics, len(self.blocks))
-        ]
+        families, terms = [block.family for block in self.blocks], []
+        for changes in self.family._learned_options(self.statistics, len(families)):
+            pairs = zip(families, changes, strict=True)
+            terms.append(self.with_families(family._with_options(**own) for family, own in pairs))
+        return terms
 
     def column(self, j: int) -> Self:
         """One of its columns as a term by itself. The family must not be joint."""

@@ -64,8 +64,10 @@ def test_a_drop_in_has_its_namesakes_face_and_none_of_its_code(name):
 
 
 def test_nothing_private_is_taken_from_scikit_learn():
-    sources = Path(ours.__file__).parent.parent.rglob("*.py")
-    nodes = [node for path in sources for node in ast.walk(ast.parse(path.read_text("utf-8")))]
+    inherited = {name for name in dir(BaseEstimator) if re.match("_[a-z]", name)} - {"_repr_html_"}
+    texts = (path.read_text("utf-8") for path in Path(ours.__file__).parent.parent.rglob("*.py"))
+    relevant = (text for text in texts if any(word in text for word in ("sklearn", *inherited)))
+    nodes = [node for text in relevant for node in ast.walk(ast.parse(text))]
     imported = [
         f"{node.module}.{name.name}"
         for node in nodes
@@ -73,7 +75,6 @@ def test_nothing_private_is_taken_from_scikit_learn():
         for name in node.names
     ]
     assert imported and not [name for name in imported if "._" in name]
-    inherited = {name for name in dir(BaseEstimator) if re.match("_[a-z]", name)} - {"_repr_html_"}
     assert not inherited & {node.attr for node in nodes if isinstance(node, ast.Attribute)}
 
 
