@@ -10,7 +10,7 @@ OLDEST_PYTHON ?= $(BIN)/python
 QUICK_TESTS = tests/files tests/data tests/cli/test_awkward_files.py tests/cli/test_doors.py \
 	tests/cli/test_predicting.py tests/model/test_worked_examples.py tests/sklearn/test_classifier.py \
 	tests/sklearn/test_namesakes.py tests/model/test_export.py tests/test_program.py \
-	tests/storage/test_migrations.py tests/storage/test_round_trip.py tests/inference/test_state.py tests/test_threads.py \
+	tests/storage/test_migrations.py tests/storage/test_round_trip.py tests/test_state.py tests/test_threads.py \
 	tests/model/test_model.py::test_a_model_shares_no_array_with_its_caller
 
 .PHONY: demo test test-oldest lint docs dist bench limits quality

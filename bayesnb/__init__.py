@@ -41,17 +41,17 @@ if TYPE_CHECKING:
         TreeAugmented,
     )
     from bayesnb.files.spec import load_spec
-    from bayesnb.inference.state import State, fit_arrays, fit_state
     from bayesnb.messages import BayesNBWarning
     from bayesnb.methods import NUTS, SVI, Calibrated, Point, Posterior, Stacked
     from bayesnb.model import Model, fit, load, merge
+    from bayesnb.state import State, fit_arrays, fit_state
     from bayesnb.terms.predictor import Predictor
 
 __version__ = "0.1.0"
 
 _HOMES = {
     "model": "fit merge load Model",
-    "inference.state": "fit_state fit_arrays State",
+    "state": "fit_state fit_arrays State",
     "terms.predictor": "Predictor",
     "methods": "Point Posterior NUTS SVI Calibrated Stacked",
     "families": "Gaussian LogNormal Categorical Bernoulli Binned Poisson Exponential Multinomial Text "

@@ -1,11 +1,13 @@
-"""Naive Bayes as one NumPyro program. Every method is a way to get this program's parameters."""
+"""Naive Bayes as a NumPyro program, and the pool that corrects it as another."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 
+import jax
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
+from jaxtyping import Float
 from numpyro import handlers
 
 from bayesnb.families.base import observe
@@ -13,6 +15,8 @@ from bayesnb.families.belief import Parameters
 from bayesnb.families.levels.dirichlet import ClassPrior
 from bayesnb.numerics.functions import Array
 from bayesnb.terms.term import Term
+
+AMPLITUDES = (0.25, 0.5, 1.0, 2.0)  # of the misfit, in log odds: equal steps of its prior
 
 
 def naive_bayes(
@@ -41,6 +45,35 @@ def naive_bayes(
                 sample_cells(term, {name: jnp.asarray(a)[y] for name, a in parameters[term].items()}, x)
     for term in (term for term in terms if term not in cells):
         numpyro.factor(f"{term.first.name}.x", term.log_likelihood_of(parameters[term]))
+
+
+def pool(
+    scores: Float[Array, "rows classes views"],
+    log_prior: Float[Array, "rows classes"],
+    basis: Float[Array, "rows basis"],
+    y: Array,
+    weight: Array,
+    loc: Float[Array, " views"],
+    scale: Float[Array, " views"],
+    offset_scale: Float[Array, " classes"],
+) -> None:
+    """
+    weights   ~ Normal(loc, scale), none below 0             for each view
+    offsets   ~ Normal(0, offset_scale)                      for each class
+    misfit    ~ a Gaussian process of unknown amplitude      for each class
+    y         ~ Categorical(logits = log prior + offsets + weights · held-out scores + misfit(x))
+
+    As in Platt's scaling, one row's worth of the labels is spread over all classes.
+    """
+    weights = numpyro.sample("weights", dist.TruncatedNormal(loc, scale, low=0).to_event())
+    offsets = numpyro.sample("offsets", dist.Normal(0, offset_scale).to_event())
+    amplitude = numpyro.sample("amplitude", dist.LogUniform(AMPLITUDES[0] / 2**0.5, AMPLITUDES[-1] * 2**0.5))
+    misfit = numpyro.sample("misfit", dist.Normal().expand((basis.shape[1], len(offsets))).to_event())
+    logits = log_prior + offsets + scores @ weights + amplitude / 2**0.5 * basis @ misfit
+    log_proba = numpyro.deterministic("log_proba", jax.nn.log_softmax(logits))
+    numpyro.factor("smoothing", weight @ log_proba.mean(1) / (weight.sum() + 1))
+    with rows(weight * weight.sum() / (weight.sum() + 1)):
+        numpyro.sample("y", dist.Categorical(logits=log_proba), obs=y)
 
 
 def sample_parameters(term: Term, num_classes: int) -> Parameters:

@@ -154,6 +154,7 @@ def predict(
     Examples:
       bayesnb predict penguins.bnb new.csv --keep id --explain 3 -o predictions.csv
       bayesnb predict penguins.bnb new.csv --uncertainty --cost costs.csv
+      bayesnb predict penguins.bnb new.csv --counts --by island
       cat new.csv | bayesnb predict penguins.bnb - --coverage 0.95
     """
     from bayesnb.cli.predicting import run

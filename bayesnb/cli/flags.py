@@ -88,6 +88,8 @@ class PredictFlags(NamedTuple):
         "SHARES", "These rows' class balance: no=0.99,yes=0.01, uniform or estimate."
     )
     uncertainty: bool = _switch("--uncertainty", "Add intervals and entropies.")
+    counts: bool = _switch("--counts", "Write only how many rows are of each class, with intervals.")
+    by: str | None = _value("COL", "Count for each value of this column.")
     level: float = _value("SHARE", "Probability inside the intervals.", 0.9)
     seed: int = _value("N", "Seed of the draws behind the intervals.", 0, least=0)
     cost: Path | None = _value("FILE", "Costs, true class by action: add the least-risk decision.")

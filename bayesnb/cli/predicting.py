@@ -16,6 +16,7 @@ from bayesnb.cli.inputs import Sample, opened, read_spec, say_what_was_read
 from bayesnb.cli.output import check_output, csv_output
 from bayesnb.cli.terminal import collected_warnings, progress_bar, say, say_notes
 from bayesnb.data.spellings import match_levels
+from bayesnb.data.table import Table
 from bayesnb.families import Categorical, Family
 from bayesnb.files.options import ReadOptions
 from bayesnb.files.profile import Kind
@@ -26,6 +27,7 @@ from bayesnb.files.wording import find_name
 from bayesnb.messages import check_share, listing, quote
 from bayesnb.methods import Calibrated, Point
 from bayesnb.model import Model
+from bayesnb.model.counts import COUNT_DRAWS, Counts
 from bayesnb.model.decisions import best, read_cost
 from bayesnb.numerics.chunks import row_chunks
 
@@ -64,13 +66,31 @@ def run(model_path: Path, file: Path, reading: FileFlags, request: PredictFlags,
         if request.class_prior == ESTIMATE:
             frames = (frame.rename(columns=names) for frame, _ in table.chunks())
             model = _with_estimated_prior(model, frames, request.level, request.seed, calibration)
-        for frame, cells in table.chunks():
+        if request.counts:
+            by = None if request.by is None else find_name(request.by, source.names)
+            writer.write(_counted(model, table, names, by, request))
+        for frame, cells in () if request.counts else table.chunks():
             for some in row_chunks(len(frame), len(model.classes), 2**20):  # a line has a cell for each class
                 results = _answer(model, frame.iloc[some].rename(columns=names), request, cost, calibration)
                 copies = {_unique(name, results): cells[name].as_typed()[some] for name in kept}
                 writer.write(pd.concat([pd.DataFrame(copies, index=results.index), results], axis=1))
     say_what_was_read(file, table, model.schema)
     say_notes(notes + _shift_notes(source, options, model), most=5)
+
+
+def _counted(
+    model: Model, table: TableReader, names: dict[str, Hashable], by: str | None, request: PredictFlags
+) -> pd.DataFrame:
+    counts = Counts(model._fit, COUNT_DRAWS, request.seed)
+    for frame, cells in table.chunks():
+        # A column of the model is read as the model reads it, and any other as it was typed.
+        values = (
+            None if by is None else frame[by] if by in names else pd.Series(cells[by].as_typed(), frame.index)
+        )
+        counts.add(Table.of(frame.rename(columns=names)), values)
+    result = counts.table(request.level)
+    names_of_index = ["class"] if by is None else [_unique(by, result.assign(**{"class": 0})), "class"]
+    return result.rename_axis(names_of_index).reset_index()
 
 
 def _unique(name: str, results: pd.DataFrame) -> str:
@@ -117,9 +137,23 @@ def _check(model: Model, request: PredictFlags) -> None:
             "--coverage needs labelled rows that the model has not seen: pass them with --calibration FILE, "
             "or fit with --method calibrated."
         )
-    if request.uncertainty and isinstance(model.method, Point):
+    if (request.uncertainty or request.counts) and isinstance(model.method, Point):
+        flag = "--counts" if request.counts else "--uncertainty"
+        raise ValueError(f"{flag} needs a posterior, and this is a point fit. Fit with --method calibrated.")
+    if request.by is not None and not request.counts:
+        raise ValueError("--by names the subgroups that --counts counts. Add --counts.")
+    for_rows = (
+        request.keep,
+        request.explain,
+        request.impute,
+        request.uncertainty,
+        request.cost,
+        request.coverage,
+    )
+    if request.counts and any(for_rows):
         raise ValueError(
-            "--uncertainty needs a posterior, and this is a point fit. Fit with --method posterior."
+            "--counts writes totals, and no line for each row. Drop --keep, --explain, --impute, "
+            "--uncertainty, --cost and --coverage, or run the command twice."
         )
 
 

@@ -16,7 +16,7 @@ from bayesnb.inference.fit import Fit
 from bayesnb.inference.units import weights_in
 from bayesnb.inference.weights import Weights
 from bayesnb.messages import check_whole, quote
-from bayesnb.methods import Method, Point, Posterior, as_method, name_of
+from bayesnb.methods import Calibrated, Method, Point, Posterior, as_method, name_of
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import SparseRows, plain
 from bayesnb.numerics.functions import Array, in_jax
@@ -38,9 +38,10 @@ FAULTS = {
 def blank_fit(x: Array, num_classes: int, families: Any, method: str | Method, class_prior: Any) -> Fit:
     """The recipe for columns like those of `x`, and in its dtype, with nothing counted."""
     method = as_method(method)
-    if not isinstance(method, Point | Posterior):
+    if type(method) not in (Point, Posterior, Calibrated):
         raise ValueError(
-            f"Arrays are fitted by 'point' or 'posterior', not {name_of(method)!r}. Use bayesnb.fit."
+            f"Arrays are fitted by 'point', 'posterior' or 'calibrated', not {name_of(method)!r}. "
+            "Use bayesnb.fit."
         )
     check_whole("num_classes", num_classes)
     if x.ndim != 2:

@@ -2,13 +2,15 @@
 
 import math
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 from jaxtyping import Float
 from scipy import optimize, sparse, special
 
 from bayesnb.families.levels.dirichlet import ClassPrior
-from bayesnb.inference.fit import Calibration, Fit, Samples
+from bayesnb.inference.calibration import Calibration
+from bayesnb.inference.fit import Fit, Samples
 from bayesnb.inference.held_out import HeldOut
 from bayesnb.messages import warn
 from bayesnb.numerics.functions import log
@@ -38,7 +40,9 @@ def with_class_prior(fit: Fit, prior: ClassPrior | None) -> Fit:
 def with_held_out(fit: Fit, rows: HeldOut, shares: Float[np.ndarray, " classes"]) -> Fit:
     """A calibrated fit whose sets are cut from these rows, for classes that come in these shares."""
     scores, weights = rows.under(fit.class_probs).scores, rows.weights_at(shares)
-    calibration = Calibration(offsets=fit.offsets, scores=scores, score_weights=weights, held_out=rows)
+    calibration = replace(
+        cast(Calibration, fit.calibration), scores=scores, score_weights=weights, held_out=rows
+    )
     return replace(fit, calibration=calibration)
 
 

@@ -14,13 +14,13 @@ from bayesnb.families.clipped import Clipped
 from bayesnb.families.counts.tokens import Damped
 from bayesnb.families.density import Density, MostlyZeros
 from bayesnb.families.levels.dirichlet import ClassPrior
-from bayesnb.inference.held_out import HeldOut
+from bayesnb.inference.calibration import Calibration, PoolPosterior
 from bayesnb.inference.weights import Weights
 from bayesnb.messages import quote
 from bayesnb.methods import NUTS, SVI, Method, Point, Posterior
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import plain
-from bayesnb.numerics.functions import Array, in_jax, log
+from bayesnb.numerics.functions import Array, in_jax, log, namespace
 from bayesnb.numerics.pytrees import label, pytree, register_fields, static
 from bayesnb.terms.borrowing import weighted_gain, with_borrowed_tokens, with_borrowing
 from bayesnb.terms.predictor import Layout, Predictor
@@ -54,17 +54,6 @@ class Samples:
     def flat(self) -> dict[str, Float[np.ndarray, "draws ..."]]:
         """The chains end to end."""
         return {name: a.reshape(a.shape[0] * a.shape[1], *a.shape[2:]) for name, a in self.sites.items()}
-
-
-@pytree
-class Calibration:
-    """What the calibrated method learns, besides the terms and their weights."""
-
-    offsets: Float[Array, " classes"]  # added to the log class probabilities
-    # For conformal sets: a bounded sample of leave-one-out log p(y given x), with the rows' weights.
-    scores: Float[np.ndarray, " rows"] = label(default=None)
-    score_weights: Float[np.ndarray, " rows"] = label(default=None)
-    held_out: HeldOut | None = label(default=None)  # the same rows, in full; early files lack it
 
 
 @pytree
@@ -191,6 +180,19 @@ class Fit:
     @cached_property
     def offsets(self) -> Float[Array, " classes"]:
         return 0 * self.class_counts if self.calibration is None else self.calibration.offsets
+
+    # The pool
+
+    @property
+    def pool(self) -> PoolPosterior | None:
+        return None if self.calibration is None else self.calibration.posterior
+
+    def pool_weights(self, blocks: tuple[int, ...] | None) -> Float[Array, " views"]:
+        """The weights of these blocks; or with None, of the calibrated score and the joint views."""
+        if blocks is None and self.stack is not None:
+            return namespace(self.stack.weight).append(self.stack.calibrated_weight, self.stack.weight)
+        weights = [term.weight for term in self.terms]
+        return namespace(*weights).concatenate(weights)[np.array(blocks)]
 
     # The densities
 

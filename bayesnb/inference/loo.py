@@ -105,6 +105,22 @@ def traced(fit: Fit, batch: Batch) -> Float[Array, " rows"]:
     return weigh(shares, _log_proba(fit, terms, batch.x, evidence, taken)).sum(0)
 
 
+def traced_scores(fit: Fit, batch: Batch) -> Float[Array, "blocks classes rows"]:
+    """In JAX: each block's unweighted score of rows that are left out, less that of its best class."""
+    taken = batch.shares.T.astype(batch.weights.dtype) * batch.taken.T
+
+    def of_term(left: LeftOut, x: Array) -> Array:
+        def in_class(position: Array, taken: Array) -> Array:
+            return left.own(x, jnp.full(len(taken), position), taken[:, None])
+
+        scores = jax.vmap(in_class, out_axes=2)(jnp.arange(fit.num_classes), taken)
+        return scores.at[:, 0].add(left.elsewhere(x, taken.T)).transpose(1, 2, 0)
+
+    scores = jnp.concatenate([of_term(LeftOut(fit, t), x) for t, x in zip(fit.terms, batch.x, strict=True)])
+    scores = jnp.where(jnp.isfinite(scores), scores, -1e30)
+    return (scores - scores.max(1, keepdims=True)).clip(-1e4)
+
+
 def _evidence(terms: list[LeftOut], cells: list[Array], y: Array, taken: Array) -> Float[Array, " rows"]:
     """In each row's own class. A point fit has no weights, and may have summed its blocks."""
     each = ((left, left.own(x, y, taken)) for left, x in zip(terms, cells, strict=True))

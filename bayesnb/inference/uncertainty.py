@@ -5,8 +5,8 @@ row's class from the predictive, then draws the parameters as if the row had joi
 of the resulting probabilities is the predictive exactly; that of plain posterior draws is not.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Literal, TypeVar
 
 import jax
 import numpy as np
@@ -26,6 +26,9 @@ from bayesnb.terms.term import Term
 
 Result = TypeVar("Result")
 Scores = Float[Array, "classes rows draws"]
+
+# What draws must be right for: each row by itself, all rows together, or only sums over many rows.
+Purpose = Literal["intervals", "rows", "totals"]
 
 MANY_COLUMNS = 16  # from so many on, a sum's cumulants serve as well as a draw for each column
 
@@ -72,6 +75,27 @@ def closed_form_scorer(
     return score
 
 
+def pool_scorer(
+    fit: Fit, rng: Random, draws: int, purpose: Purpose
+) -> Callable[[Scores, Sequence[Any], Array, Random], Scores]:
+    """What adds the doubt about a pool and its misfit to scores, given their cells and the predictive.
+
+    A row's own error leaves its mean probability alone, and so changes no total of labels.
+    """
+    if (pool := fit.pool) is None:
+        return lambda scores, *_: scores
+    shared = pool.shared_draws(fit.terms, fit.pool_weights(pool.blocks), rng, draws)
+
+    def add(scores: Scores, cells: Sequence[Any], proba: Array, rng: Random) -> Scores:
+        evidence = log(proba.clip(1e-30)) - log(fit.class_probs.clip(1e-30)) - fit.offsets
+        scores = scores + shared(cells, evidence.T)
+        if purpose == "totals":
+            return scores
+        return pool.with_own_errors(scores, rng, 1 if purpose == "intervals" else len(proba))
+
+    return add
+
+
 def _as_scored(fit: Fit, cells: list[Array]) -> list[tuple[Term, Array]]:
     return [(t, t.clipped(x) if fit.calibration else x) for t, x in zip(fit.terms, cells, strict=True)]
 
@@ -98,14 +122,16 @@ def map_conditioned(
     proba: Float[np.ndarray, "rows classes"],
     draws: int,
     seed: int,
-    row_by_row: bool,
-) -> list[Result]:
+    purpose: Purpose,
+) -> Iterator[Result]:
     """`reduce(rows, scores)` for each chunk of rows. `proba` is the predictive.
 
     The scores are log probabilities less those of each draw's best class, and `reduce` may overwrite them.
     """
     readers = [source.reader(term) for term in fit.terms]
-    exact = closed_form_scorer(fit, np.random.default_rng(seed), draws, row_by_row)
+    shared = np.random.default_rng(seed)
+    exact = closed_form_scorer(fit, shared, draws, row_by_row=purpose == "intervals")
+    with_pool = pool_scorer(fit, shared, draws, purpose)
     chunks = _chunks(fit, source, draws)
     size = padded_width(chunks[0].stop) if chunks[0].stop > 8 else chunks[0].stop  # each size compiles
 
@@ -116,12 +142,14 @@ def map_conditioned(
             picked, counting = _resample(table, chosen, rng)
             score = score + weigh(weight * (fit.stack.boost(cells) if fit.stack else 1), picked)
             effective = np.minimum(effective, counting[np.arange(len(chosen)), proba[rows].argmax(1)])
-        score, _ = below_best(score, log(proba[rows].T)[..., None])
+        score, _ = below_best(with_pool(score, cells, proba[rows], rng), log(proba[rows].T)[..., None])
         return reduce(rows, score), int((effective < FEW_DRAWS).sum())
 
-    results = list(map_chunks(run, chunks))
-    warn_of_few_draws(sum(starved for _, starved in results))
-    return [result for result, _ in results]
+    starved = 0
+    for result, count in map_chunks(run, chunks):
+        starved += count
+        yield result
+    warn_of_few_draws(starved)
 
 
 def _stored(
@@ -174,7 +202,7 @@ def sample_proba(
     def keep(rows: slice, scores: Scores) -> None:
         result[:, rows] = special.softmax(scores.astype(float, copy=False), axis=0).T
 
-    map_conditioned(keep, fit, source, proba, draws, seed, row_by_row=False)
+    list(map_conditioned(keep, fit, source, proba, draws, seed, "rows"))
     return result
 
 
@@ -184,7 +212,7 @@ def of_table(
     def of_chunk(rows: slice, scores: Scores) -> dict[str, Array]:
         return of_draws(scores, proba[rows], predicted[rows], level)
 
-    chunks = map_conditioned(of_chunk, fit, source, proba, draws, seed, row_by_row=True)
+    chunks = list(map_conditioned(of_chunk, fit, source, proba, draws, seed, "intervals"))
     return {name: np.concatenate([chunk[name] for chunk in chunks]) for name in chunks[0]}
 
 

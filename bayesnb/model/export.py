@@ -1,19 +1,25 @@
 """A fit in the form that ArviZ reads."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
 import pandas as pd
 import xarray
 from jaxtyping import Float
+from scipy import special
 
 from bayesnb.families.belief import Parameters
 from bayesnb.families.density import Draws
+from bayesnb.inference.calibration import PoolPosterior
 from bayesnb.inference.draws import Sites, log_prior
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.held_out import IMPOSSIBLE
+from bayesnb.inference.scoring import score
 from bayesnb.model.explanations import token_names
+from bayesnb.model.requirements import held_out
 from bayesnb.model.simulation import (
     describe_sizes,
     draw_in_batches,
@@ -63,6 +69,8 @@ def to_arviz(
         constant = ["class_probs"] if fit.prior_on_classes.fixed and fit.user_program is None else []
         by_name = {name: values for name, values in drawn.items() if name not in constant}
         groups[kind] = labeller.parameters(by_name, shape if kind == "posterior" else (1, shape[1]), axes)
+    pool = _draw_pool(fit, rng, shape[0] * shape[1])
+    groups["posterior"] = groups["posterior"].merge(labeller.pool(fit, pool, shape))
     groups["log_prior"] = labeller.parameters(log_prior(fit, sites["posterior"]), shape, {})
     if fit.samples is not None:
         groups["sample_stats"] = labeller.parameters(
@@ -72,7 +80,10 @@ def to_arviz(
         )
     if batch is not None and index is not None:
         row = index if index.is_unique and index.nlevels == 1 else pd.RangeIndex(len(index))
-        pointwise = joined(_pointwise(fit, batch, sites["posterior"], rng), shape[0] * shape[1])
+        if fit.calibration is None:
+            pointwise = joined(_pointwise(fit, batch, sites["posterior"], rng), shape[0] * shape[1])
+        else:
+            pointwise = {"y": _of_pool(fit, batch, pool)}
         groups["log_likelihood"], observed = labeller.by_row(pointwise, shape, row), {"y": batch.y}
         for kind, drawn in sites.items():
             if predictive and drawn:
@@ -83,6 +94,51 @@ def to_arviz(
         groups["observed_data"] = labeller.by_row(observed, (), row)
     tree = xarray.DataTree.from_dict({name: own for name, own in groups.items() if own.data_vars})
     return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
+
+
+def _draw_pool(fit: Fit, rng: np.random.Generator, draws: int) -> Sites:
+    """The `weights` that are above 0, and the `offsets`. Without a posterior, they stay at the mode."""
+    if (pool := fit.pool) is None:
+        return {"factor": np.ones(draws), "offsets": np.tile(fit.offsets, (draws, 1))}
+    mode = np.append(weights := fit.pool_weights(pool.blocks), fit.offsets)
+    free = np.append(weights > 0, np.full(fit.num_classes, pool.has_offsets))
+    root, drawn = np.linalg.cholesky(pool.precision[np.ix_(free, free)]), np.tile(mode, (draws, 1))
+    drawn[:, free] += np.linalg.solve(root.T, rng.normal(size=(len(root), draws))).T
+    drawn_weights, offsets = np.split(drawn, [len(weights)], 1)
+    along = pool.precision[: len(weights), : len(weights)] @ weights
+    factor = 1 + (drawn_weights - weights) @ along / (1 + weights @ along)
+    return {"weights": drawn_weights.clip(0), "offsets": offsets, "factor": factor}
+
+
+def _of_pool(fit: Fit, rows: Rows, pool: Sites) -> Float[np.ndarray, "draws rows"]:
+    """log p(y given x) under draws of the pool, each row's moved so that leaving it out gives `Model.loo`.
+
+    A row also helped to choose the views and the prior, which no weighting of these draws could undo.
+    """
+    log_proba, log_prior = (
+        score(fit, rows.x, "log_proba").clip(IMPOSSIBLE),
+        log(fit.class_probs).clip(IMPOSSIBLE),
+    )
+    evidence, result = log_proba - log_prior - fit.offsets, np.empty((len(pool["factor"]), len(rows.y)))
+    for some in row_chunks(len(rows.y), pool["offsets"].size, 2**22):
+        logits = log_prior + pool["offsets"][:, None] + pool["factor"][:, None, None] * evidence[some]
+        result[:, some] = special.log_softmax(logits, 2)[:, np.arange(logits.shape[1]), rows.y[some]]
+    return result + held_out(fit, rows) + special.logsumexp(-result, 0, b=1 / len(result))
+
+
+def _view_names(fit: Fit) -> list[str]:
+    """Those of the pool's weights. A column's further views have the numbers that `summary` gives them."""
+    if fit.stack is not None and cast(PoolPosterior, fit.pool).blocks is None:
+        names = ["calibrated", *(view.name for view in fit.stack.views)]
+        return [name if names.count(name) == 1 else f"{name} {j}" for j, name in enumerate(names)]
+    seen: Counter[int] = Counter()
+    names = []
+    for term in fit.terms:
+        for block in term.blocks:
+            seen[block.columns[0]] += not term.generative
+            name = str(fit.schema.names[block.columns[0]])
+            names.append(name if term.generative else f"{name} {seen[block.columns[0]]}")
+    return [names[j] for j in cast(PoolPosterior, fit.pool).blocks or ()]
 
 
 def _pointwise(fit: Fit, batch: Rows, sites: Sites, rng: np.random.Generator) -> Iterator[Sites]:
@@ -207,6 +263,16 @@ class _Labeller:
                 dims[1] = self._name(axis, dims_taken)
                 coords[dims[1]] = _coordinate(labels)
             variables[safe] = (["chain", "draw", *dims], values.reshape(shape + values.shape[1:]))
+        return xarray.Dataset(variables, coords)
+
+    def pool(self, fit: Fit, drawn: Sites, shape: tuple[int, int]) -> xarray.Dataset:
+        variables, coords = {}, _counted(shape)
+        if fit.pool is not None and (used := fit.pool_weights(fit.pool.blocks) > 0).any():
+            variables["weights"] = ["chain", "draw", "view"], drawn["weights"][:, used].reshape(*shape, -1)
+            coords["view"] = np.array(_view_names(fit))[used]
+        if fit.pool is not None and fit.pool.has_offsets:
+            variables["offsets"] = ["chain", "draw", "class"], drawn["offsets"].reshape(*shape, -1)
+            coords["class"] = self.classes
         return xarray.Dataset(variables, coords)
 
     def by_row(self, arrays: Sites, shape: tuple[int, ...], row: pd.Index) -> xarray.Dataset:

@@ -108,12 +108,10 @@ def infer(counted: Fit, batch: Rows, groups: np.ndarray | None = None, cuts_sets
         return run.sample_user_program(counted, counted.discounted(batch))
     if not isinstance(counted.method, Calibrated):
         return run.sample(counted, counted.discounted(batch))
-    from bayesnb.pooling.method import pooled
-    from bayesnb.pooling.sample import draw_sample
+    from bayesnb.pooling.method import finished, of_rows
 
-    counted, sample = draw_sample(counted, batch, groups)
-    batch = counted.discounted(batch)
-    return pooled(run.sample(counted, batch), sample, batch.count, cuts_sets)
+    learned = of_rows(counted, batch, groups, every_fold=cuts_sets)
+    return finished(learned) if cuts_sets else learned.fit
 
 
 def _check_program(program: Any, method: Method) -> None:

@@ -18,10 +18,8 @@ from bayesnb.families import Family
 from bayesnb.families.levels.dirichlet import read_class_prior
 from bayesnb.inference import balance, scoring, uncertainty
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.loo import leave_one_out
 from bayesnb.inference.programs import Guide, Program
-from bayesnb.inference.state import State
-from bayesnb.messages import check_share, check_whole, warn
+from bayesnb.messages import check_share, check_whole
 from bayesnb.methods import Method
 from bayesnb.model import (
     class_balance,
@@ -33,6 +31,8 @@ from bayesnb.model import (
     states,
     summary,
 )
+from bayesnb.model.counts import COUNT_DRAWS, Counts
+from bayesnb.state import State
 from bayesnb.terms.predictor import Predictor
 from bayesnb.terms.schema import Schema
 
@@ -234,18 +234,56 @@ class Model:
         }
         return pd.DataFrame(columns, cells.table.index)
 
+    def predict_counts(
+        self, data: Any, by: Any = None, level: float = 0.9, *, draws: int = COUNT_DRAWS, seed: int = 0
+    ) -> pd.DataFrame:
+        """How many of these rows are of each class: an `estimate`, and an interval for the real count.
+
+        `by` is a column's name, or a value for each row; the index is then (value, class). The interval
+        holds both the chance in each row's label and the model's doubt, which the rows share.
+
+        >>> model = bnb.fit(iris[::2], "species", method="calibrated")
+        >>> model.predict_counts(iris[1::2]).estimate.sum().round().item()
+        75.0
+        """
+        check_share("level", level)
+        refuse_tracers(data)
+        counts = Counts(self._fit, draws, seed)
+        counts.add(Table.of(data), by)
+        return counts.table(level)
+
     # Checking the model
 
-    def loo(self, data: Any, target: Any, sample_weight: Any = None) -> pd.Series:
-        """Exact leave-one-out log p(y given x) for each training row, with the prior held fixed.
+    def loo(self, data: Any, target: Any, sample_weight: Any = None, *, groups: Any = None) -> pd.Series:
+        """Leave-one-out log p(y given x) for each training row, with the prior held fixed.
 
-        A row leaves with its copies. Rows that do not reproduce the model's statistics are refused.
-        In a point fit, what a column pools over all classes is held fixed, as are the levels.
+        It is exact for a point fit or a posterior, and a row leaves with its copies. A calibrated or stacked
+        model is learned again without each tenth of the rows, or of the `groups` that `fit` was given.
+        Rows that do not reproduce the model's statistics are refused. In a point fit, what a column pools
+        over all classes is held fixed, as are the levels.
         """
         requirements.closed_form(self._fit, "loo")
-        self._fit.require_additive("loo")
-        rows, index = requirements.training_rows(self._fit, data, target, sample_weight)
-        return pd.Series(leave_one_out(self._fit.exact(), rows), index, name="loo")
+        rows, index = requirements.training_rows(self._fit, data, target, sample_weight, groups)
+        return pd.Series(requirements.held_out(self._fit, rows), index, name="loo")
+
+    def pool_program(
+        self, data: Any, target: Any, sample_weight: Any = None, *, groups: Any = None
+    ) -> Callable[[], None]:
+        """The NumPyro model of a calibrated or stacked fit's pool, given its training rows' held-out scores.
+
+        Its sites are `weights`, `offsets`, `amplitude`, `misfit` and `y`. It is a `functools.partial`, whose
+        `keywords` are the scores and the prior.
+
+        >>> program = bnb.fit(iris, "species", method="calibrated").pool_program(iris, "species")
+        >>> program.keywords["log_prior"].shape[1]
+        3
+        """
+        from bayesnb.pooling.method import pool_program
+
+        if self._fit.calibration is None:
+            raise ValueError('Only a pooled model has a pool. Fit with method="calibrated" or "stacked".')
+        rows, _ = requirements.training_rows(self._fit, data, target, sample_weight, groups)
+        return pool_program(self._fit, replace(rows, groups=None), rows.groups)
 
     def to_arviz(
         self,
@@ -253,6 +291,7 @@ class Model:
         target: Any = None,
         sample_weight: Any = None,
         *,
+        groups: Any = None,
         draws: int = 1000,
         seed: int = 0,
         predictive: bool = False,
@@ -262,6 +301,7 @@ class Model:
 
         Given the training rows, it adds their pointwise log p(y given x), and with `predictive` also prior
         and posterior replicas of each column. An exact posterior gives four chains of `draws`.
+        A pooled model adds its `weights` and `offsets`, and `az.loo` of it is its `loo`.
         A result of more than `max_bytes` is refused before anything is drawn.
         """
         from bayesnb.model.export import to_arviz
@@ -270,7 +310,7 @@ class Model:
         check_whole("max_bytes", max_bytes)
         rows, index = None, None
         if data is not None or target is not None or predictive:
-            rows, index = requirements.training_rows(self._fit, data, target, sample_weight)
+            rows, index = requirements.training_rows(self._fit, data, target, sample_weight, groups)
         return to_arviz(self._fit, self.classes, rows, index, draws, seed, predictive, max_bytes)
 
     def sample(self, rows: int, seed: int = 0, *, prior: bool = False) -> pd.DataFrame:
@@ -339,16 +379,15 @@ class Model:
     # More rows, files, JAX and NumPyro
 
     def update(self, data: Any, target: Any, sample_weight: Any = None) -> "Model":
-        """A new model, equal to one fit on the earlier rows and these. Bin edges stay as they are."""
+        """A new model, equal to one fit on the earlier rows and these. Bin edges stay as they are.
+
+        A calibrated model keeps its views and their priors, and goes on learning their weights.
+        """
         merging.check_mergeable(self._fit)
         training = read_training(data, target, sample_weight).labelled()
         more = count_more(self._fit, training)
-        if self._fit.calibration is not None:
-            warn(
-                "A calibrated model updates its statistics, but keeps its families, priors and weights. "
-                "Refit to renew those."
-            )
-        return Model(merging.add(self._fit, more).checked())
+        fit = merging.add(self._fit, more).checked()
+        return Model(fit if fit.calibration is None else states.with_more_rows(self._fit, fit, training))
 
     def save(self, path: str | PathLike[str]) -> None:
         """Write one file of arrays and JSON, atomically. `bayesnb.load` reads it."""

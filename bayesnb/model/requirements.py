@@ -1,19 +1,24 @@
 """What some of a model's methods need of the fit or of their rows, and the refusals that say so."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from bayesnb.data.cells import Cells
+from bayesnb.data.identifiers import set_groups_aside
 from bayesnb.data.labels import read_training
 from bayesnb.families.belief import could_be_same_rows
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.held_out import HeldOut
+from bayesnb.inference.loo import leave_one_out
 from bayesnb.inference.scoring import score
 from bayesnb.inference.units import with_units
 from bayesnb.messages import check_whole, quote
 from bayesnb.terms.rows import Rows
+
+MANY_ROWS = 500  # for each weight
 
 
 def draws(fit: Fit, member: str, number: int, seed: int) -> None:
@@ -34,21 +39,32 @@ def closed_form(fit: Fit, member: str) -> None:
         )
 
 
-def labelled_rows(fit: Fit, data: Any, target: Any, sample_weight: Any = None) -> tuple[Rows, pd.Index]:
+def labelled_rows(
+    fit: Fit, data: Any, target: Any, sample_weight: Any = None, groups: Any = None
+) -> tuple[Rows, pd.Index]:
     """The rows that have a label and a weight, and their index."""
     if data is None or target is None:
         raise ValueError("Give both the rows and their target: a column's name, or the labels.")
-    training = read_training(data, target, sample_weight)
+    training, group = set_groups_aside(
+        read_training(data, target, sample_weight), data, groups, sample_weight
+    )
+    group = None if group is None else group[training.y >= 0]
     training = training.keep(training.y >= 0) if fit.user_program else training.labelled()
     training = training.among(fit.schema.classes, "Fit with all of them in `classes`.")
     if not len(training.y):
         raise ValueError("There are no rows with a label. Give at least one.")
-    return training.rows(Cells.of(fit.schema, training.table)), training.table.index
+    return replace(training.rows(Cells.of(fit.schema, training.table)), groups=group), training.table.index
 
 
-def training_rows(fit: Fit, data: Any, target: Any, sample_weight: Any) -> tuple[Rows, pd.Index]:
+def training_rows(
+    fit: Fit, data: Any, target: Any, sample_weight: Any, groups: Any = None
+) -> tuple[Rows, pd.Index]:
     """`labelled_rows`, which must be the very rows that were fitted."""
-    given, index = labelled_rows(fit, data, target, sample_weight)
+    if groups is not None and fit.calibration is None:
+        raise ValueError(
+            "Only a calibrated or stacked model leaves out groups. Use bayesnb.compare(groups=...)."
+        )
+    given, index = labelled_rows(fit, data, target, sample_weight, groups)
     batch, cause = fit.discounted(given), None
     if not np.allclose(batch.class_counts, fit.class_counts, rtol=1e-9, atol=0):
         cause = "the classes' counts differ"
@@ -66,7 +82,19 @@ def training_rows(fit: Fit, data: Any, target: Any, sample_weight: Any) -> tuple
             'with the same sample_weight; a fit with unlabelled="learn" has no such rows. '
             "To score new rows, use predict_log_proba."
         )
-    return with_units(fit, given), index
+    return given, index
+
+
+def held_out(fit: Fit, rows: Rows) -> np.ndarray:
+    """log p(y given x) of each of the `training_rows`, from a fit without it."""
+    if fit.calibration is not None:
+        from bayesnb.pooling.method import cross_validated
+
+        # Among so many rows, none has any pull on the weights.
+        is_large = len(rows.y) > MANY_ROWS * sum(len(term.blocks) for term in fit.terms)
+        if fit.stack or fit.samples or rows.groups is not None or not is_large:
+            return cross_validated(fit, replace(rows, groups=None), rows.groups)
+    return leave_one_out(fit.exact(), with_units(fit, rows))
 
 
 def calibration_rows(fit: Fit, calibration: Any, member: str) -> Rows:

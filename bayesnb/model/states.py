@@ -7,15 +7,18 @@ from typing import Any
 import jax
 import numpy as np
 
-from bayesnb.data.labels import refuse_tracers
+from bayesnb.data.cells import Cells
+from bayesnb.data.labels import Training, positions_of, refuse_tracers
 from bayesnb.data.merging import check_mergeable
 from bayesnb.families.base import Family, options_of
 from bayesnb.inference import centring
 from bayesnb.inference.arrays import no_weights
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.state import State
 from bayesnb.inference.units import weights_in, with_discount
 from bayesnb.methods import Point, Posterior
+from bayesnb.pooling import online
+from bayesnb.pooling.sample import sample_of_more
+from bayesnb.state import State
 from bayesnb.terms.term import Term
 
 
@@ -27,6 +30,15 @@ def state_of(fit: Fit) -> State:
     terms = fit.terms if fit.calibration else tuple(replace(term, range=None) for term in fit.terms)
     numbers = replace(fit, method=fit.method if fit.is_point else Posterior(), terms=terms)
     return _on_host(State._of(numbers, weights, centring.centres_of(fit)))
+
+
+def with_more_rows(before: Fit, after: Fit, training: Training) -> Fit:
+    """A pooled fit that has counted more rows, with weights that know of them too."""
+    fit = online.realigned(before, after, positions_of(after.schema.classes, before.schema.classes))
+    if not online.learns_weights(fit) or not len(training.y):
+        return fit
+    rows = training.among(fit.schema.classes, "").rows(Cells.of(fit.schema, training.table))
+    return online.with_sample(fit, sample_of_more(fit, rows))
 
 
 def _on_host(state: State) -> State:
@@ -56,6 +68,7 @@ def with_state(fit: Fit, state: Any) -> Fit:
         fit,
         method=method,
         class_prior=new.class_prior,
+        calibration=fit.calibration and replace(fit.calibration, offsets=new.offsets, posterior=new.pool),
         class_counts=new.class_counts,
         discount=new.discount,
         weights=state._weights if is_weighted else None,
@@ -73,7 +86,9 @@ def _with_labels(ours: Term, theirs: Term) -> Term:
         given = (block.given or type(family)())._with_options(**changed) if changed else block.given
         blocks.append(replace(block, family=family, given=given))
     statistics = {name: theirs.statistics[name] for name in ours.statistics}
-    return ours.with_blocks(blocks, statistics=statistics, range=theirs.range or ours.range)
+    return ours.with_blocks(
+        blocks, statistics=statistics, range=theirs.range or ours.range, weight=theirs.weight
+    )
 
 
 def _with_numbers(options: Any, numbers: dict[str, Any]) -> Any:

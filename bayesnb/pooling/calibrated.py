@@ -8,11 +8,13 @@ from typing import cast
 import numpy as np
 from jaxtyping import Float, Int
 
-from bayesnb.inference.fit import Calibration, Fit
+from bayesnb.inference.calibration import Calibration
+from bayesnb.inference.fit import Fit
 from bayesnb.methods import Calibrated
 from bayesnb.pooling.crossfit import Learned
 from bayesnb.pooling.negatives import draw_negatives, num_negatives
 from bayesnb.pooling.pool import Labels, Pool, temperature
+from bayesnb.pooling.posterior import view_keys
 from bayesnb.pooling.prior import Screening, marginal_gains, weight_prior
 from bayesnb.pooling.sample import Sample
 from bayesnb.pooling.scores import pooled_scores, summed_over_rows, view_scores
@@ -41,9 +43,8 @@ def calibrated(fit: Fit, sample: Sample, recount: Count) -> Learned:
     screening = screening or Screening.of(marginal_gains(scores, problem), columns)
     # A fixed prior must hold where nothing else is known, and a row's negatives are not those of the next.
     has_offsets = not fit.prior_on_classes.fixed and classes is None
-    pool = Pool(
-        scores, problem, weight_prior(scores, problem, screening.take(used), has_offsets), sample.groups
-    )
+    prior, keys = weight_prior(scores, problem, screening.take(used), has_offsets), view_keys(fit.terms)
+    pool = Pool(scores, problem, prior, sample.groups, [keys[j] for j in used])
     if classes is None:
         held_out, offsets = pool.held_out, pool.offsets
     else:

@@ -1,37 +1,134 @@
 """From a counted fit and its sample to a calibrated or stacked one."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
+from jaxtyping import Float
 from scipy import special
 
+from bayesnb import program
 from bayesnb.inference import balance
+from bayesnb.inference.calibration import Calibration
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.held_out import HeldOut
+from bayesnb.inference.sampling import run
+from bayesnb.inference.units import Distinct, copies_in, weights_in, with_units
+from bayesnb.inference.weights import Weights
 from bayesnb.methods import Stacked
+from bayesnb.numerics.functions import log, normalise
 from bayesnb.pooling.calibrated import calibrated
-from bayesnb.pooling.crossfit import Learned, Procedure, Refits, are_few, shrunk
-from bayesnb.pooling.sample import Sample
+from bayesnb.pooling.crossfit import Learned, Procedure, Refits, are_few, evidence_of_new, shrunk
+from bayesnb.pooling.posterior import Residuals, posterior_of
+from bayesnb.pooling.sample import Sample, draw_sample
 from bayesnb.pooling.stacked import stacked
 from bayesnb.pooling.views import Count
+from bayesnb.terms.rows import Rows
+
+LOO_FOLDS = 10
 
 
 def procedure_of(fit: Fit) -> Procedure:
     return stacked if isinstance(fit.method, Stacked) else calibrated
 
 
-def pooled(fit: Fit, sample: Sample, recount: Count, cuts_sets: bool = True) -> Fit:
-    """Without `cuts_sets` the fit gives only probabilities, which may save refitting."""
+def learn(fit: Fit, sample: Sample, recount: Count, every_fold: bool = True) -> Learned:
     if are_few(fit, sample):
-        learned = shrunk(procedure_of(fit), Refits(fit, sample), sample.batch.count, every_fold=cuts_sets)
-    else:
-        learned = procedure_of(fit)(fit, sample, recount)
-    return with_sets(learned, learned.fit) if cuts_sets else learned.fit
+        return shrunk(procedure_of(fit), Refits(fit, sample), sample.batch.count, every_fold)
+    return procedure_of(fit)(fit, sample, recount)
 
 
-def with_sets(learned: Learned, counted: Fit) -> Fit:
-    """The fit with a summary of its held-out rows, from which conformal sets are cut."""
-    fit, sample = learned.fit, learned.validation
+def pooled(fit: Fit, sample: Sample, recount: Count) -> Fit:
+    return finished(learn(fit, sample, recount))
+
+
+def of_rows(counted: Fit, rows: Rows, groups: np.ndarray | None, every_fold: bool = True) -> Learned:
+    """From rows that are at hand, in the user's weights."""
+    counted, sample = draw_sample(counted, rows, groups)
+    rows = counted.discounted(rows)
+    return learn(run.sample(counted, rows), sample, rows.count, every_fold)
+
+
+def finished(learned: Learned, counted: Fit | None = None) -> Fit:
+    """The fit with its pool's posterior, and a summary of its held-out rows from which sets are cut.
+
+    `counted` has the class counts of those rows, if the fit has others.
+    """
+    fit, sample, counted = learned.fit, learned.validation, counted or learned.fit
+    fit = replace(fit, calibration=Calibration(offsets=fit.offsets, posterior=posterior_of(learned, counted)))
     # A row is held out of its class's share too.
     evidence = sample.labels(counted).log_proba(learned.held_out).T - np.log(counted.class_counts + 1)
     rows = HeldOut(special.log_softmax(evidence, axis=1), sample.y, sample.weight_within_classes)
     shares = fit.class_probs if fit.prior_on_classes.fixed else fit.class_weights / fit.class_weights.sum()
     return balance.with_held_out(fit, rows.summarised(), shares)
+
+
+# Learning again from the training rows
+
+
+def _unpooled(fit: Fit, rows: Rows) -> Fit:
+    """The posterior of these rows under a pooled fit's own families and priors."""
+    weights = None
+    if rows.weight is not None:
+        known = weights_in(fit)
+        weights = replace(Weights.of(rows), continuous=known.continuous, log_possible=known.log_possible)
+    fit = replace(fit, weights=weights, discount=weights and weights.discount(fit.method))
+    terms = [
+        replace(term, weight=np.ones(len(term.weight)), damping=0.0)
+        for term in fit.terms
+        if term.generative or term.family.reads == "gaps"
+    ]
+    rows = fit.discounted(rows)
+    counted = {"terms": rows.count(terms), "class_counts": rows.class_counts}
+    return replace(fit, **counted, calibration=None, stack=None, samples=None)
+
+
+def cross_validated(fit: Fit, rows: Rows, groups: np.ndarray | None) -> Float[np.ndarray, " rows"]:
+    """log p(y given x) of the training rows, each from all that the method learns without its fold."""
+    distinct, row_of = Distinct.of(fit, rows)
+    order, units = np.lexsort((distinct.uniform[row_of], rows.y)), with_units(fit, rows)
+    together = copies_in(fit, rows) if groups is None or np.ptp(groups) == 0 else groups
+    rows = replace(rows, groups=together).take(order)
+    draws = (units.weights / units.taken[:, 0]).clip(1)[order].round()
+    result = np.zeros(len(order))
+    for held in Sample(rows, np.arange(len(order)), rows.weights, draws[:, None], draws).folds(LOO_FOLDS):
+        if not held.any():
+            continue
+        if (held == 1).all():
+            raise ValueError("With only one row or group, nothing can be held out. Fit on more.")
+        left = (
+            rows.weight if rows.weight is None or not (held % 1).any() else (rows.weight * (1 - held)).round()
+        )
+        others, some = replace(rows, weight=left).take(np.flatnonzero(held < 1)), np.flatnonzero(held)
+        own = None if groups is None else others.groups
+        learned = of_rows(_unpooled(fit, others), replace(others, groups=None), own, every_fold=False).fit
+        evidence, log_prior = evidence_of_new(learned, rows.x.take(some)), log(learned.class_probs)[:, None]
+        log_proba = normalise(evidence + log_prior, log_prior)[0]
+        result[order[some]] += held[some] * log_proba[rows.y[some], np.arange(len(some))]
+    return result
+
+
+def pool_program(fit: Fit, rows: Rows, groups: np.ndarray | None) -> Callable[[], None]:
+    """`program.pool` of the training rows' held-out scores."""
+    counted, sample = draw_sample(_unpooled(fit, rows), rows, groups)
+    rows = counted.discounted(rows)
+    learned = procedure_of(fit)(run.sample(counted, rows), sample, rows.count)
+    own, labels, size = learned.pool, learned.pool.labels, len(learned.pool.scores)
+    if own.scores.shape[1] < fit.num_classes:
+        raise ValueError(
+            f"With {fit.num_classes:,} classes, the weights are learned on a sample of them for each row, "
+            "which is no model of the labels. Join classes."
+        )
+    residuals = Residuals.of(learned, counted)
+    return partial(
+        program.pool,
+        scores=own.scores.transpose(2, 1, 0),
+        log_prior=labels.log_prior.T,
+        basis=residuals.basis(residuals.design.x) if residuals else np.zeros((len(labels.y), 0)),
+        y=labels.y,
+        weight=labels.weight,
+        loc=own.prior.loc[:size],
+        scale=own.prior.scale[:size],
+        offset_scale=own.prior.scale[size:],
+    )

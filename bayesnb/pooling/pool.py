@@ -3,6 +3,7 @@
 score(class) = log p(class) + offset[class] + Σ weight[view] · score[view, class]
 """
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -12,6 +13,7 @@ from jaxtyping import Bool, Float, Int
 from scipy import linalg, optimize
 
 from bayesnb.numerics.chunks import one_blas_thread, row_chunks
+from bayesnb.numerics.functions import Array, namespace
 
 Scores = Float[np.ndarray, "views classes rows"]
 Pooled = Float[np.ndarray, "classes rows"]
@@ -27,14 +29,20 @@ LEAST_OFFSET = -100.0  # never reached; it lets one bounded solver treat offsets
 class Labels:
     """The classes that the pool should predict, and what is known of them before any view."""
 
-    y: Int[np.ndarray, " rows"]
+    y: Array  # (rows,) positions of classes, or under a trace (rows, classes) shares
     weight: Float[np.ndarray, " rows"]
-    log_prior: Pooled
+    log_prior: Float[Array, "classes rows"]
     one: Float[np.ndarray, " rows"] | float = 1.0  # the share of each row that is one observation
+    earlier: Array = 0.0  # how many rows the pool has seen before these
 
     @cached_property
     def observed(self) -> Pooled:
-        return (np.arange(len(self.log_prior))[:, None] == self.y) * self.weight
+        shares = self.y.T if self.y.ndim == 2 else np.arange(len(self.log_prior))[:, None] == self.y
+        return shares * self.weight
+
+    @property
+    def smoothing(self) -> Array:
+        return 1 / (self.earlier + self.weight.sum() + 1)
 
     @cached_property
     def targets(self) -> Pooled:
@@ -42,13 +50,13 @@ class Labels:
 
         As in Platt's scaling, n rows without an error then justify odds of about n to 1, not certainty.
         """
-        smoothing = 1 / (self.weight.sum() + 1)
-        return (1 - smoothing) * self.observed + smoothing * self.weight / len(self.log_prior)
+        return (1 - self.smoothing) * self.observed + self.smoothing * self.weight / len(self.log_prior)
 
     def log_proba(self, pooled: Pooled) -> Pooled:
         joint = self.log_prior + pooled
         joint -= joint.max(0)
-        return joint - np.log(np.exp(joint).sum(0))
+        xp = namespace(joint)
+        return joint - xp.log(xp.exp(joint).sum(0))
 
     def loss(self, pooled: Pooled) -> float:
         return -float(np.vdot(self.targets, self.log_proba(pooled)))
@@ -64,8 +72,8 @@ class NormalPrior:
     @classmethod
     def of(cls, loc: np.ndarray, scale: np.ndarray, num_classes: int, offset_scale: float) -> Self:
         """From the weights' normals. With a scale of 0 there are no offsets."""
-        offsets = np.zeros(num_classes)
-        return cls(np.append(loc, offsets), np.append(scale, offsets + offset_scale).clip(FIXED))
+        xp, offsets = namespace(loc), np.zeros(num_classes, loc.dtype)
+        return cls(xp.append(loc, offsets), xp.append(scale, offsets + offset_scale).clip(FIXED))
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +84,7 @@ class Pool:
     labels: Labels
     prior: NormalPrior
     groups: Int[np.ndarray, " rows"] | None = None
+    views: Sequence[Hashable] = ()  # where they are blocks, which each is
 
     @cached_property
     def mode(self) -> Float[np.ndarray, " views+classes"]:
@@ -104,6 +113,11 @@ class Pool:
         if not self.free.any():
             return np.zeros((0, 0))
         return _inverse(_hessian(self.scores, self.labels, self.prior, self._proba, self.free))
+
+    def precision(self, views: Int[np.ndarray, " some"], offsets: bool) -> np.ndarray:
+        """That of these weights, and of the offsets if asked, with all else held."""
+        chosen = np.append(np.isin(range(len(self.scores)), views), np.full(self.scores.shape[1], offsets))
+        return _hessian(self.scores, self.labels, self.prior, self._proba, chosen)
 
     @cached_property
     def held_out_modes(self) -> Float[np.ndarray, "views+classes rows"]:
@@ -182,10 +196,10 @@ def contrasts(scores: Scores, proba: Pooled, weight: np.ndarray) -> Float[np.nda
 
     Reflecting √proba onto the first axis leaves one class fewer, which halves the work for two classes.
     """
-    first = np.sqrt(proba[0])
-    centre = np.vstack([proba[0] + first, proba[1:]]) / (1 + first)
-    centred = scores[:, 1:] - np.einsum("vcr,cr->vr", scores, centre)[:, None]
-    centred *= np.sqrt(proba[1:] * weight)
+    xp, first = namespace(scores), proba[0] ** 0.5
+    centre = xp.vstack([proba[0] + first, proba[1:]]) / (1 + first)
+    centred = scores[:, 1:] - xp.einsum("vcr,cr->vr", scores, centre)[:, None]
+    centred *= (proba[1:] * weight) ** 0.5
     return centred
 
 

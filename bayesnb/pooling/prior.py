@@ -3,15 +3,17 @@
 from dataclasses import dataclass
 from typing import Self
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Float, Int
 from scipy import special
 
 from bayesnb.numerics.chunks import map_chunks, row_chunks
-from bayesnb.numerics.functions import divide
-from bayesnb.pooling.pool import Labels, NormalPrior, Scores, contrasts, temperature
+from bayesnb.numerics.functions import Array, divide, in_jax, namespace
+from bayesnb.pooling.pool import Labels, NormalPrior, Pooled, Scores, contrasts, temperature
 
-WEIGHTS = 0.4 ** np.arange(7)  # at which a view is tried by itself
+WEIGHTS = tuple(0.4**k for k in range(7))  # at which a view is tried by itself
 CHANCE_GAIN = 1.5  # nats that a column must gain before it is evidence against noise
 ALL_NOISE = 0.2  # the prior probability that no column tells anything
 SHRINKAGE = 2 / 3
@@ -32,7 +34,17 @@ class Screening:
         """From the views' `marginal_gains`."""
         gain, column = gains.max(1), np.unique(columns, return_inverse=True)[1]
         inclusion = _inclusion(np.bincount(column, gain) / np.bincount(column) - CHANCE_GAIN)
-        return cls(WEIGHTS[gains.argmax(1)], gain, inclusion[column])
+        return cls(np.array(WEIGHTS)[gains.argmax(1)], gain, inclusion[column])
+
+    @classmethod
+    def of_single_views(cls, scores: Scores, labels: Labels) -> Self:
+        """Under a trace, where each column has one view."""
+        gains = _gains(scores, labels)
+        return cls(
+            namespace(gains).asarray(WEIGHTS)[gains.argmax(1)],
+            gains.max(1),
+            _inclusion(gains.max(1) - CHANCE_GAIN),
+        )
 
     def take(self, views: Int[np.ndarray, " views"]) -> Self:
         return type(self)(self.weight[views], self.gain[views], self.inclusion[views])
@@ -44,11 +56,20 @@ def weight_prior(scores: Scores, labels: Labels, screening: Screening, offsets: 
     Mean and variance are both linear in the share, so k copies at 1/k each have the prior of one. These rows
     chose the shares, so the luckiest noise looks telling again: hence the bound on t, and the narrow scale.
     """
-    inclusion = screening.inclusion
-    share = np.maximum(screening.weight * inclusion, 1e-3) / _redundancy(scores, labels, inclusion)
-    unit = SHRINKAGE * min(temperature(np.tensordot(share, scores, 1), labels)[0], MAX_TEMPERATURE)
-    scale = unit * np.sqrt(share * inclusion.clip(1e-12))
+    xp, inclusion = namespace(scores), screening.inclusion
+    share = (screening.weight * inclusion).clip(1e-3) / _redundancy(scores, labels, inclusion)
+    unit = SHRINKAGE * _bounded_temperature(xp.tensordot(share, scores, 1), labels)
+    scale = unit * (share * inclusion.clip(1e-12)) ** 0.5
     return NormalPrior.of(unit * share, scale, scores.shape[1], OFFSET_SCALE * offsets)
+
+
+def _bounded_temperature(pooled: Pooled, labels: Labels) -> Array:
+    """Under a trace, the best of a grid."""
+    if not in_jax(pooled):
+        return min(temperature(pooled, labels)[0], MAX_TEMPERATURE)
+    grid = MAX_TEMPERATURE * 0.8 ** jnp.arange(20, dtype=pooled.dtype)
+    gains = jax.vmap(lambda t: (labels.targets * labels.log_proba(t * pooled)).sum())(grid)
+    return grid[(gains - jnp.log(grid) ** 2 / 2).argmax()]
 
 
 def marginal_gains(scores: Scores, labels: Labels) -> Float[np.ndarray, "views weights"]:
@@ -57,10 +78,13 @@ def marginal_gains(scores: Scores, labels: Labels) -> Float[np.ndarray, "views w
 
 
 def _gains(scores: Scores, labels: Labels) -> Float[np.ndarray, "views weights"]:
-    prior, own = np.exp(labels.log_prior), np.tensordot(scores, labels.observed, 2)
+    xp = namespace(scores)
+    prior, own = xp.exp(labels.log_prior), xp.tensordot(scores, labels.observed, 2)
     # Scores are at most 0 and each row has a 0, so the normaliser neither overflows nor vanishes.
-    normalisers = (np.einsum("vcr,cr->vr", np.exp(weight * scores), prior) for weight in WEIGHTS)
-    return own[:, None] * WEIGHTS - np.stack([np.log(total) @ labels.weight for total in normalisers], 1)
+    normalisers = (xp.einsum("vcr,cr->vr", xp.exp(weight * scores), prior) for weight in WEIGHTS)
+    return own[:, None] * np.array(WEIGHTS) - xp.stack(
+        [xp.log(total) @ labels.weight for total in normalisers], 1
+    )
 
 
 def _inclusion(gain: Float[np.ndarray, " columns"]) -> Float[np.ndarray, " columns"]:
@@ -72,17 +96,20 @@ def _inclusion(gain: Float[np.ndarray, " columns"]) -> Float[np.ndarray, " colum
     log_odds = np.linspace(-12, 8, 81)  # of that share
     log_prior = special.log_softmax(special.log_expit(log_odds) + special.log_expit(-log_odds))
     each = log_odds[:, None] + gain
-    log_factor = np.logaddexp(0, each).sum(1) + len(gain) * special.log_expit(-log_odds)
-    posterior = special.softmax(np.append(log_prior + log_factor, special.logit(ALL_NOISE)))
-    return posterior[:-1] @ special.expit(each)
+    xp, functions = namespace(gain), jax.scipy.special if in_jax(gain) else special
+    log_factor = xp.logaddexp(0, each).sum(1) + len(gain) * special.log_expit(-log_odds)
+    posterior = functions.softmax(xp.append(log_prior + log_factor, special.logit(ALL_NOISE)))
+    return posterior[:-1] @ functions.expit(each)
 
 
 def _redundancy(scores: Scores, labels: Labels, inclusion: np.ndarray) -> Float[np.ndarray, " views"]:
     """How many useful views say what each one says: the sum of its squared positive correlations."""
     centred = contrasts(scores, np.full(scores.shape[1:], 1 / scores.shape[1]), np.ones(1))
-    centred -= (centred @ labels.weight / labels.weight.sum())[..., None]
-    centred *= np.sqrt(labels.weight)
-    flat = centred.reshape(len(scores), -1)
+    centred -= divide(centred @ labels.weight, labels.weight.sum())[..., None]
+    centred *= (labels.weight + 1e-30) ** 0.5
+    flat = centred.reshape(len(scores), centred[0].size)
     covariance = flat @ flat.T
-    spread = np.sqrt(np.diag(covariance) + 1e-12)  # a view that is constant but for rounding is like no other
-    return np.maximum(divide(covariance, np.outer(spread, spread)).clip(0) ** 2 @ inclusion, 1)
+    spread = (
+        covariance.diagonal() + 1e-12
+    ) ** 0.5  # a view that is constant but for rounding is like no other
+    return ((covariance / spread / spread[:, None]).clip(0) ** 2 @ inclusion).clip(1)

@@ -10,7 +10,7 @@ from jaxtyping import Float, Int
 from bayesnb.families.levels.dirichlet import ClassPrior
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.scoring import score
-from bayesnb.inference.units import Distinct, Units, with_discount
+from bayesnb.inference.units import Distinct, Units, with_discount, with_units
 from bayesnb.inference.weights import Weights
 from bayesnb.messages import warn
 from bayesnb.methods import Calibrated, Posterior, Stacked
@@ -197,6 +197,17 @@ def sample_of(
         taken=one.weights[:, None],
         independent=units.draws / units.in_group,
     )
+
+
+def sample_of_more(fit: Fit, batch: Rows) -> Sample:
+    """Of the latest rows that a fit has counted, given in the user's weights. Copies count once."""
+    distinct, row_of = Distinct.of(fit, batch)
+    units = with_units(fit, batch)
+    taken, weight = units.taken[distinct.first], np.bincount(row_of, units.weights)
+    draws = (weight / taken[:, 0]).round().clip(1)
+    picked = np.lexsort((distinct.uniform, distinct.y))
+    worth = weight * min(draws.sum() / weight.sum(), 1)
+    return Sample(units, distinct.first[picked], worth[picked], taken[picked], draws[picked])
 
 
 def _lead(fit: Fit, source: Source, y: np.ndarray) -> Float[np.ndarray, " rows"]:

@@ -7,7 +7,8 @@ from typing import Any, cast
 import numpy as np
 from jaxtyping import Float, Int
 
-from bayesnb.inference.fit import Calibration, Fit
+from bayesnb.inference.calibration import Calibration
+from bayesnb.inference.fit import Fit
 from bayesnb.methods import Calibrated, Stacked
 from bayesnb.pooling.calibrated import calibrated
 from bayesnb.pooling.crossfit import Learned

@@ -14,13 +14,14 @@ from scipy import special
 
 from bayesnb.families import Binned
 from bayesnb.families.levels.categorical import quantile_edges
-from bayesnb.inference.fit import Calibration, Fit
+from bayesnb.inference.calibration import Calibration
+from bayesnb.inference.fit import Fit
 from bayesnb.inference.held_out import IMPOSSIBLE
 from bayesnb.inference.units import Distinct
 from bayesnb.methods import Posterior
 from bayesnb.numerics.functions import log
 from bayesnb.pooling.crossfit import Refits, evidence_of_new, log_odds_of_signal, shrunk
-from bayesnb.pooling.method import procedure_of, with_sets
+from bayesnb.pooling.method import finished, procedure_of
 from bayesnb.pooling.pool import NormalPrior, Pool, Pooled
 from bayesnb.pooling.sample import Sample
 from bayesnb.pooling.views import Count, takes_views
@@ -141,7 +142,7 @@ def as_views(fit: Fit, terms: Sequence[Term], sample: Sample, recount: Count, ro
     both = learned.terms + (views.terms if pool.weights[1] > 0 else ())
     terms = gather(single for term in both for single in term.split())
     pooled = _with_class_shares(replace(learned, terms=terms), rows)
-    return with_sets(replace(labelled, fit=pooled, held_out=pool.held_out), fit)
+    return finished(replace(labelled, fit=pooled, held_out=pool.held_out), fit)
 
 
 def _views(terms: Sequence[Term], sample: Sample, rows: Unlabelled, learned: Fit) -> list[Term]:

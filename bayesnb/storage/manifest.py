@@ -10,13 +10,15 @@ import pandas as pd
 
 from bayesnb.data.labels import as_index
 from bayesnb.families.levels.dirichlet import ClassPrior
-from bayesnb.inference.fit import Calibration, Fit, Samples
+from bayesnb.inference.calibration import Calibration
+from bayesnb.inference.fit import Fit, Samples
 from bayesnb.inference.held_out import HeldOut
 from bayesnb.inference.weights import SUMS, Weights
 from bayesnb.messages import check_number, quote
 from bayesnb.methods import Calibrated, Stacked
 from bayesnb.notation import Notation
 from bayesnb.storage.blocks import read_blocks, write_block
+from bayesnb.storage.posterior import read_posterior, write_posterior
 from bayesnb.storage.recipes import OWN_CODE, read_method, write_method
 from bayesnb.storage.values import Numbers, read_value, read_values, require, write_value, write_values
 from bayesnb.storage.views import read_stack, write_stack
@@ -72,11 +74,12 @@ def read_manifest(written: dict[str, Any], numbers: Numbers) -> Fit:
         (calibration is not None) == isinstance(fit.method, Calibrated),
         "its calibration does not suit its method",
     )
-    return (
-        replace(fit, stack=read_stack(written["stack"], numbers, fit))
-        if isinstance(fit.method, Stacked)
-        else fit
-    )
+    if isinstance(fit.method, Stacked):
+        fit = replace(fit, stack=read_stack(written["stack"], numbers, fit))
+    if fit.calibration is None or calibration.get("posterior") is None:
+        return fit
+    posterior = read_posterior(calibration["posterior"], numbers, fit)
+    return replace(fit, calibration=replace(fit.calibration, posterior=posterior))
 
 
 def _distinct(written: dict[str, Any], key: str) -> tuple[Any, ...]:
@@ -164,6 +167,7 @@ def _write_calibration(calibration: Calibration, numbers: Numbers) -> dict[str, 
         "offsets": numbers.put(calibration.offsets),
         "scores": numbers.put(calibration.scores),
         "score_weights": numbers.put(calibration.score_weights),
+        "posterior": calibration.posterior and write_posterior(calibration.posterior, numbers),
     } | ({} if calibration.held_out is None else {"held_out": _write_held_out(calibration.held_out, numbers)})
 
 

@@ -38,6 +38,20 @@ def test_uncertainty_costs_and_sets(bayesnb, plants, model):
     assert table.in_set_rose.tolist() == sets["rose"].tolist()
 
 
+def test_counts_are_the_models_for_each_value_of_a_column(bayesnb, plants, model):
+    rows = plants.assign(bed=["01", "=2", "01"] * 20)
+    rows.to_csv("new.csv", index=False)
+    table = bayesnb("predict m.bnb new.csv --counts --by bed --level 0.8").table()
+    assert table.columns.tolist() == ["bed", "class", "estimate", "lower", "upper"]
+    assert table.bed.tolist() == ["01", "01", "'=2", "'=2"]
+    np.testing.assert_allclose(table.iloc[:, 2:], model.predict_counts(rows, "bed", 0.8))
+    np.testing.assert_allclose(
+        bayesnb("predict m.bnb new.csv --counts").table().estimate, model.predict_proba(rows).sum()
+    )
+    assert "Add --counts" in bayesnb("predict m.bnb new.csv --by bed", status=1).err
+    assert "writes totals" in bayesnb("predict m.bnb new.csv --counts --keep bed", status=1).err
+
+
 def test_gaps_are_filled_from_the_rest_of_the_row(bayesnb):
     bayesnb("fit - --target y -o m.bnb", stdin="size,colour,y\n1,red,a\n3,red,a\n21,=blue,b\n23,=blue,b\n")
     table = bayesnb("predict m.bnb - --impute", stdin="size,colour\n,red\n22.5,\n4,green\n").table()

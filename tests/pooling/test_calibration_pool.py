@@ -1,9 +1,13 @@
 """The optimiser behind the calibrated method, against SciPy and against refitting."""
 
+import jax
 import numpy as np
 import pytest
+from numpyro.infer.util import log_density
 from scipy import optimize, special
 
+from bayesnb import program
+from bayesnb.pooling.online import laplace_step
 from bayesnb.pooling.pool import Labels, NormalPrior, Pool, combined
 
 PRIOR = NormalPrior(loc=np.r_[np.full(4, 0.3), np.zeros(3)], scale=np.full(7, 0.5))
@@ -50,3 +54,25 @@ def test_held_out_scores_lose_what_refitting_without_the_group_costs(problem, si
     found = labels.log_proba(Pool(scores, labels, PRIOR, groups).held_out)[y, rows]
     in_sample = own(labels.weight)
     np.testing.assert_allclose(in_sample - found, in_sample - refitted, rtol=0.15, atol=2e-3 * size)
+
+
+def test_the_covariance_is_the_inverse_of_the_programs_curvature(problem):
+    """JAX differentiates `program.pool`, and so does one Laplace step from the prior."""
+    scores, y, log_prior = problem[0][:3], *problem[1:]
+    prior, labels = (
+        NormalPrior.of(np.full(3, 0.3), np.full(3, 0.5), 3, 0.5),
+        Labels(y, np.ones(150), log_prior),
+    )
+    data = scores.transpose(2, 1, 0), log_prior.T, np.zeros((150, 1)), y, labels.weight
+
+    def energy(at):
+        sites = {"weights": at[:3], "offsets": at[3:], "amplitude": 1.0, "misfit": np.zeros((1, 3))}
+        return -log_density(program.pool, (*data, prior.loc[:3], *np.split(prior.scale, 2)), {}, sites)[0]
+
+    pool = Pool(scores, labels, prior)
+    gradient, hessian = jax.jit(lambda at: (jax.grad(energy)(at), jax.hessian(energy)(at)))(pool.mode)
+    assert abs(gradient).max() < 0.1
+    np.testing.assert_allclose(pool.covariance @ hessian, np.eye(6), atol=1e-3)
+    mode, precision = laplace_step(prior.loc, np.diag(prior.scale**-2), scores, labels)
+    np.testing.assert_allclose(mode, pool.mode, atol=2e-3)
+    np.testing.assert_allclose(precision, hessian, rtol=0.01, atol=0.02)

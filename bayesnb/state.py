@@ -16,11 +16,13 @@ from bayesnb.inference.fit import Fit
 from bayesnb.inference.units import with_discount
 from bayesnb.inference.weights import Weights
 from bayesnb.messages import check_number, check_share, check_whole
-from bayesnb.methods import Method
+from bayesnb.methods import Calibrated, Method, as_method
+from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.compiling import partitioned
 from bayesnb.numerics.functions import Array, below_best, is_traced
 from bayesnb.numerics.pytrees import pytree
 from bayesnb.numerics.random import Keys
+from bayesnb.pooling import online
 from bayesnb.terms.predictor import Encoded, Predictor
 
 SETTLING_SHARE = 2**-8
@@ -54,7 +56,7 @@ class State:
     @classmethod
     def _of(cls, fit: Fit, weights: Weights, centres: Centres) -> "State":
         fit = centring.moved(fit, centres)
-        recent, faults = fit.reweighted(0.0), dict.fromkeys(arrays.FAULTS, 0.0)
+        recent, faults = replace(fit.reweighted(0.0), calibration=None), dict.fromkeys(arrays.FAULTS, 0.0)
         return cls(_fit=fit, _weights=weights, _centres=centres, _recent=recent, _faults=faults)
 
     def _total(self) -> Fit:
@@ -72,7 +74,7 @@ class State:
         return f"State({self._fit.num_columns} columns, {np.shape(self._fit.class_counts)[-1]} classes)"
 
     def update(self, x: Any, y: Array, sample_weight: Array | None = None) -> "State":
-        """The state after these rows too. It keeps its dtype, so it can be the carry of a loop."""
+        """The state after these rows too, with any calibrated weights. It can be the carry of a loop."""
         return _updated(self, *arrays.read_rows(self._fit, x, y, sample_weight))._checked()
 
     def merge(self, other: "State") -> "State":
@@ -142,7 +144,7 @@ def fit_state(
     `families` is as for `fit`, with columns named 0, 1, ... and `Gaussian` by default. Shapes must be known
     beforehand, so declare `Categorical(levels=range(n))` and `Binned(edges=...)`. `class_prior` is as for
     `fit`, or an array of probabilities. It may be traced, and so may the numbers in a family or in `Point`.
-    A cell outside its family's support counts as missing.
+    A cell outside its family's support counts as missing. `"calibrated"` learns a weight for each block.
 
     >>> import jax
     >>> x, y = np.array([[0.0], [2], [3], [5]]), np.array([0, 0, 1, 1])
@@ -154,7 +156,10 @@ def fit_state(
     """
     x = x if isinstance(x, jax.Array) else np.asarray(x)
     blank = arrays.blank_fit(x, num_classes, families, method, class_prior)
-    return _fitted(blank, arrays.no_weights(blank), *arrays.read_rows(blank, x, y, sample_weight))._checked()
+    rows = arrays.read_rows(blank, x, y, sample_weight)
+    return _fitted(
+        isinstance(as_method(method), Calibrated), blank, arrays.no_weights(blank), *rows
+    )._checked()
 
 
 def fit_arrays(
@@ -201,13 +206,17 @@ def _added(fit: Fit, other: Fit) -> Fit:
     return replace(fit, class_counts=fit.class_counts + other.class_counts, terms=terms)
 
 
-def _counted(fit: Fit, centres: Centres, x: Encoded, y: Array, weight: Array) -> tuple[Fit, Weights]:
+def _counted(
+    fit: Fit, centres: Centres, x: Encoded, y: Array, weight: Array, ranged: bool = False
+) -> tuple[Fit, Weights]:
     """The same recipe with the statistics of these rows alone."""
 
     def count(fit: Fit, *rows: Any) -> tuple[Fit, Weights]:
         batch = arrays.as_batch(fit, *rows)
         terms = (
-            term.counted(batch.part(x)) if term.range else replace(term, statistics=term.count(batch.part(x)))
+            term.counted(batch.part(x))
+            if term.range or ranged
+            else replace(term, statistics=term.count(batch.part(x)))
             for term, x in zip(fit.terms, batch.x, strict=True)
         )
         counted = replace(fit, class_counts=batch.class_counts, terms=tuple(terms))
@@ -232,18 +241,44 @@ def _with_more(state: State, more: Fit, weights: Weights) -> State:
     return _cast(replace(state, _fit=fit, _weights=state._weights + weights, _recent=recent), state._fit)
 
 
-@_jit
-def _fitted(blank: Fit, none: Weights, x: Encoded, y: Array, weight: Array) -> State:
+def _with_weights(
+    state: State, learn: Callable[[Fit, Batch], Fit], x: Encoded, y: Array, weight: Array
+) -> State:
+    """The state with the pool that `learn` gives from rows that it has counted."""
+
+    def pool(state: State, *rows: Any) -> Any:
+        learned = learn(total := state._total(), _left_out(state, total, *rows))
+        return [term.weight for term in learned.terms], learned.calibration
+
+    weights, calibration = partitioned(pool, jax.tree.leaves(x)[0], kept_axes=0)(state, x, y, weight)
+    terms = tuple(replace(term, weight=own) for term, own in zip(state._fit.terms, weights, strict=True))
+    return _cast(replace(state, _fit=replace(state._fit, terms=terms, calibration=calibration)), state._fit)
+
+
+def _left_out(state: State, total: Fit, x: Encoded, y: Array, weight: Array) -> Batch:
+    """Rows in the fit's own weights, with how much of each is one observation."""
+    batch = arrays.as_batch(total, state._centres, x, y, weight)
+    unit = jnp.where(state._weights.are_counts, batch.weights.clip(max=1), batch.weights)
+    return total.discounted(replace(batch, unit=unit))
+
+
+@partial(_jit, static=(0,))
+def _fitted(calibrated: bool, blank: Fit, none: Weights, x: Encoded, y: Array, weight: Array) -> State:
     centres = {k: jnp.zeros(term.width) for k, term in enumerate(blank.terms) if centring.can_move(term)}
-    fit, weights = _counted(blank, {}, x, y, weight)
-    state = State._of(fit, none + weights, centres)
-    return _noting(state, arrays.faults_in(x, y, weight, blank.num_classes))
+    fit, weights = _counted(blank, {}, x, y, weight, ranged=calibrated)
+    state = _noting(
+        State._of(fit, none + weights, centres), arrays.faults_in(x, y, weight, blank.num_classes)
+    )
+    return _with_weights(state, online.with_first_weights, x, y, weight) if calibrated else state
 
 
 @_jit
 def _updated(state: State, x: Encoded, y: Array, weight: Array) -> State:
     state = _with_more(state, *_counted(state._fit, state._centres, x, y, weight))
-    return _noting(state, arrays.faults_in(x, y, weight, state._fit.num_classes))
+    state = _noting(state, arrays.faults_in(x, y, weight, state._fit.num_classes))
+    return (
+        _with_weights(state, online.with_batch, x, y, weight) if online.learns_weights(state._fit) else state
+    )
 
 
 @_jit
@@ -295,35 +330,34 @@ def _log_evidence(state: State) -> jax.Array:
 @_jit
 def _loo(state: State, x: Encoded, y: Array, weight: Array) -> tuple[jax.Array, dict[str, Array]]:
     fit = state._total()
-    batch = arrays.as_batch(fit, state._centres, x, y, weight)
-    unit = jnp.where(state._weights.are_counts, batch.weights.clip(max=1), batch.weights)
-    scores = loo.traced(fit, fit.discounted(replace(batch, unit=unit))).reshape(x.shape)
+    scores = loo.traced(fit, _left_out(state, fit, x, y, weight)).reshape(x.shape)
     faults = _noting(state, arrays.faults_in(x, y, weight, fit.num_classes))._faults
     return _unless_faulty(scores, faults), faults
 
 
 def _draw(
-    state: State, key: jax.Array, x: Encoded, draws: int, row_by_row: bool
+    state: State, key: jax.Array, x: Encoded, draws: int, purpose: uncertainty.Purpose
 ) -> tuple[Array, uncertainty.Scores]:
     """The predictive, and the scores of each draw."""
     fit = state._total()
     log_proba = _cast(_predictor(state).log_proba(x), fit).reshape(-1, fit.num_classes)
     rng, proba = Keys(key, log_proba.dtype), jnp.exp(log_proba)
-    scorer = uncertainty.closed_form_scorer(fit, rng, draws, row_by_row)
+    scorer = uncertainty.closed_form_scorer(fit, rng, draws, row_by_row=purpose == "intervals")
     _, scores = scorer(arrays.dense_cells(fit, x, state._centres), proba, rng)
+    scores = uncertainty.pool_scorer(fit, rng, draws, purpose)(scores, x.flat().parts, proba, rng)
     return proba, _cast(below_best(scores, log_proba.T[..., None])[0], fit)
 
 
 @partial(_jit, static=(3,))
 def _sample_proba(state: State, key: jax.Array, x: Encoded, draws: int) -> jax.Array:
-    _, scores = _draw(state, key, x, draws, row_by_row=False)
+    _, scores = _draw(state, key, x, draws, "rows")
     drawn = jax.nn.softmax(scores, axis=0).T.reshape(draws, *x.shape, len(scores))
     return _unless_faulty(drawn, state._faults)
 
 
 @partial(_jit, static=(3, 4))
 def _uncertainty(state: State, key: jax.Array, x: Encoded, draws: int, level: float) -> dict[str, jax.Array]:
-    proba, scores = _draw(state, key, x, draws, row_by_row=True)
+    proba, scores = _draw(state, key, x, draws, "intervals")
     columns = uncertainty.of_draws(scores, proba, proba.argmax(1), level)
     columns |= {"prediction": proba.argmax(1), "log_density": _predictor(state).log_density(x)}
     return _unless_faulty({name: column.reshape(x.shape) for name, column in columns.items()}, state._faults)

@@ -1,0 +1,178 @@
+"""Weights that go on learning from more rows, by a Laplace step for each batch, in NumPy or under a trace."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Float
+
+from bayesnb.inference.calibration import Calibration, Misfit, PoolPosterior
+from bayesnb.inference.fit import Fit
+from bayesnb.inference.loo import traced_scores
+from bayesnb.numerics.batch import Batch
+from bayesnb.numerics.functions import Array, fold, log, namespace
+from bayesnb.pooling.pool import Labels, Scores
+from bayesnb.pooling.posterior import MOST_PRECISE, own_errors, view_keys
+from bayesnb.pooling.prior import Screening, weight_prior
+from bayesnb.pooling.sample import Sample
+from bayesnb.pooling.scores import view_scores
+
+# The best weights move as the statistics grow. From n rows to m, their variances gain this times
+# 1/n - 1/m, over the root of their number.
+DRIFT = 2.0
+STEP_SIZES = 0.4 ** np.arange(6)
+NUM_STEPS = 10
+MAX_SCORES = 2**23
+
+
+def laplace_step(mean: Array, precision: Array, scores: Scores, labels: Labels) -> tuple[Array, Array]:
+    """The mode and precision of weights and offsets after these rows, by projected Newton steps."""
+    xp, (num_views, num_classes, num_rows) = namespace(mean, scores), scores.shape
+    ones = xp.broadcast_to(
+        xp.eye(num_classes, dtype=scores.dtype)[..., None], (num_classes, *scores.shape[1:])
+    )
+    design, is_weight = xp.concatenate([scores, ones]), np.arange(len(mean)) < num_views
+    targets = labels.targets  # which is cached, and so must not be made inside the loop
+
+    def objective(at: Array) -> Array:
+        log_proba = labels.log_proba(xp.tensordot(at, design, 1))
+        return (at - mean) @ precision @ (at - mean) / 2 - (targets * log_proba).sum()
+
+    def derivatives(at: Array) -> tuple[Array, Array]:
+        proba = xp.exp(labels.log_proba(xp.tensordot(at, design, 1)))
+        centred, expected = design - (design * proba).sum(1, keepdims=True), proba * labels.weight
+        gradient = precision @ (at - mean) + xp.tensordot(centred, expected - targets, 2)
+        return gradient, precision + xp.tensordot(centred * expected, centred, ((1, 2), (1, 2)))
+
+    def step(at: Array, _: Array) -> Array:
+        gradient, hessian = derivatives(at)
+        free = ~(is_weight & (at <= 1e-6) & (gradient > 0))
+        move = xp.linalg.solve(xp.where(free & free[:, None], hessian, xp.eye(len(at))), gradient * free)
+        tried = at - np.append(STEP_SIZES, 0).astype(at.dtype)[:, None] * move
+        tried = xp.where(is_weight, tried.clip(0), tried)
+        values = xp.stack([objective(own) for own in tried]) if xp is np else jax.vmap(objective)(tried)
+        return tried[(values - 1e-6 * abs(values) * (np.arange(len(tried)) == 0)).argmin()].astype(at.dtype)
+
+    mode = fold(step, mean, xp.arange(min(num_rows, NUM_STEPS)))
+    return mode, derivatives(mode)[1]
+
+
+def _with_more(fit: Fit, scores: Scores, labels: Labels, growth: Array) -> Fit:
+    """The fit, which has counted these rows, with weights that know them. They are this share of all rows."""
+    calibration = cast(Calibration, fit.calibration)
+    posterior, xp = cast(PoolPosterior, calibration.posterior), namespace(scores)
+    blocks, precision = np.array(posterior.blocks), posterior.precision
+    drift = DRIFT * growth / (fit.class_counts.sum() * (1 - growth) + 1) / len(blocks) ** 0.5
+    is_free = (np.arange(len(precision)) < len(blocks)) | posterior.has_offsets
+    precision = xp.linalg.solve(xp.eye(len(precision)) + drift * precision * is_free, precision)
+    precision = xp.where(is_free & is_free[:, None], precision, MOST_PRECISE * xp.eye(len(precision)))
+    mean = xp.concatenate([fit.pool_weights(posterior.blocks), fit.offsets]).astype(scores.dtype)
+    mode, precision = laplace_step(mean, ((precision + precision.T) / 2).astype(mean.dtype), scores, labels)
+    # A block outside the pool has no weight.
+    place = np.full(sum(len(term.weight) for term in fit.terms), len(mode))
+    place[blocks] = np.arange(len(blocks))
+    weights = xp.split(
+        xp.append(mode, 0)[place], np.cumsum([len(term.weight) for term in fit.terms[:-1]], dtype=int)
+    )
+    posterior = replace(
+        posterior, precision=precision, misfit=posterior.misfit and posterior.misfit.faded(growth)
+    )
+    return replace(
+        fit,
+        terms=tuple(replace(term, weight=own) for term, own in zip(fit.terms, weights, strict=True)),
+        calibration=replace(
+            calibration, offsets=mode[len(blocks) :] * posterior.has_offsets, posterior=posterior
+        ),
+    )
+
+
+def learns_weights(fit: Fit) -> bool:
+    return fit.pool is not None and fit.pool.blocks is not None
+
+
+# Under a trace
+
+
+def _problem(fit: Fit, batch: Batch) -> tuple[Scores, Labels]:
+    """Each block's leave-one-out scores of rows that the fit has counted, and their labels."""
+    shares = batch.shares.astype(batch.weights.dtype)
+    log_prior = log((fit.class_counts[:, None] + 1 - shares.T * batch.taken.T).clip(1))
+    weight = batch.weights * shares.sum(1)
+    earlier = (fit.class_counts.sum() - weight.sum()).clip(0)
+    shares /= jnp.where(shares.any(1), shares.sum(1), 1)[:, None]
+    return traced_scores(fit, batch), Labels(
+        shares, weight, jax.nn.log_softmax(log_prior, 0), earlier=earlier
+    )
+
+
+def with_first_weights(fit: Fit, batch: Batch) -> Fit:
+    """The posterior of these rows as a pool of its own blocks."""
+    scores, labels = _problem(fit, batch)
+    has_offsets = not fit.prior_on_classes.fixed
+    prior = weight_prior(scores, labels, Screening.of_single_views(scores, labels), has_offsets)
+    blocks = tuple(range(len(scores)))
+    posterior = PoolPosterior(
+        blocks=blocks,
+        has_offsets=has_offsets,
+        precision=jnp.diag(prior.scale.clip(MOST_PRECISE**-0.5) ** -2),
+        misfit=None,
+        **own_errors(labels.weight.sum()),
+    )
+    weights = jnp.split(prior.loc, np.cumsum([len(term.weight) for term in fit.terms]))
+    terms = tuple(replace(term, weight=own) for term, own in zip(fit.terms, weights, strict=False))
+    first = replace(fit, terms=terms, calibration=Calibration(offsets=weights[-1], posterior=posterior))
+    return _with_more(first, scores, labels, 0.0)
+
+
+def with_batch(fit: Fit, batch: Batch) -> Fit:
+    scores, labels = _problem(fit, batch)
+    growth = labels.weight.sum() / fit.class_counts.sum().clip(1e-9)
+    return _with_more(fit, scores[np.array(cast(PoolPosterior, fit.pool).blocks)], labels, growth.clip(max=1))
+
+
+# On the host
+
+
+def with_sample(fit: Fit, sample: Sample) -> Fit:
+    """`with_batch` for a sample of the new rows."""
+    blocks, rows = np.array(cast(PoolPosterior, fit.pool).blocks), sample.batch.class_counts.sum()
+    total, size = fit.class_counts.sum(), (len(blocks) + fit.num_classes) * fit.num_classes * len(sample.y)
+    sample = sample.take(np.arange(0, len(sample.y), -(-size // MAX_SCORES)))
+    scores = view_scores(fit, sample, np.sort(blocks))[blocks.argsort().argsort()]
+    labels = replace(sample.labels(fit), earlier=max(total - sample.weight.sum(), 0))
+    return _with_more(fit, scores, labels, min(max(rows, sample.weight.sum()) / total, 1))
+
+
+def realigned(before: Fit, after: Fit, classes: np.ndarray) -> Fit:
+    """`after` has more levels and rows, and `classes` gives each of its classes' earlier place, or -1."""
+    if (posterior := before.pool) is None:
+        return after
+    num_views, blocks = len(posterior.precision) - before.num_classes, posterior.blocks
+    if blocks is not None:
+        keys, place = view_keys(before.terms), {key: j for j, key in enumerate(view_keys(after.terms))}
+        blocks = tuple(place[keys[j]] for j in blocks)
+    order = np.append(np.arange(num_views), np.where(classes < 0, -1, num_views + classes))
+    precision = np.pad(posterior.precision, (0, 1))[np.ix_(order, order)] + np.diag(1.0 * (order < 0))
+    misfit = posterior.misfit and _realigned_misfit(posterior.misfit, before, after, classes)
+    posterior = replace(posterior, blocks=blocks, precision=precision, misfit=misfit)
+    return replace(after, calibration=replace(cast(Calibration, after.calibration), posterior=posterior))
+
+
+def _realigned_misfit(misfit: Misfit, before: Fit, after: Fit, classes: np.ndarray) -> Misfit:
+    def levels(fit: Fit) -> dict[int, Any]:
+        return {
+            part.columns[0]: part.labels for t in fit.generative_terms for b in t.blocks for part in b.parts
+        }
+
+    old, new, features = levels(before), levels(after), misfit.basis.features
+    columns = np.array(misfit.basis.columns)[features.levels.astype(int)]
+    codes = [new[j].index(old[j][int(code)]) for j, code in zip(columns, features.codes, strict=True)]
+    variance: Float[np.ndarray, "classes basis"] = np.vstack([misfit.variance, misfit.variance.max(0)])
+    return replace(
+        misfit,
+        basis=replace(misfit.basis, features=replace(features, codes=np.array(codes, float))),
+        mean=np.pad(misfit.mean, ((0, 1), (0, 0)))[classes],
+        variance=variance[classes],
+    )

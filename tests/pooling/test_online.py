@@ -1,0 +1,97 @@
+"""Weights that are learned under a trace, and that go on learning."""
+
+import jax
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special
+
+import bayesnb as bnb
+
+
+def rows(size, seed):
+    """Three copies of one weak column, a column that tells more, and noise. The best loss is known."""
+    rng = np.random.default_rng(seed)
+    y = rng.integers(2, size=size)
+    weak, strong = rng.normal(0.8 * y), rng.normal(1.2 * y)
+    x = np.c_[weak[:, None] + rng.normal(0, 0.01, (size, 3)), strong, rng.normal(size=(size, 2))]
+    return x, y, special.log_expit((0.8 * (weak - 0.4) + 1.2 * (strong - 0.6)) * (2 * y - 1))
+
+
+X, Y, _ = rows(1540, 0)
+NEW, TRUTH, BEST = rows(4000, 1)
+
+
+def excess(log_proba):
+    return BEST.mean() - np.asarray(log_proba)[range(len(TRUTH)), TRUTH].mean()
+
+
+def fitted(x, y, **options):
+    return bnb.fit_state(x, y, num_classes=2, method="calibrated", **options)
+
+
+def test_a_traced_fit_counts_copies_once_under_jit_and_vmap():
+    assert excess(bnb.fit(X, Y, method="posterior").predict_log_proba(NEW)) > 0.04
+    each = jax.jit(jax.vmap(lambda x, y: fitted(x, y).predictor().log_proba(NEW)))
+    for log_proba in each(X[:1500].reshape(3, 500, 6), Y[:1500].reshape(3, 500)):
+        assert excess(log_proba) < 0.015
+
+
+def test_its_gradient_is_that_of_differences():
+    def loss(strength):
+        state = fitted(X[:100], Y[:100], families=bnb.Gaussian(loc_strength=strength))
+        return state.predictor().log_proba(NEW[:200])[np.arange(200), TRUTH[:200]].mean()
+
+    with jax.enable_x64(True):
+        both = jax.jit(jax.value_and_grad(loss))
+        assert both(20.0)[1] == pytest.approx((both(20.01)[0] - both(19.99)[0]) / 0.02, rel=0.02)
+
+
+def test_a_traced_fit_takes_noise_for_noise_and_a_wild_cell_for_the_largest():
+    noise = np.random.default_rng(2).normal(size=(1300, 30))
+    predictor = fitted(noise[:300], Y[:300]).predictor()
+    assert -predictor.log_proba(noise[300:])[np.arange(1000), Y[300:1300]].mean() < np.log(2) + 0.02
+    np.testing.assert_allclose(*predictor.log_proba(np.array([[1e6] * 30, [10] * 30])), atol=1e-6)
+
+
+@pytest.fixture(scope="module")
+def begun():
+    return bnb.fit(X[:40], Y[:40], method="calibrated")
+
+
+def test_a_state_keeps_learning_its_weights_in_a_scan(begun):
+    state, _ = jax.lax.scan(lambda state, row: (state.update(*row), None), begun.state, (X[40:], Y[40:]))
+    assert excess(state.predictor().log_proba(NEW)) < 0.015 < excess(begun.predict_log_proba(NEW))
+    np.testing.assert_allclose(
+        begun.with_state(state).predict_log_proba(NEW), state.predictor().log_proba(NEW), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("size", [100, 1500])
+def test_so_does_update(begun, size, tmp_path):
+    model = begun
+    for start in range(40, 1540, size):
+        model = model.update(X[start : start + size], Y[start : start + size])
+    assert excess(model.predict_log_proba(NEW)) < 0.015
+    model.save(tmp_path / "m.bnb")
+    again = bnb.load(tmp_path / "m.bnb")
+    pd.testing.assert_frame_equal(*(own.update(NEW, TRUTH).predict_proba(X) for own in (model, again)))
+
+
+def test_new_levels_and_classes_leave_the_misfit_with_its_own_levels():
+    """Only the level "q" flips the sign of x, which no sum over columns can say."""
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.normal(size=900), "level": rng.choice(list("pqr"), 900), "other": "u"})
+    table["y"] = np.where((table.x > 0) != (table.level == "q"), "m", "n")
+    model = bnb.fit(table.assign(other=rng.choice(list("uvw"), 900)), "y", method="calibrated")
+    later = model.update(pd.DataFrame({"x": [0.0], "level": ["a"], "other": ["u"], "y": ["k"]}), "y")
+    before, after = (
+        own.sample_proba(table[:50], 1000).sel({"class": "m"}).mean("draw") for own in (model, later)
+    )
+    assert abs(before - model.predict_proba(table[:50]).m.to_numpy()).mean() > 0.1
+    np.testing.assert_allclose(after, before, atol=0.08)
+
+
+def test_a_fixed_class_prior_gains_no_offsets():
+    model = bnb.fit(X[:40], Y[:40], method="calibrated", class_prior={0: 0.9, 1: 0.1}).update(X[40:], Y[40:])
+    np.testing.assert_allclose(model.predict_proba(np.full((1, 6), np.nan)), [[0.9, 0.1]])
