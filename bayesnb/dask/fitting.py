@@ -12,10 +12,10 @@ from bayesnb.dask.calibrating import calibrate
 from bayesnb.dask.partitions import Partitions, in_a_tree
 from bayesnb.data.counting import check_missing, first_count
 from bayesnb.data.identifiers import Tally, leaving_out, suspects
-from bayesnb.data.labels import Training, check_classes, warn_of_unlabelled
+from bayesnb.data.labels import Training, check_classes, codes_among, warn_of_unlabelled
 from bayesnb.data.merging import add, check_adds_up
 from bayesnb.inference.fit import Fit
-from bayesnb.messages import quote
+from bayesnb.messages import listing, quote
 from bayesnb.methods import Calibrated, Method, as_method
 from bayesnb.model import Model
 from bayesnb.model.fitting import complete
@@ -61,6 +61,11 @@ def fit(
     summary = in_a_tree(operator.add, partitions.map(count))
     seen = list(compress(summary.fit.schema.classes, summary.fit.class_counts)) if summary.fit else []
     check_classes(seen, summary.num_rows, declared=classes is not None)
+    if classes is None and (codes := codes_among(seen)):
+        raise ValueError(
+            f"{listing(codes)} in the target looks like a code for no label. Replace it by a missing value, "
+            "or name all in `classes` to keep it as a class."
+        )
     warn_of_unlabelled(summary.num_unlabelled, summary.num_rows + summary.num_unlabelled)
     counted = complete(summary.fit, class_prior).checked()
     if isinstance(method, Calibrated):

@@ -18,7 +18,14 @@ from bayesnb.data.identifiers import (
     read_groups,
     without_columns,
 )
-from bayesnb.data.labels import Training, as_index, check_is_classification, read_training, warn_of_unlabelled
+from bayesnb.data.labels import (
+    Training,
+    as_index,
+    check_is_classification,
+    read_training,
+    warn_of_unlabelled,
+    without_placeholders,
+)
 from bayesnb.data.table import Table
 from bayesnb.evaluation.differences import TEST_SHARE, in_column_order, index_of
 from bayesnb.evaluation.estimators import Estimator, NaiveBayes, Split
@@ -56,6 +63,7 @@ class CrossValidation:
         missing: str = "ignore",
     ) -> "CrossValidation":
         training, table = read_training(data, target, sample_weight, classes), Table.of(data)
+        training = without_placeholders(training) if classes is None else training
         check_is_classification(training, declared=classes is not None)
         if not any(isinstance(own, NaiveBayes) and own.takes_unlabelled for own in methods.values()):
             warn_of_unlabelled(int((training.y < 0).sum()), len(training.y))

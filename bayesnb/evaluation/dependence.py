@@ -8,7 +8,7 @@ from jaxtyping import Float, Int
 from scipy import stats
 
 from bayesnb.data.cells import Cells
-from bayesnb.data.labels import check_is_classification, read_training
+from bayesnb.data.labels import check_is_classification, read_training, without_placeholders
 from bayesnb.data.schema import family_by_dtype
 from bayesnb.data.table import Table
 from bayesnb.families.joint.trees import Levels, counts_with_later, information
@@ -37,6 +37,7 @@ def dependence(data: Any, target: Any, *, sample_weight: Any = None) -> pd.DataF
     ['sepal_length', 'petal_length']
     """
     training = read_training(data, target, sample_weight)
+    training = without_placeholders(training)
     check_is_classification(training, declared=False)
     if (width := len(training.table.names)) > MAX_COLUMNS:
         raise ValueError(

@@ -23,7 +23,7 @@ from bayesnb.numerics.chunks import row_chunks
 from bayesnb.numerics.compiling import quick_jit
 from bayesnb.numerics.functions import Array, namespace
 from bayesnb.numerics.locking import numpyro_alone
-from bayesnb.numerics.pytrees import ByValue
+from bayesnb.numerics.pytrees import ByValue, exportable
 
 NAMED: dict[str, type["Family"]] = {}  # the families that model files and specs can name
 
@@ -343,6 +343,7 @@ class LogLikelihood:
 jax.tree_util.register_pytree_node(
     LogLikelihood, lambda it: flatten(it.family), lambda *parts: LogLikelihood(unflatten(*parts))
 )
+exportable(LogLikelihood)
 
 
 @numpyro_alone()

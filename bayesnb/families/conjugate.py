@@ -23,7 +23,7 @@ from bayesnb.numerics.cells import plain
 from bayesnb.numerics.compiling import on_host_too
 from bayesnb.numerics.functions import Array, joins, namespace
 from bayesnb.numerics.locking import numpyro_alone
-from bayesnb.numerics.pytrees import ByValue, pytree
+from bayesnb.numerics.pytrees import ByValue, exportable, pytree
 from bayesnb.numerics.random import Keys, Random, new_seed
 
 # (cells, the class that each row joins in each draw, random numbers) -> log p(cells | class, draw)
@@ -65,6 +65,7 @@ class Conjugate(Options):
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
         jax.tree_util.register_pytree_node(cls, flatten, unflatten)
+        exportable(cls)
         if cls.reads == "levels":
             cls._option_from_data = "levels"
 

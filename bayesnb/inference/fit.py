@@ -21,7 +21,7 @@ from bayesnb.methods import NUTS, SVI, Method, Point, Posterior
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import plain
 from bayesnb.numerics.functions import Array, in_jax, log, namespace
-from bayesnb.numerics.pytrees import label, pytree, register_fields, static
+from bayesnb.numerics.pytrees import exportable, label, pytree, register_fields, static
 from bayesnb.terms.borrowing import weighted_gain, with_borrowed_tokens, with_borrowing
 from bayesnb.terms.predictor import Layout, Predictor
 from bayesnb.terms.schema import Schema
@@ -32,7 +32,7 @@ from bayesnb.terms.views.stack import Stack
 AnyBatch = TypeVar("AnyBatch", bound=Batch)
 
 register_fields(Point)  # its numbers can be traced
-jax.tree_util.register_static(Posterior)
+exportable(jax.tree_util.register_static(Posterior))
 
 
 @dataclass(frozen=True, eq=False)

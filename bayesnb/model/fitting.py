@@ -12,7 +12,7 @@ from bayesnb.data import merging
 from bayesnb.data.advice import warn_of_better_families
 from bayesnb.data.counting import first_count
 from bayesnb.data.identifiers import less_entries, less_identifiers, set_groups_aside
-from bayesnb.data.labels import Training, check_is_classification, read_training
+from bayesnb.data.labels import Training, check_is_classification, read_training, without_placeholders
 from bayesnb.families.levels.dirichlet import read_class_prior
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import quote
@@ -65,6 +65,7 @@ def fit(
     _check_program(program, method)
     semi_supervised.check_choice(unlabelled, program)
     everything = read_training(data, target, sample_weight, classes)
+    everything = without_placeholders(everything) if classes is None else everything
     check_is_classification(everything, declared=classes is not None)
     everything, group = set_groups_aside(everything, data, groups, sample_weight)
     families = families if groups is None else less_entries(families, everything.set_aside)

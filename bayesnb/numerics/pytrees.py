@@ -1,6 +1,8 @@
 """Frozen dataclasses that JAX can see through."""
 
+import pickle
 from collections.abc import Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar, dataclass_transform
 
@@ -20,6 +22,18 @@ def label(*, default: Any) -> Any:
     return field(metadata={"role": "drop_fields"}, default=default)
 
 
+def exportable(cls: type[T]) -> type[T]:
+    """Let `jax.export` serialise functions of this registered node. Its static fields are pickled."""
+    with suppress(ValueError):  # a notebook may define a class again
+        jax.export.register_pytree_node_serialization(
+            cls,
+            serialized_name=f"{cls.__module__}.{cls.__qualname__}",
+            serialize_auxdata=pickle.dumps,
+            deserialize_auxdata=pickle.loads,
+        )
+    return cls
+
+
 @dataclass_transform(frozen_default=True, kw_only_default=True, field_specifiers=(static, label))
 def pytree(cls: type[T]) -> type[T]:
     # JAX flattens registered dataclasses in C++, which is much of the time of a one-row prediction.
@@ -27,7 +41,7 @@ def pytree(cls: type[T]) -> type[T]:
     roles: dict[str, Any] = {"data_fields": [], "meta_fields": [], "drop_fields": []}
     for own in fields(made):
         roles[own.metadata.get("role", "data_fields")].append(own.name)
-    return jax.tree_util.register_dataclass(made, **roles)
+    return exportable(jax.tree_util.register_dataclass(made, **roles))
 
 
 def register_fields(cls: type[Any]) -> None:
@@ -41,6 +55,7 @@ def register_fields(cls: type[Any]) -> None:
     jax.tree_util.register_pytree_node(
         cls, lambda it: ([getattr(it, f.name) for f in fields(it)], None), rebuild
     )
+    exportable(cls)
 
 
 class ByValue:

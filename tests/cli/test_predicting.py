@@ -48,8 +48,8 @@ def test_counts_are_the_models_for_each_value_of_a_column(bayesnb, plants, model
     np.testing.assert_allclose(
         bayesnb("predict m.bnb new.csv --counts").table().estimate, model.predict_proba(rows).sum()
     )
-    assert "Add --counts" in bayesnb("predict m.bnb new.csv --by bed", status=1).err
-    assert "writes totals" in bayesnb("predict m.bnb new.csv --counts --keep bed", status=1).err
+    assert "Add --counts" in bayesnb("predict m.bnb new.csv --by bed").err
+    assert "writes totals" in bayesnb("predict m.bnb new.csv --counts --keep bed").err
 
 
 def test_gaps_are_filled_from_the_rest_of_the_row(bayesnb):

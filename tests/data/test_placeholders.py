@@ -2,6 +2,7 @@
 
 import io
 
+import dask.dataframe as dd
 import pandas as pd
 import pytest
 
@@ -31,3 +32,13 @@ def test_a_surveys_headings_are_refused_with_the_way_to_skip_them():
     text = 'kind\nWhich kind?\n"{""ImportId"":""QID1""}"\np\nq\n'
     with pytest.raises(ValueError, match=r"skiprows=\[1, 2\]"):
         cleaned(pd.read_csv(io.StringIO(text)).kind)
+
+
+@pytest.mark.filterwarnings("ignore:.*no label:bayesnb.BayesNBWarning")
+def test_no_door_takes_a_code_for_a_class():
+    table = pd.DataFrame({"x": list("pq") * 10, "kind": ["0", "1"] * 9 + [".", "."]})
+    assert bnb.fit(table, "kind").classes.tolist() == ["0", "1"]
+    assert bnb.fit(table, "kind", classes=["0", "1", "."]).classes.tolist() == [".", "0", "1"]
+    assert bnb.compare(table, "kind", methods=["point"], folds=3).accuracy.item() == 1
+    with pytest.raises(ValueError, match=r"'\.' in the target.*`classes`"):
+        bnb.dask.fit(dd.from_pandas(table, 2), "kind")

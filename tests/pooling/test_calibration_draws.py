@@ -25,7 +25,7 @@ def model():
         replace(t, weight=np.array([WEIGHTS[t.first.name]]), damping=0.5 * t.reads_counts, range=None)
         for t in fit.terms
     ]
-    calibration = replace(fit.calibration, offsets=np.array([0, OFFSET]))
+    calibration = replace(fit.calibration, offsets=np.array([0, OFFSET]), posterior=None)
     return bnb.Model(replace(fit, terms=tuple(terms), calibration=calibration))
 
 

@@ -44,7 +44,7 @@ def test_its_gradient_is_that_of_differences():
 
     with jax.enable_x64(True):
         both = jax.jit(jax.value_and_grad(loss))
-        assert both(20.0)[1] == pytest.approx((both(20.01)[0] - both(19.99)[0]) / 0.02, rel=0.02)
+        np.testing.assert_allclose(both(20.0)[1], (both(20.01)[0] - both(19.99)[0]) / 0.02, rtol=0.02)
 
 
 def test_a_traced_fit_takes_noise_for_noise_and_a_wild_cell_for_the_largest():

@@ -11,6 +11,7 @@ import pytest
 
 import bayesnb as bnb
 from bayesnb.families.base import NAMED
+from bayesnb.inference.calibration import Basis, Misfit, PoolPosterior
 from bayesnb.methods import METHODS
 from bayesnb.storage.migrations import VERSION
 from bayesnb.terms.views import VIEWS
@@ -88,11 +89,11 @@ BY_HAND = {
     "Notation": "encoding decimal semicolons missing not_missing merge_spellings layouts placeholders naive",
     # `user_program` is refused, and only such a program has `derived`, `prior` and `log_prior`.
     "Fit": "method class_prior class_counts schema terms num_columns samples calibration stack user_program "
-    "discount weights",
+    "discount weights cells_of_levels",
     "Weights": "rows light fractional total squares design_effect continuous log_possible",
     "Samples": "sites sampler derived prior log_prior",
     "ClassPrior": "values fixed uniform",
-    "Calibration": "offsets scores score_weights held_out",
+    "Calibration": "offsets posterior scores score_weights held_out",
     "HeldOut": "evidence y weight",
     "Stack": "views weight sources features salience regain places calibrated_weight notes",
     "Term": "family statistics range columns sparse blocks weight damping generative borrows",
@@ -119,6 +120,6 @@ def test_no_stored_class_has_a_field_that_the_format_lacks():
         *METHODS.values(),
         *NAMED.values(),
         *VIEWS.values(),
-        Features,
+        *(PoolPosterior, Misfit, Basis, Features),
     }  # every field of these is written
     assert {kind.__name__: {f.name for f in fields(kind) if f.init} for kind in kinds} == stored

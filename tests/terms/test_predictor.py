@@ -3,6 +3,7 @@
 import functools
 import subprocess
 import sys
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -115,9 +116,10 @@ def test_an_export_takes_any_number_of_rows(name):
     model = fitted(name)
     x = X[:, list(model.schema)].astype(np.float32)
     shape = jax.ShapeDtypeStruct(jax.export.symbolic_shape(f"rows, {x.shape[1]}"), x.dtype)
-    exported = jax.export.export(jax.jit(model.predictor.log_proba))(shape)
+    written = jax.export.export(log_proba)(model.predictor, shape).serialize()
+    exported = partial(jax.export.deserialize(written).call, model.predictor)
     for rows in (1, 300) if name == "posterior" else (300,):
-        np.testing.assert_allclose(exported.call(x[:rows]), model.predict_log_proba(X)[:rows], atol=2e-3)
+        np.testing.assert_allclose(exported(x[:rows]), model.predict_log_proba(X)[:rows], atol=2e-3)
 
 
 @pytest.mark.filterwarnings("ignore::bayesnb.BayesNBWarning")

@@ -26,7 +26,7 @@ from bayesnb.numerics.functions import (
     product,
     weigh,
 )
-from bayesnb.numerics.pytrees import pytree, static
+from bayesnb.numerics.pytrees import exportable, pytree, static
 
 Codes = Int[Array, "rows columns"]  # -1 for a missing cell
 ByTree = Float[Array, "rows trees classes"]
@@ -35,6 +35,7 @@ Tables = Float[Array, "*classes trees codes levels"]
 Flat = Float[Array, "entries+1 classes"]  # their logs, and a last entry of 0
 
 
+@exportable
 @jax.tree_util.register_static
 @dataclass(frozen=True)
 class Levels:
