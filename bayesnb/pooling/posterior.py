@@ -31,7 +31,7 @@ MAX_NEIGHBOURS, NUM_NEIGHBOURS = 2000, 3
 def view_keys(terms: Sequence[Term]) -> list[Hashable]:
     """For each block, what tells it from the others however the terms are regrouped."""
     return [
-        (term.generative, block.columns[0], type(block.family), block.is_cut and block.family.edges)  # type: ignore[attr-defined]
+        (block.columns[0], None if term.generative else (type(block.family), vars(block.family).get("edges")))
         for term in terms
         for block in term.blocks
     ]

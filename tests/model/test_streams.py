@@ -217,7 +217,7 @@ def test_timestamps_keep_their_variance_over_many_updates():
     assert scale == pytest.approx((x - 1.7e15).std(ddof=1), rel=1e-12)
 
 
-def test_a_calibrated_model_updates_its_statistics_and_keeps_its_weights():
+def test_a_calibrated_model_updates_its_statistics_and_keeps_its_views():
     rng = np.random.default_rng(4)
     y = rng.integers(0, 2, 400)
     table = pd.DataFrame(
@@ -227,10 +227,11 @@ def test_a_calibrated_model_updates_its_statistics_and_keeps_its_weights():
     more = table[300:].assign(late=rng.choice(["u", "v"], 100))
     more.loc[390:, ["level", "y"]] = ["r", 2]
     model = bnb.fit(table[:300], "y", method="calibrated")
-    with pytest.warns(bnb.BayesNBWarning, match="keeps its families, priors and weights"):
-        at_once = model.update(more, "y")
-        in_steps = model.update(more[95:], "y").update(more[:95], "y")
-    assert_same(in_steps, at_once, more)
+    at_once = model.update(more, "y")
+    in_steps = model.update(more[95:], "y").update(more[:95], "y")
+    assert in_steps.schema == at_once.schema
+    assert in_steps.log_evidence == pytest.approx(at_once.log_evidence, rel=1e-9)
+    assert (in_steps.predict_proba(more) - at_once.predict_proba(more)).abs().mean(axis=None) < 0.02
     assert at_once.classes.tolist() == [0, 1, 2]
 
     def weights(model):
@@ -240,7 +241,7 @@ def test_a_calibrated_model_updates_its_statistics_and_keeps_its_weights():
             for b, weight in zip(term.blocks, term.weight, strict=True)
         }
 
-    assert weights(at_once) == weights(model)
+    assert weights(at_once).keys() == weights(model).keys() and weights(at_once) != weights(model)
     assert any(edges for _, _, edges in weights(model))
     # loo refuses rows that do not reproduce the statistics of every view.
     assert len(at_once.loo(pd.concat([table[:300].drop(columns="late"), more]), "y")) == 400

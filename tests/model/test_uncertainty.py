@@ -71,14 +71,15 @@ def test_the_ranks_of_true_probabilities_are_uniform():
     assert coverage.uniformity(ranks) > 0.001
 
 
-@pytest.mark.parametrize("method", ["posterior", "calibrated"])
-def test_epistemic_doubt_is_never_negative_and_shrinks_with_rows(method):
+@pytest.mark.parametrize(("method", "factor"), [("posterior", 3), ("calibrated", 1.5)])
+def test_epistemic_doubt_is_never_negative_and_shrinks_with_rows(method, factor):
+    """Doubt about the model's misfit fades more slowly than that about its parameters."""
     table, new = random_table(CASES["Gaussian"], rows=2000), random_table(CASES["Gaussian"], seed=1)
     found = [bnb.fit(table[:rows], "y", method=method).uncertainty(new) for rows in (20, 200, 2000)]
     for each in found:
         assert (each.epistemic >= 0).all() and (each.lower <= each.upper).all()
     few, more, many = (each.epistemic.mean() for each in found)
-    assert few > 3 * more > 9 * many > 0
+    assert few > factor * more > 3 * factor * many > 0
 
 
 @pytest.mark.parametrize("name", ["Gaussian", "Categorical"])

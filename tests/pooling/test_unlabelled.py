@@ -73,8 +73,7 @@ def test_words_and_levels_that_no_labelled_row_has_are_learned(method):
     if method == "calibrated":
         jitted = jax.jit(lambda predictor, x: predictor.log_proba(x))(model.predictor, model.encode(new))
         np.testing.assert_allclose(np.exp(jitted[:, 1]), found, atol=1e-4)
-        with pytest.warns(bnb.BayesNBWarning, match="keeps its families"):
-            model = model.update(pd.DataFrame({"body": ["fresh"] * 9, "kind": "third", "y": 0}), "y")
+        model = model.update(pd.DataFrame({"body": ["fresh"] * 9, "kind": "third", "y": 0}), "y")
         assert model.predict(pd.DataFrame({"body": ["fresh"], "kind": "third"}))[0] == 0
 
 
