@@ -21,7 +21,7 @@ from bayesnb.pooling.scores import view_scores
 
 # The best weights move as the statistics grow. From n rows to m, their variances gain this times
 # 1/n - 1/m, over the root of their number.
-DRIFT = 2.0
+DRIFT = 30.0
 STEP_SIZES = 0.4 ** np.arange(6)
 NUM_STEPS = 10
 MAX_SCORES = 2**23
