@@ -97,6 +97,7 @@ CALLS = {
     "explain": lambda job: job.model.explain(job.x[:10]),
     "uncertainty": lambda job: job.model.uncertainty(job.new),
     "uncertainty of one row": lambda job: job.model.uncertainty(job.x[:1]),
+    "predict_counts": lambda job: job.model.predict_counts(job.new),
     "sample_proba": lambda job: job.model.sample_proba(job.x[:10]),
     "impute": lambda job: job.model.impute(job.new),
     "summary": lambda job: job.model.summary(),

@@ -15,8 +15,8 @@ point = bnb.fit(train, "diagnosis")
 posterior = bnb.fit(train, "diagnosis", method="posterior")
 print(point, posterior, sep="\n")
 
-print("\nThe new rows that the posterior is least sure of, with 90% intervals:")
-doubt = posterior.uncertainty(new).nsmallest(3, "probability")
+print("\nThe new rows that a calibrated fit is least sure of, with 90% intervals:")
+doubt = bnb.fit(train, "diagnosis", method="calibrated").uncertainty(new).nsmallest(3, "probability")
 print(doubt[["prediction", "probability", "lower", "upper"]].assign(truth=new.diagnosis).round(2))
 
 print("\nFive-fold comparison (lower log loss, Brier score and calibration error are better):")

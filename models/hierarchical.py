@@ -7,7 +7,7 @@
     x        ~ Normal(loc[y], scale[y])
 
 On `problem` it is far better than the point fit, but gains little on the default posterior, whose pooled
-prior already shares strength. In one split of five it loses to that. docs/extending.md has figures.
+prior already shares strength. In one split of five it loses to that. docs/performance.md has figures.
 """
 
 import jax.numpy as jnp

@@ -7,7 +7,7 @@
     y        = z, or with chance flip any other class
     x        ~ Normal(loc[z], scale[z])
 
-On `problem` it beats the point fit and the posterior in every split tried; docs/extending.md has figures.
+On `problem` it beats the point fit and the posterior in every split tried; docs/performance.md has figures.
 """
 
 import jax.numpy as jnp

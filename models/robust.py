@@ -5,7 +5,7 @@
     scale[c] ~ InverseGamma(1, s / 8)         median and s its interquartile range
     x        ~ StudentT(df, loc[y], scale[y])
 
-On `problem` it beats the point fit and the posterior in every split tried; docs/extending.md has figures.
+On `problem` it beats the point fit and the posterior in every split tried; docs/performance.md has figures.
 
 `families=bnb.StudentT()` is this model with a `df` for each class and column, and needs no program.
 """

@@ -1,6 +1,6 @@
 """Each program in `models/` runs as a script, and finds the truth that its problem hides.
 
-Which model has the least log loss depends on the split, so docs/extending.md gives that over several.
+Which model has the least log loss depends on the split, so docs/performance.md gives that over several.
 """
 
 import runpy
