@@ -94,7 +94,7 @@ class Bench:
         return pd.DataFrame(rows).T.sort_index(axis=1, level=0, sort_remaining=False)
 
     def beside_peers(self, train_rows: int | None) -> pd.DataFrame:
-        files = self.folder / "reference" / "peer_scores.csv", Path(__file__).with_name("catboost_scores.csv")
+        files = self.folder / "reference" / "peer_scores.csv", Path(__file__).with_name("peer_scores.csv")
         peers = pd.concat(pd.read_csv(file, dtype={"train_rows": str}) for file in files)
         peers = peers[(peers.train_rows == str(train_rows or "all")) & peers.model.isin(PEERS)]
         theirs = peers.pivot(index="table", columns="model", values=["log_loss", "accuracy"])
