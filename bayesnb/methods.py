@@ -6,7 +6,7 @@ from typing import Any
 
 from bayesnb.messages import check_number, check_share, check_whole, listing, quote
 
-VIEW_NAMES = ("linear", "quadratic", "neighbours", "process", "words")
+VIEW_NAMES = ("linear", "quadratic", "neighbours", "process", "trees", "words")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -120,20 +120,23 @@ class Stacked(Calibrated):
     """The calibrated score and joint views of the columns, pooled by their leave-one-out scores.
 
     `views` are some of "linear" and "quadratic" (normal classes with one covariance, or one each),
-    "neighbours" (a vote of near rows), "process" (a Gaussian process) and "words" (ridge regression on a text
-    or a block of counts). They and all weights are learned on at most `max_rows` rows, drawn with `seed`.
-    "neighbours" and "process" keep training rows in the model, and so in its file.
+    "neighbours" (a vote of near clusters), "process" (a Gaussian process), "trees" (a forest) and "words"
+    (ridge regression on a text or a block of counts). They and all weights are learned on at most `max_rows`
+    rows, drawn with `seed`. No cluster, leaf or word of a view stands for fewer than `least_rows` distinct
+    rows. With 1, the model and its file keep the training rows.
 
-    >>> keeps_no_rows = bnb.Stacked(views=["linear", "quadratic", "words"])
-    >>> bnb.fit(iris, "species", method=keeps_no_rows).predict(iris)[0]
+    >>> method = bnb.Stacked(views=["linear", "trees"], least_rows=5)
+    >>> bnb.fit(iris, "species", method=method).predict(iris)[0]
     'setosa'
     """
 
     views: Sequence[str] = VIEW_NAMES
     max_rows: int = 10_000
+    least_rows: int = 3
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        check_whole("least_rows", self.least_rows)
         if not isinstance(self.views, list | tuple | set | frozenset):
             raise TypeError(f"views must be a list of names, such as ['linear'], not {quote(self.views)}.")
         if unknown := [name for name in self.views if name not in VIEW_NAMES]:

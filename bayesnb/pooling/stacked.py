@@ -12,7 +12,7 @@ from bayesnb.inference.fit import Fit
 from bayesnb.methods import Calibrated, Stacked
 from bayesnb.pooling.calibrated import calibrated
 from bayesnb.pooling.crossfit import Learned
-from bayesnb.pooling.panels import Panel, Panels
+from bayesnb.pooling.inputs import Inputs, inputs_of_counts, inputs_of_features
 from bayesnb.pooling.pool import Labels, NormalPrior, Pool, temperature
 from bayesnb.pooling.sample import Sample, SamplePlan
 from bayesnb.pooling.views import Count
@@ -20,8 +20,8 @@ from bayesnb.terms.views import VIEWS
 from bayesnb.terms.views.base import LeftOut, View
 from bayesnb.terms.views.stack import Stack, in_tiles
 
-CALIBRATED_LOC, CALIBRATED_SCALE = 0.55, 0.2
-VIEWS_LOC, VIEWS_SCALE = 0.45, 0.25  # of all views together, in units of the weight that each has alone
+CALIBRATED_LOC, CALIBRATED_SCALE = 0.35, 0.15
+VIEWS_LOC, VIEWS_SCALE = 0.6, 0.4  # of all views together, in units of the weight that each has alone
 OFFSET_SCALE = 0.3
 LEAST_SHARE = 1e-3  # of its weights that the calibrated score keeps, for rows with gaps to fall back on
 MAX_SCORES = 2**22  # rows x classes, which every view's memory follows
@@ -30,7 +30,7 @@ MAX_SCORES = 2**22  # rows x classes, which every view's memory follows
 @dataclass(frozen=True, eq=False)
 class _Candidate:
     view: View
-    panel: Panel
+    inputs: Inputs
     scores: Float[np.ndarray, "classes validation"]  # each row's, from a fit without it
     temperature: float
     loss: float
@@ -40,18 +40,22 @@ def stacked(fit: Fit, sample: Sample, recount: Count) -> Learned:
     """A calibrated score and joint views, pooled. Views learn from all the sample, weights from some."""
     method, (validation, picked) = cast(Stacked, fit.method), _thinned(fit, sample)
     learned = calibrated(fit, validation, recount)
-    panels, chosen = Panels(learned, sample, method.seed), []
     notes = dict.fromkeys(method.views, "dropped: no column is of the kind that it reads")
     if len(sample.y) * fit.num_classes > MAX_SCORES:
         cause = (
             f"dropped: {fit.num_classes:,} classes are too many for {len(sample.y):,} rows; lower max_rows"
         )
         return _without_views(learned, dict.fromkeys(method.views, cause))
-    for kind in (VIEWS[name] for name in method.views):
-        for panel in panels.of_counts if kind.reads_counts else panels.of_features:
-            objection = kind.objection(panel.rows, panel.salience)
-            notes[kind.name] = f"dropped: {objection}" if objection else panel.note
-            chosen += [] if objection else [_best(kind, panel, picked, validation.labels(fit))]
+    kinds, chosen = [VIEWS[name] for name in method.views], []
+    readers = {False: inputs_of_features, True: inputs_of_counts}
+    read = {
+        counts: readers[counts](learned, sample, method) for counts in {own.reads_counts for own in kinds}
+    }
+    for kind in kinds:
+        for inputs in read[kind.reads_counts]:
+            reason = kind.why_not(inputs.rows)
+            notes[kind.name] = f"dropped: {reason}" if reason else inputs.note
+            chosen += [] if reason else [_best(kind, inputs, picked, validation.labels(fit))]
     return _pooled(learned, picked, chosen, notes) if chosen else _without_views(learned, notes)
 
 
@@ -65,22 +69,24 @@ def _thinned(fit: Fit, sample: Sample) -> tuple[Sample, Int[np.ndarray, " valida
     return replace(sample.take(picked), weight=weight), picked
 
 
-def _best(kind: type[View], panel: Panel, picked: np.ndarray, labels: Labels) -> _Candidate:
+def _best(kind: type[View], inputs: Inputs, picked: np.ndarray, labels: Labels) -> _Candidate:
     """The view under the prior that gives it the least loss."""
-    priors, candidates = kind.priors(panel.rows, panel.salience), []
-    views, left_out = zip(*kind.fit(panel.rows, priors), strict=True)
-    held_out = left_out if panel.folds is None else _by_group(kind, panel, priors)
+    priors, candidates = kind.priors(inputs.rows), []
+    views, left_out = zip(*kind.fit(inputs.rows, priors), strict=True)
+    held_out = left_out if inputs.folds is None else _by_group(kind, inputs, priors)
     for view, own in zip(views, held_out, strict=True):
-        scores = np.ascontiguousarray((own * panel.trust)[picked].T)
-        candidates.append(_Candidate(view, panel, scores, *temperature(scores, labels)))
+        scores = np.ascontiguousarray((own * inputs.completeness)[picked].T)
+        candidates.append(_Candidate(view, inputs, scores, *temperature(scores, labels)))
     return min(candidates, key=lambda own: round(own.loss, 6))
 
 
-def _by_group(kind: type[View], panel: Panel, priors: Sequence[Any]) -> list[LeftOut]:
-    """Each row's scores from a fit without its group. With only one group, no view has anything to say."""
-    rows, fold = panel.rows, np.asarray(panel.folds)
+def _by_group(kind: type[View], inputs: Inputs, priors: Sequence[Any]) -> list[LeftOut]:
+    """Each row's scores from a fit without its group. Where too few rows are left, a view says nothing."""
+    rows, fold = inputs.rows, np.asarray(inputs.folds)
     scores = np.zeros((len(priors), len(rows), rows.num_classes))
     for out in (fold == own for own in range(fold.max() + 1) if fold.any()):
+        if kind.why_not(rows[~out]):
+            continue
         views = [view for view, _ in kind.fit(rows[~out], priors)]
         scores[:, out] = [in_tiles(view.score, rows.x[out], view.width) for view in views]
     return list(scores)
@@ -93,10 +99,10 @@ def _pooled(
     notes: dict[str, str],
 ) -> Learned:
     """The fit with the weights and offsets of least loss, and with the views that get any weight."""
-    fit, panels = learned.fit, {view.panel for view in views}
-    table = next((panel for panel in panels if panel.features), None)
+    fit, sources = learned.fit, {view.inputs for view in views}
+    table = next((own for own in sources if own.features), None)
     # Where a row lacks cells, this share of the calibrated evidence counts in full, whatever the pool learns.
-    lost = 0 if table is None else (1 - np.ravel(table.trust)[picked]) / len(panels)
+    lost = 0 if table is None else (1 - np.ravel(table.completeness)[picked]) / len(sources)
     fixed = lost * (learned.held_out - fit.offsets[:, None])
     labels = learned.validation.labels(fit)
     labels = replace(labels, log_prior=labels.log_prior + fixed)
@@ -108,11 +114,11 @@ def _pooled(
     joint = Stack(
         views=tuple(own.view for own in kept),
         weight=weights[weights > 0],
-        sources=tuple(own.panel.source for own in kept),
+        sources=tuple(own.inputs.source for own in kept),
         features=table.features if table else None,
         places=table.places if table else (),
-        salience=table.salience.shares if table and table.salience else np.zeros(0),
-        regain=np.asarray((1 / share - 1) / len(panels)),
+        importance=table.rows.relevance.shares if table else np.zeros(0),
+        fallback=np.asarray((1 / share - 1) / len(sources)),
         calibrated_weight=share,
         notes=tuple(notes.items()),
     )
@@ -134,6 +140,6 @@ def _prior(alone: Float[np.ndarray, " views"], fit: Fit) -> NormalPrior:
 def _without_views(learned: Learned, notes: dict[str, str]) -> Learned:
     none = np.zeros(0)
     empty = Stack(
-        views=(), weight=none, sources=(), features=None, places=(), salience=none, regain=np.zeros(())
+        views=(), weight=none, sources=(), features=None, places=(), importance=none, fallback=np.zeros(())
     )
     return replace(learned, fit=replace(learned.fit, stack=replace(empty, notes=tuple(notes.items()))))

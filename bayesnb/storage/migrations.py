@@ -17,7 +17,15 @@ def _from_1(manifest: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_2(manifest: dict[str, Any]) -> dict[str, Any]:
-    return manifest | {"blocks": [block | {"range": None, "borrows": False} for block in manifest["blocks"]]}
+    blocks = [block | {"range": None, "borrows": False} for block in manifest["blocks"]]
+    if "stack" not in manifest:
+        return manifest | {"blocks": blocks}
+    # Its views kept rows, and nothing from which to learn more.
+    stack, none = manifest["stack"], {"start": 0, "shape": [0]}
+    unkept = {"statistics": {}, "selection": none, "prior_scatter": none, "strength": none}
+    views = [view | unkept | {"variances": view.get("doubt")} for view in stack["views"]]
+    stack = stack | {"views": views, "importance": stack["salience"], "fallback": stack["regain"]}
+    return manifest | {"blocks": blocks, "stack": stack, "method": manifest["method"] | {"least_rows": 1}}
 
 
 _STEPS = [_from_1, _from_2]  # each leads from one format to the next

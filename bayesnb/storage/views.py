@@ -23,8 +23,8 @@ def write_stack(stack: Stack, numbers: Numbers) -> dict[str, Any]:
             for view, weight, source in zip(stack.views, stack.weight, stack.sources, strict=True)
         ],
         "features": stack.features and _write_fields(stack.features, numbers),
-        "salience": numbers.put(stack.salience),
-        "regain": float(stack.regain),
+        "importance": numbers.put(stack.importance),
+        "fallback": float(stack.fallback),
         "places": stack.places,
         "calibrated_weight": stack.calibrated_weight,
         "notes": dict(stack.notes),
@@ -35,7 +35,7 @@ def read_stack(written: dict[str, Any], numbers: Numbers, fit: Fit) -> Stack:
     views, features = written["views"], written["features"]
     for weight in (written["calibrated_weight"], *(view["weight"] for view in views)):
         check_number("a view's weight", weight, least=0)
-    check_number("regain", written["regain"], least=-1)
+    check_number("fallback", written["fallback"], least=-1)
     require(
         all(name in VIEWS and isinstance(note, str) for name, note in written["notes"].items()),
         "its notes are odd",
@@ -45,9 +45,11 @@ def read_stack(written: dict[str, Any], numbers: Numbers, fit: Fit) -> Stack:
         weight=np.array([view["weight"] for view in views], float),
         sources=tuple(view["source"] for view in views),
         features=features and _read_fields(Features, features, numbers),
-        salience=numbers.checked("salience", written["salience"], tuple(written["salience"]["shape"])),
+        importance=numbers.checked(
+            "importance", written["importance"], tuple(written["importance"]["shape"])
+        ),
         places=tuple((term, tuple(cells)) for term, cells in written["places"]),
-        regain=np.array(written["regain"], float),
+        fallback=np.array(written["fallback"], float),
         calibrated_weight=written["calibrated_weight"],
         notes=tuple(written["notes"].items()),
     )
@@ -56,16 +58,25 @@ def read_stack(written: dict[str, Any], numbers: Numbers, fit: Fit) -> Stack:
 
 
 def _write_fields(tree: Any, numbers: Numbers) -> dict[str, Any]:
-    values = {own.name: getattr(tree, own.name) for own in fields(tree)}
-    return {name: own if isinstance(own, int) else numbers.put(own) for name, own in values.items()}
+    def write(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: numbers.put(value[name]) for name in value}
+        return value if isinstance(value, int) else numbers.put(value)
+
+    return {own.name: write(getattr(tree, own.name)) for own in fields(tree)}
 
 
 def _read_fields(kind: Any, written: dict[str, Any], numbers: Numbers) -> Any:
+    def array(name: str, place: dict[str, Any]) -> np.ndarray:
+        return numbers.checked(f"{name} of a view", place, tuple(place["shape"]), signed=True)
+
     def read(name: str, is_setting: bool) -> Any:
         if is_setting:
             require(type(written[name]) is int and 0 < written[name] <= MAX_SETTING, f"its {name} is odd")
             return written[name]
-        return numbers.checked(f"{name} of a view", written[name], tuple(written[name]["shape"]), signed=True)
+        if name == "statistics":
+            return {key: array(key, place) for key, place in written[name].items()}
+        return array(name, written[name])
 
     return kind(**{own.name: read(own.name, own.type is int) for own in fields(kind)})
 

@@ -12,7 +12,7 @@ import pytest
 from scipy import special
 
 import bayesnb as bnb
-from bayesnb.pooling import panels
+from bayesnb.pooling import inputs
 from bayesnb.sklearn import NaiveBayesClassifier
 from bayesnb.terms.views import covariance
 
@@ -81,6 +81,17 @@ def test_such_columns_are_found_among_copies_and_noise(plain):
     assert log_loss(stacked(padded(crossed(1500)[0])), padded(rows)) < 1.08 * log_loss(plain, rows)
 
 
+def test_a_few_sharp_thresholds_are_learned():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.normal(size=(3000, 6)))
+    rows["y"] = 1 * np.where(rows[0] > 0.3, rows[1] < 0.5, rows[2] > 1)
+    smooth = bnb.Stacked(views=["linear", "quadratic", "neighbours", "process"])
+    with_trees, without = (
+        log_loss(stacked(rows[:1000], method=own), rows[1000:]) for own in ("stacked", smooth)
+    )
+    assert with_trees < 0.5 * without
+
+
 def test_with_its_partners_missing_a_column_counts_as_it_does_alone(plain):
     rows = crossed(200, seed=1)[0].assign(a=np.nan, b=np.nan)
     calibrated = stacked(crossed(1500)[0], method="calibrated")
@@ -125,6 +136,14 @@ def test_weight_two_is_the_row_twice(new):
     weighted = stacked(table, families=TEXT, sample_weight=weight)
     repeated = stacked(table.loc[table.index.repeat(weight)], families=TEXT)
     np.testing.assert_allclose(positive(weighted, new), positive(repeated, new), atol=1e-4)
+
+
+def test_the_order_of_the_columns_and_their_units_change_nothing(model, new):
+    def changed(rows):
+        return rows[rows.columns[::-1]].assign(a=1000 * rows.a + 5)
+
+    other = stacked(changed(mixed(400)), families=TEXT)
+    np.testing.assert_allclose(positive(other, changed(new)), positive(model, new), atol=1e-6)
 
 
 def test_with_no_views_it_is_the_calibrated_method(new):
@@ -212,7 +231,7 @@ def test_damaged_views_are_refused_on_loading(plain, tmp_path, damage):
         bnb.load(path)
 
 
-def test_without_two_views_the_model_does_not_grow_with_its_rows():
+def test_with_only_covariances_the_model_does_not_grow_with_its_rows():
     def numbers(rows, method):
         return sum(map(np.size, jax.tree.leaves(stacked(crossed(rows)[0], method=method).predictor._stack)))
 
@@ -223,7 +242,7 @@ def test_without_two_views_the_model_does_not_grow_with_its_rows():
 def test_the_summary_says_why_a_view_was_dropped_or_narrowed(monkeypatch):
     table = crossed(200)[0].assign(noise=np.arange(200) % 7, constant=1.0)
     monkeypatch.setattr(covariance, "MAX_SCATTER", 1)
-    monkeypatch.setattr(panels, "MAX_FEATURES", 3)
+    monkeypatch.setattr(inputs, "MAX_FEATURES", 3)
     views = views_of(stacked(table))
     assert views.note.linear == "reads the 3 most telling of 4 columns"
     assert views.note.quadratic.startswith("dropped: 2 classes of")
@@ -254,16 +273,18 @@ def test_a_spec_names_the_views(tmp_path):
 def test_what_needs_sums_over_rows_is_refused(plain):
     rows = crossed(1500)[0]
     calls = lambda: plain.update(rows, "y"), lambda: bnb.merge([plain] * 2), lambda: plain.state
-    for call in (*calls, lambda: plain.loo(rows, "y")):
+    for call in calls:
         with pytest.raises(ValueError, match="joint views have none"):
             call()
 
 
 def test_odd_views_are_refused():
-    with pytest.raises(ValueError, match=r"no view 'trees'.*'linear'"):
-        bnb.Stacked(views=["trees"])
+    with pytest.raises(ValueError, match=r"no view 'forest'.*'linear'"):
+        bnb.Stacked(views=["forest"])
     with pytest.raises(TypeError, match="list of names"):
         bnb.Stacked(views="linear")
+    with pytest.raises(ValueError, match="least_rows"):
+        bnb.Stacked(least_rows=0)
 
 
 @pytest.mark.filterwarnings("ignore::bayesnb.BayesNBWarning")

@@ -4,17 +4,16 @@ A class's predictive is a multivariate t. Leaving a row out changes a scatter ma
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
-from jaxtyping import Bool, Float
-from scipy import linalg
+from jaxtyping import Float
 
-from bayesnb.numerics.chunks import one_blas_thread
-from bayesnb.numerics.functions import Array, gammaln, namespace
+from bayesnb.numerics.chunks import row_chunks
+from bayesnb.numerics.functions import Array, gammaln, in_jax, namespace, product
 from bayesnb.numerics.pytrees import pytree
-from bayesnb.terms.views.base import LeftOut, Points, Salience, View, product
+from bayesnb.terms.views.base import Examples, Labels, LeftOut, Statistics, View
 
 LOC_STRENGTH = 1.0  # rows at the centre of all classes
 MAX_SCATTER = 2**20  # classes x features², which a row's prediction takes in products
@@ -22,50 +21,81 @@ MAX_SCATTER = 2**20  # classes x features², which a row's prediction takes in p
 
 @dataclass(frozen=True, eq=False)
 class Wishart:
-    used: Bool[np.ndarray, " features"]
     covariance: Float[np.ndarray, "used used"]
     strength: float  # in rows
 
 
 @pytree
-class Linear(View):
+class _Normal(View):
+    selection: Float[Array, "features used"]  # picks the relevant features
+    prior_scatter: Float[Array, "used used"]
+    strength: Float[Array, ""]
+    # The rest follows from those and the statistics.
+    whitening: Float[Array, "features *classes used"]
+    loc: Float[Array, "classes used"]  # whitened
+    count: Float[Array, " classes"]  # the rows behind each `loc`
+    df: Float[Array, " *classes"]
+
+    @classmethod
+    def _fits(cls, rows: Examples, priors: Sequence[Wishart]) -> list[Self]:
+        blank = cls(**{own.name: None for own in fields(cls)})  # type: ignore[arg-type]
+        blank = replace(blank, selection=np.eye(rows.x.shape[1])[:, rows.relevance.relevant])
+        counted = replace(blank, statistics=blank.counted(rows.x, rows.labels))
+        return [
+            replace(
+                counted,
+                prior_scatter=prior.strength * prior.covariance,
+                strength=np.array(prior.strength, float),
+            ).refreshed()
+            for prior in priors
+        ]
+
+    def _means(self) -> tuple[Float[Array, " classes"], Float[Array, "classes used"]]:
+        count = self.statistics["count"] + LOC_STRENGTH
+        return count, self.statistics["sums"] / count[:, None]
+
+
+@pytree
+class Linear(_Normal):
     """One covariance for all classes, centred on its own diagonal."""
 
     name = "linear"
 
-    whitening: Float[Array, "features used"]
-    loc: Float[Array, "classes used"]  # whitened
-    count: Float[Array, " classes"]  # the rows behind each `loc`
-    df: Float[Array, ""]
+    @classmethod
+    def priors(cls, rows: Examples) -> list[Wishart]:
+        _, diagonal = _within_classes(rows)
+        return [Wishart(diagonal, share * len(diagonal)) for share in (0.1, 1, 5)]
 
     @classmethod
-    def priors(cls, rows: Points, salience: Salience) -> list[Wishart]:
-        _, diagonal = _within_classes(rows, salience.relevant)
-        return [Wishart(salience.relevant, diagonal, share * len(diagonal)) for share in (0.1, 1, 5)]
-
-    @classmethod
-    def fit(cls, rows: Points, priors: Sequence[Wishart]) -> list[tuple[Self, LeftOut]]:
-        x, count, loc = _means(rows, priors[0].used)
-        scatter, taken, own = _scatter(x, rows.weight, loc, count), rows.weight - rows.twins, rows.labels > 0
-        fits = []
-        for prior in priors:
-            root, _ = _whitening(scatter + prior.strength * prior.covariance)
-            view = cls(
-                whitening=_on_all_features(root, prior.used),
-                loc=loc @ root,
-                count=count,
-                df=np.asarray(rows.weight.sum() + prior.strength),
-            )
+    def fit(cls, rows: Examples, priors: Sequence[Wishart]) -> list[tuple[Self, LeftOut]]:
+        taken, own, fits = rows.taken, rows.indicators > 0, []
+        for view in cls._fits(rows, priors):
             # Sherman and Morrison: the scatter loses `shrink` times the square of the row's residual.
-            white, squares = x @ root, view._squares(rows.x)
+            white, squares, count = rows.x @ view.whitening, view._squares(rows.x), view.count
             residual, stretch = white - view.loc[rows.y], count[rows.y] / (count[rows.y] - taken)
             shrink, leverage = taken * stretch, squares[own]
             along = (residual * white).sum(1, keepdims=True) - residual @ view.loc.T
             squares += (shrink / (1 - shrink * leverage))[:, None] * along**2
             squares[own] *= stretch**2
-            left = _student(squares, count - taken[:, None] * own, view.df - taken[:, None], len(root))
+            left = _student(squares, count - taken[:, None] * own, view.df - taken[:, None], white.shape[1])
             fits.append((view, _softened(left)))
         return fits
+
+    def counted(self, x: Array, labels: Labels) -> Statistics:
+        x = product(x, self.selection)
+        return {
+            "count": labels.sum(0),
+            "sums": product(labels.T, x),
+            "squares": product(x.T * labels.sum(1), x),
+        }
+
+    def refreshed(self) -> Self:
+        count, loc = self._means()
+        root, _ = _whitening(self.statistics["squares"] - product(loc.T * count, loc) + self.prior_scatter)
+        df = namespace(count).asarray(self.statistics["count"].sum() + self.strength)
+        return replace(
+            self, whitening=product(self.selection, root), loc=product(loc, root), count=count, df=df
+        )
 
     @property
     def width(self) -> int:
@@ -88,20 +118,16 @@ class Linear(View):
 
 
 @pytree
-class Quadratic(View):
+class Quadratic(_Normal):
     """A covariance for each class, centred on the one that they share."""
 
     name = "quadratic"
 
-    whitening: Float[Array, "features classes used"]
-    loc: Float[Array, "classes used"]  # whitened
-    count: Float[Array, " classes"]
-    df: Float[Array, " classes"]
     log_scale: Float[Array, " classes"]  # the logarithm of the t's normaliser
 
     @classmethod
-    def objection(cls, rows: Points, salience: Salience) -> str:
-        width = int(salience.relevant.sum())
+    def why_not(cls, rows: Examples) -> str:
+        width = int(rows.relevance.relevant.sum())
         if rows.num_classes * width**2 > MAX_SCATTER:
             return f"{rows.num_classes:,} classes of {width} features are too many"
         if len(rows) < rows.num_classes * width:
@@ -109,39 +135,48 @@ class Quadratic(View):
         return ""
 
     @classmethod
-    def priors(cls, rows: Points, salience: Salience) -> list[Wishart]:
-        scatter, diagonal = _within_classes(rows, salience.relevant)
+    def priors(cls, rows: Examples) -> list[Wishart]:
+        scatter, diagonal = _within_classes(rows)
         width = len(diagonal)
         shared = (scatter + 0.3 * width * diagonal) / (rows.weight.sum() + 0.3 * width)
-        return [Wishart(salience.relevant, shared, share * width + 2) for share in (0.3, 1, 4)]
+        return [Wishart(shared, share * width + 2) for share in (0.3, 1, 4)]
 
     @classmethod
-    def fit(cls, rows: Points, priors: Sequence[Wishart]) -> list[tuple[Self, LeftOut]]:
-        x, count, loc = _means(rows, priors[0].used)
-        members = [rows.y == c for c in range(rows.num_classes)]
-        scatters = [_scatter(x[m], rows.weight[m], loc[[c]], count[[c]]) for c, m in enumerate(members)]
-        y, taken, own, width = rows.y, rows.weight - rows.twins, rows.labels > 0, x.shape[1]
-        fits = []
-        for prior in priors:
-            pairs = [_whitening(scatter + prior.strength * prior.covariance) for scatter in scatters]
-            roots, log_dets = map(np.array, zip(*pairs, strict=True))
-            df = rows.class_counts + prior.strength + 2
-            view = cls(
-                whitening=_on_all_features(roots.swapaxes(0, 1), prior.used),
-                loc=np.einsum("cf,cfu->cu", loc, roots),
-                count=count,
-                df=df,
-                log_scale=_log_scale(df, width, log_dets),
-            )
-            squares = np.stack(
-                [(((x - at) @ root) ** 2).sum(1) for at, root in zip(loc, roots, strict=True)], 1
-            )
-            left, stretch = view._log_density(squares), count[y] / (count[y] - taken)
+    def fit(cls, rows: Examples, priors: Sequence[Wishart]) -> list[tuple[Self, LeftOut]]:
+        y, taken, own, fits = rows.y, rows.taken, rows.indicators > 0, []
+        for view in cls._fits(rows, priors):
+            squares = np.vstack([view._squares(rows.x[some]) for some in row_chunks(len(rows), view.width)])
+            count, df, width = view.count[y], view.df[y], view.loc.shape[1]
+            left, stretch = view._log_density(squares), count / (count - taken)
             rest = 1 - taken * stretch * squares[own]  # the share of the determinant that stays
-            left[own] = _student(squares[own] * stretch**2 / rest, count[y] - taken, df[y] - taken, width)
-            left[own] += _log_scale(df[y] - taken, width, log_dets[y] + np.log(rest))
+            left[own] = _student(squares[own] * stretch**2 / rest, count - taken, df - taken, width)
+            left[own] += (
+                view.log_scale[y] - _log_scale(df, width, 0) + _log_scale(df - taken, width, np.log(rest))
+            )
             fits.append((view, _softened(left)))
         return fits
+
+    def counted(self, x: Array, labels: Labels) -> Statistics:
+        x = product(x, self.selection)
+        if in_jax(x, labels):
+            squares = product(x.T * labels.T[:, None], x)
+        else:  # each class's own rows will do
+            squares = np.stack([(x[own > 0].T * own[own > 0]) @ x[own > 0] for own in labels.T])
+        return {"count": labels.sum(0), "sums": product(labels.T, x), "squares": squares}
+
+    def refreshed(self) -> Self:
+        count, loc = self._means()
+        scatters = self.statistics["squares"] - count[:, None, None] * loc[:, None] * loc[..., None]
+        roots, log_dets = _whitening(scatters + self.prior_scatter)
+        df = self.statistics["count"] + self.strength + 2
+        return replace(
+            self,
+            whitening=product(self.selection, roots).swapaxes(0, 1).copy(),
+            loc=product(loc[:, None], roots)[:, 0],
+            count=count,
+            df=df,
+            log_scale=_log_scale(df, loc.shape[1], log_dets),
+        )
 
     @property
     def width(self) -> int:
@@ -165,37 +200,20 @@ class Quadratic(View):
         return (distance / self.count + of_covariance) * _slope(self._log_density(squares)) ** 2
 
 
-def _means(
-    rows: Points, used: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, Float[np.ndarray, "classes used"]]:
-    """The features in use, and each class's strength and posterior mean."""
-    x, count = rows.x[:, used], rows.class_counts + LOC_STRENGTH
-    return x, count, (rows.labels.T * rows.weight) @ x / count[:, None]
-
-
-def _scatter(x: np.ndarray, weight: np.ndarray, loc: np.ndarray, count: np.ndarray) -> np.ndarray:
-    """About the classes' means. Features are centred and bounded, so little cancels."""
-    return (x.T * weight) @ x - (loc.T * count) @ loc
-
-
-def _within_classes(rows: Points, used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _within_classes(rows: Examples) -> tuple[np.ndarray, np.ndarray]:
     """The pooled scatter, and a diagonal covariance that two rows of the whole spread keep from 0."""
-    x, count, loc = _means(rows, used)
-    scatter, total = _scatter(x, rows.weight, loc, count), rows.weight.sum()
+    x, total = rows.x[:, rows.relevance.relevant], rows.weight.sum()
+    sums = rows.labels.T @ x
+    # Features are centred and bounded, so little cancels.
+    scatter = (x.T * rows.weight) @ x - sums.T / (rows.class_counts + LOC_STRENGTH) @ sums
     return scatter, np.diag((np.diag(scatter) + 2 * rows.weight @ x**2 / total) / (total + 2) + 1e-6)
 
 
-@one_blas_thread()
-def _whitening(scatter: np.ndarray) -> tuple[np.ndarray, float]:
+def _whitening(scatter: Float[Array, "*classes used used"]) -> tuple[Array, Float[Array, " *classes"]]:
     """W with W W' the inverse, and the log determinant."""
-    root = linalg.cholesky(scatter)
-    return linalg.lapack.dtrtri(root)[0], 2 * np.log(np.diag(root)).sum()
-
-
-def _on_all_features(whitening: np.ndarray, used: np.ndarray) -> np.ndarray:
-    padded = np.zeros((len(used), *whitening.shape[1:]))
-    padded[used] = whitening
-    return padded
+    xp = namespace(scatter)
+    root = xp.linalg.cholesky(scatter)
+    return xp.linalg.inv(root).swapaxes(-1, -2), 2 * xp.log(root.diagonal(0, -2, -1)).sum(-1)
 
 
 def _student(squares: Array, count: Array, df: Array, width: int) -> Array:
@@ -204,7 +222,7 @@ def _student(squares: Array, count: Array, df: Array, width: int) -> Array:
     return width / 2 * xp.log(sure) - (df + width) / 2 * xp.log1p(sure * squares)
 
 
-def _log_scale(df: np.ndarray, width: int, log_det: np.ndarray) -> np.ndarray:
+def _log_scale(df: Array, width: int, log_det: Array) -> Array:
     return gammaln((df + width) / 2) - gammaln(df / 2) - log_det / 2
 
 

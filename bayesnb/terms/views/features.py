@@ -11,10 +11,9 @@ import numpy as np
 from jaxtyping import Bool, Float
 
 from bayesnb.numerics.cells import TwoFloats, as_floats, subtract
-from bayesnb.numerics.functions import Array, in_jax, namespace, weighted_quantiles
+from bayesnb.numerics.functions import Array, in_jax, namespace, product, weighted_quantiles
 from bayesnb.numerics.pytrees import pytree
 from bayesnb.terms.term import Term
-from bayesnb.terms.views.base import product
 
 Places = tuple[tuple[int, tuple[int, ...]], ...]  # runs of columns: the position of a term, and of its cells
 
@@ -99,12 +98,15 @@ class Features:
     def __call__(self, centred: Array) -> tuple[Float[Array, "rows features"], Bool[Array, "rows features"]]:
         """The features, and which have their cell."""
         present = self.present(centred)
-        x = (self._raw(centred, present) - self.mean) * present
+        return self.filled((self._raw(centred, present) - self.mean) * present, present), present
+
+    def filled(self, x: Array, present: Array) -> Float[Array, "rows features"]:
+        """Features that are 0 where they lack their cell, with those gaps filled. NumPy's are overwritten."""
         if in_jax(x):
-            return _filled(x, ~present, self.precision), present
+            return _filled(x, ~present, self.precision)
         gapped = ~present.all(1)
         x[gapped] = _filled(x[gapped], ~present[gapped], self.precision)
-        return x, present
+        return x
 
     def with_donors(
         self, x: np.ndarray, present: np.ndarray, weight: np.ndarray, rng: np.random.Generator

@@ -1,40 +1,40 @@
-"""The training rows vote, each by a power of its nearness.
+"""The means of small clusters of rows vote, each by a power of its nearness.
 
 A power has no bandwidth: where rows are sparse, more distant ones are heard.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Int
 
 from bayesnb.numerics.chunks import map_chunks, row_chunks
-from bayesnb.numerics.functions import Array, namespace
+from bayesnb.numerics.functions import Array, namespace, product
 from bayesnb.numerics.pytrees import pytree, static
-from bayesnb.terms.views.base import LeftOut, Points, Salience, View, as_anchors, product, squared_distances
+from bayesnb.terms.views.base import (
+    NEAR,
+    Examples,
+    Labels,
+    LeftOut,
+    Statistics,
+    View,
+    as_anchors,
+    class_shares,
+    squared_distances,
+    sums_at,
+)
 
 SMOOTHING = 0.02  # every class's vote before any row's, where the nearest row's is about 1
-PROBES = 256  # rows that measure how far neighbours are
-FEW_VOTERS, VOTING = 3000, 0.6  # beyond so many rows only this share votes, since prediction visits them all
+MAX_CLUSTERED = 1024  # rows whose distances from each other are held at once
 FAR = 1e9
-NEGLIGIBLE = 0.04
-
-
-@dataclass(frozen=True, eq=False)
-class Nearness:
-    """A row at squared distance d votes with (d + blur)^-(2^squarings), over its class's share."""
-
-    projection: Float[np.ndarray, "features used"]
-    blur: float
-    class_shares: Float[np.ndarray, " classes"]
-    bar: float
-    squarings: int
 
 
 @pytree
 class Neighbours(View):
+    """At squared distance d, each row of a point votes with d^-(2^squarings), over its class's share."""
+
     name = "neighbours"
 
     projection: Float[Array, "features used"]
@@ -43,74 +43,115 @@ class Neighbours(View):
     squarings: int = static()
 
     @classmethod
-    def priors(cls, rows: Points, salience: Salience) -> list[Nearness]:
-        scales = _projection(salience.scale)
-        points, probes = rows.x @ scales, rows.uniform.argsort()[:PROBES]
-        distances = squared_distances(points[probes], as_anchors(points))
-        distances[np.arange(len(probes)), probes] = FAR
-        blur, bar = float(np.median(distances.min(1))) / 2, rows.bar(max(FEW_VOTERS, int(VOTING * len(rows))))
-        return [Nearness(scales, blur, rows.class_shares, bar, steps) for steps in (1, 2, 3, 4)]
+    def why_not(cls, rows: Examples) -> str:
+        return f"{len(rows):,} rows are too few for two clusters" if len(rows) < 2 * rows.least_rows else ""
 
     @classmethod
-    def fit(cls, rows: Points, priors: Sequence[Nearness]) -> list[tuple[Self, LeftOut]]:
-        prior, steps = priors[0], [own.squarings for own in priors]
-        points, voting = rows.x @ prior.projection, rows.clearing(prior.bar)
-        weight = (
-            voting * rows.weight * (prior.bar / rows.difficulty).clip(1)
-        )  # each stands for those left out
-        votes, place = rows.labels * weight[:, None] / prior.class_shares, voting.cumsum() - 1
-        twins, anchors = votes * (rows.twins / rows.weight)[:, None], as_anchors(points[voting])
-        anchors[-1] += prior.blur
-        view = cls(projection=prior.projection, anchors=anchors, votes=votes[voting], squarings=0)
+    def priors(cls, rows: Examples) -> list[int]:
+        return [1, 2, 3, 4]  # squarings
+
+    @classmethod
+    def fit(cls, rows: Examples, priors: Sequence[int]) -> list[tuple[Self, LeftOut]]:
+        points = rows.x * rows.relevance.scale
+        cluster = clusters(points, rows.y, rows.least_rows)
+        size = np.bincount(cluster)
+        # The means are unweighted, or a heavy row would be its cluster's point.
+        anchors = as_anchors(sums_at(cluster, points, len(size)) / size[:, None])
+        counts = sums_at(cluster, rows.labels, len(size))
+        view = cls(
+            projection=np.diag(rows.relevance.scale),
+            anchors=anchors,
+            votes=counts,
+            statistics={"counts": counts},
+            squarings=priors[0],
+        ).refreshed()
+        taken = rows.indicators * rows.taken[:, None] / class_shares(rows.class_counts)
+        # Without the row its cluster's mean lies further off, unless a repeat of the row stays.
+        others = size[cluster] - (rows.taken > rows.weight * (1 - 1e-9))
+        stretch = (size[cluster] / others.clip(1)) ** 2
 
         def left_out(chunk: slice) -> list[np.ndarray]:
-            distances, voters = squared_distances(points[chunk], anchors), np.flatnonzero(voting[chunk])
-            own = voters, place[chunk][voters]
-            distances[own] = np.where(rows.twins[chunk][voters] > 0, distances[own], FAR)
-            nearness = _nearness(distances)
-            nearness[own] = 0  # nothing is nearer than its twins, so they vote in full
+            distances = squared_distances(points[chunk], anchors)
+            own = np.arange(len(distances)), cluster[chunk]
+            distances[own] = np.where(others[chunk], (distances[own] - NEAR) * stretch[chunk] + NEAR, FAR)
             return [
-                np.log(power @ view.votes + twins[chunk] + SMOOTHING) for power in _powers(nearness, steps)
+                np.log((kernel @ view.votes - kernel[own][:, None] * taken[chunk]).clip(0) + SMOOTHING)
+                for kernel in _kernels(distances, priors)
             ]
 
-        scores = map(
-            np.concatenate, zip(*map_chunks(left_out, row_chunks(len(rows), view.width)), strict=True)
-        )
-        return [(replace(view, squarings=n), own) for n, own in zip(steps, scores, strict=True)]
+        scores = zip(*map_chunks(left_out, row_chunks(len(rows), view.width)), strict=True)
+        return [(replace(view, squarings=n), np.vstack(own)) for n, own in zip(priors, scores, strict=True)]
 
     @property
     def width(self) -> int:
         return len(self.votes)
 
-    def _kernel(self, x: Array) -> Float[Array, "rows points"]:
-        return next(
-            _powers(_nearness(squared_distances(product(x, self.projection), self.anchors)), [self.squarings])
-        )
+    def _distances(self, x: Array) -> Float[Array, "rows points"]:
+        return squared_distances(product(x, self.projection), self.anchors)
 
     def score(self, x: Array) -> Array:
-        return namespace(x).log(product(self._kernel(x), self.votes) + SMOOTHING)
+        (kernel,) = _kernels(self._distances(x), [self.squarings])
+        return namespace(x).log(product(kernel, self.votes) + SMOOTHING)
 
     def variance(self, x: np.ndarray) -> np.ndarray:
-        """Under the Bayesian bootstrap."""
-        kernel = self._kernel(x)
+        """Under the Bayesian bootstrap of the clusters."""
+        (kernel,) = _kernels(self._distances(x), [self.squarings])
         return (kernel**2 @ self.votes**2) / (kernel @ self.votes + SMOOTHING) ** 2
 
+    def counted(self, x: Array, labels: Labels) -> Statistics:
+        """A row joins the nearest point, which stays where it is."""
+        return {"counts": sums_at(self._distances(x).argmin(1), labels, self.width)}
 
-def _projection(scale: Float[np.ndarray, " features"]) -> Float[np.ndarray, "features used"]:
-    """The scales as a matrix, without the features that together hold a negligible share of their squares."""
-    squares = scale**2
-    at_most = (squares <= squares[:, None] * (1 + 1e-6)) @ squares  # features that tie stay or go together
-    return np.diag(scale)[:, at_most >= NEGLIGIBLE * squares.sum()]
-
-
-def _nearness(distances: Array) -> Array:
-    """1 for each row's nearest point, so that no power of them all vanishes."""
-    return distances.min(1, keepdims=True) / distances
+    def refreshed(self) -> Self:
+        counts = self.statistics["counts"]
+        return replace(self, votes=counts / class_shares(counts.sum(0)))
 
 
-def _powers(nearness: Array, squarings: Sequence[int]) -> Iterator[Array]:
-    """After each of these numbers of squarings, which are far cheaper than a power. NumPy's are in place."""
+def _kernels(distances: Array, squarings: Sequence[int]) -> Iterator[Array]:
+    """After each of these numbers of squarings, which are far cheaper than a power. NumPy's are in place.
+
+    Each row's nearest point gets 1, so that no power of them all vanishes.
+    """
+    kernel = distances.min(1, keepdims=True) / distances
     for step in range(1, max(squarings) + 1):
-        nearness *= nearness
+        kernel *= kernel
         if step in squarings:
-            yield nearness
+            yield kernel
+
+
+def clusters(points: np.ndarray, y: Int[np.ndarray, " rows"], size: int) -> Int[np.ndarray, " rows"]:
+    """Each row's cluster, of at least `size` near rows of its class.
+
+    Classes of fewer rows are clustered as one, and if they are still too few, with the next smallest.
+    """
+    rows_of_class = np.bincount(y)[y]
+    pooled = rows_of_class < size
+    if 0 < pooled.sum() < size:
+        pooled |= y == y[~pooled][rows_of_class[~pooled].argmin()]
+    kind, cluster = np.where(pooled, -1, y), np.empty(len(y), int)
+    found = (
+        members
+        for own in np.unique(kind)
+        for members in _microaggregated(points, np.flatnonzero(kind == own), size)
+    )
+    for number, members in enumerate(found):
+        cluster[members] = number
+    return cluster
+
+
+def _microaggregated(points: np.ndarray, rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    """From the outside in, a free row takes the nearest free rows. Rounding keeps ties tied."""
+    x = points[rows] - points[rows].mean(0)
+    inward = np.argsort(-(x * x).sum(1).round(6), kind="stable")
+    if len(rows) > max(MAX_CLUSTERED, 2 * size):
+        for half in np.array_split(np.argsort((x @ x[inward[0]]).round(6), kind="stable"), 2):
+            yield from _microaggregated(points, rows[half], size)
+        return
+    distances, free = squared_distances(x, as_anchors(x)).round(6), np.ones(len(rows), bool)
+    np.fill_diagonal(distances, 0)
+    for row in inward:
+        if free[row] and np.count_nonzero(free) >= 2 * size:
+            nearest = np.argpartition(np.where(free, distances[row], np.inf), size)[:size]
+            free[nearest] = False
+            yield rows[nearest]
+    yield rows[free]

@@ -1,4 +1,7 @@
-"""Gaussian-process regression on the classes' indicators: of the features, and of a text's words."""
+"""Gaussian-process regression on the classes' indicators: of the features, and of a text's words.
+
+Neither keeps statistics, since the products of all pairs of its basis functions would give the rows back.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,17 +16,17 @@ from scipy import linalg
 
 from bayesnb.families.counts.tokens import damper
 from bayesnb.families.density import sum_stored
-from bayesnb.numerics.chunks import map_chunks, one_blas_thread, row_chunks
-from bayesnb.numerics.functions import Array, in_jax, namespace
+from bayesnb.numerics.cells import entry_rows
+from bayesnb.numerics.chunks import one_blas_thread, row_chunks
+from bayesnb.numerics.functions import Array, in_jax, namespace, product
 from bayesnb.numerics.pytrees import pytree
 from bayesnb.terms.views.base import (
     NEAR,
+    Examples,
     LeftOut,
-    Points,
-    Salience,
     View,
     as_anchors,
-    product,
+    class_shares,
     squared_distances,
 )
 
@@ -32,43 +35,29 @@ GAIN = 5.0  # from a difference of probabilities to about one of log odds
 
 
 @one_blas_thread()
-def inverse_root(kernel: Kernel, noise: Float[np.ndarray, " rows"]) -> Kernel:
+def inverse_root(kernel: Kernel, noise: Float[np.ndarray, " rows"] | float) -> Kernel:
     """The lower triangle L with L' L the inverse of the kernel plus the noise. It overwrites the kernel."""
     kernel[np.diag_indices_from(kernel)] += noise
     root = linalg.cholesky(kernel.T, lower=True, overwrite_a=True, check_finite=False)
     return linalg.lapack.dtrtri(root, lower=True, overwrite_c=True)[0]
 
 
-def regress(
-    kernel: Kernel, rows: Points, noise: float, mean: Float[np.ndarray, " classes"]
-) -> tuple[Float[np.ndarray, "rows classes"], LeftOut]:
-    """Each row's coefficients, and its left-out prediction. A row of weight w has 1 / w of the noise."""
-    targets, root = GAIN * (rows.labels - mean), inverse_root(kernel, noise / rows.weight)
-    coefficients, precision = root.T @ (root @ targets), np.einsum("ij,ij->j", root, root)
-    # With the row wholly out, this is its residual and its doubt. Its twins then pull the prediction back.
-    residuals, doubt = coefficients / precision[:, None], (1 / precision - noise / rows.weight).clip(0)
-    return coefficients, targets - residuals * (noise / (noise + rows.twins * doubt))[:, None]
-
-
-def amplitude(coefficients: np.ndarray, rows: Points, mean: np.ndarray) -> Float[np.ndarray, " classes"]:
-    """The most likely prior variance of each class's score."""
-    return (coefficients * GAIN * (rows.labels - mean)).mean(0).clip(0)
-
-
-MAX_POINTS = 1200  # the fit is cubic in them
+NUM_POINTS = 100, 500  # one for each row, within these bounds; prediction visits them all
 METRIC_ROWS, METRIC_STEPS = 400, 8
 
 
 @dataclass(frozen=True, eq=False)
 class Metric:
     scale: Float[np.ndarray, " features"]
-    noise: float
+    noise: float  # a row of weight w has 1 / w of it
     mean: Float[np.ndarray, " classes"]
-    bar: float
+    inducing_points: Float[np.ndarray, "points features"]
 
 
 @pytree
 class Process(View):
+    """On a subset of regressors, whose points are drawn from a normal with the features' covariance."""
+
     name = "process"
 
     scale: Float[Array, " features"]
@@ -78,27 +67,34 @@ class Process(View):
     amplitude: Float[Array, " classes"]  # the prior variance of a score
 
     @classmethod
-    def priors(cls, rows: Points, salience: Salience) -> list[Metric]:
-        scale, noise = _learned_metric(rows.some(METRIC_ROWS), salience)
-        return [Metric(scale, noise, rows.class_shares, rows.bar(MAX_POINTS))]
+    def priors(cls, rows: Examples) -> list[Metric]:
+        order = rows.feature_order
+        x, shape = rows.x[:, order], (int(np.clip(len(rows), *NUM_POINTS)), len(order))
+        root = np.linalg.cholesky(x.T @ x / len(x) + NEAR * np.eye(len(order)))
+        points = (rows.rng.standard_normal(shape) @ root.T)[:, order.argsort()]
+        return [
+            Metric(*_learned_metric(rows[rows.some(METRIC_ROWS)]), class_shares(rows.class_counts), points)
+        ]
 
     @classmethod
-    def fit(cls, rows: Points, priors: Sequence[Metric]) -> list[tuple[Self, LeftOut]]:
-        (prior,), left_out = priors, np.empty((len(rows), rows.num_classes))
-        inside = rows.clearing(prior.bar)
-        kept, others = rows[inside], rows.x[~inside]
-        anchors = as_anchors(points := kept.x * prior.scale)
-        coefficients, left_out[inside] = regress(_kernel(points, anchors), kept, prior.noise, prior.mean)
+    def fit(cls, rows: Examples, priors: Sequence[Metric]) -> list[tuple[Self, LeftOut]]:
+        (prior,) = priors
+        anchors = as_anchors(points := prior.inducing_points * prior.scale)
+        basis, targets = _kernel(rows.x * prior.scale, anchors), GAIN * (rows.indicators - prior.mean)
+        weighted, among = basis * rows.weight[:, None] ** 0.5, _kernel(points, anchors)
+        root = inverse_root(weighted.T @ weighted + prior.noise * among, NEAR * prior.noise)
+        white = basis @ root.T
+        solution = white.T @ (targets * rows.weight[:, None])
+        fitted, leverage = white @ solution, (rows.taken * np.einsum("rp,rp->r", white, white))[:, None]
+        residual_squares = rows.weight @ (targets * (targets - fitted))
         view = cls(
             scale=prior.scale,
             anchors=anchors,
-            coefficients=coefficients,
-            noise=prior.noise / kept.weight,
-            amplitude=amplitude(coefficients, kept, prior.mean),
+            coefficients=root.T @ solution,
+            noise=np.full(len(points), prior.noise * len(points) / rows.weight.sum()),
+            amplitude=(residual_squares / prior.noise / len(rows)).clip(0),
         )
-        chunks = row_chunks(len(others), len(kept))
-        left_out[~inside] = np.concatenate(list(map_chunks(lambda chunk: view.score(others[chunk]), chunks)))
-        return [(view, left_out)]
+        return [(view, (fitted - leverage * targets) / (1 - leverage))]
 
     @property
     def width(self) -> int:
@@ -112,6 +108,7 @@ class Process(View):
         return inverse_root(_kernel(self.anchors[:-2].T / -2, self.anchors), self.noise)
 
     def variance(self, x: np.ndarray) -> np.ndarray:
+        """As if the rows lay evenly at the points."""
         explained = ((_kernel(x * self.scale, self.anchors) @ self._inverse_root.T) ** 2).sum(
             1, keepdims=True
         )
@@ -125,20 +122,20 @@ def _kernel(points: Array, anchors: Array) -> Array:
     return np.exp(np.negative(np.sqrt(squares, out=squares), out=squares), out=squares)
 
 
-def _learned_metric(rows: Points, salience: Salience) -> tuple[Float[np.ndarray, " features"], float]:
+def _learned_metric(rows: Examples) -> tuple[Float[np.ndarray, " features"], float]:
     """A few steps toward the most probable scale of each column, of all together, and of the noise.
 
-    Their logarithms are normal about the salience. Leave-one-out cannot see that they were fitted to the
+    Their logarithms are normal about the relevance's. Leave-one-out cannot see that they were fitted to the
     row, so with fewer rows they are held closer. A step follows its slope's sign, and halves when that turns.
     """
-    column = np.unique(salience.column, return_inverse=True)[1]
+    column = np.unique(rows.relevance.column, return_inverse=True)[1]
     spread, unit = 0.6 * (len(rows) / 500) ** 0.25, rows.weight.mean()
-    targets = rows.labels - rows.labels.mean(0)
+    targets = rows.indicators - rows.indicators.mean(0)
     # The classes' indicators are far from independent, so they count for fewer outputs than they are.
     outputs = max(int(np.count_nonzero(rows.class_counts)) - 1, 1) ** 0.5
 
     def metric(at: np.ndarray) -> tuple[np.ndarray, float]:
-        return salience.scale * np.exp(spread * at[column] + at[-2]), unit * (
+        return rows.relevance.scale * np.exp(spread * at[column] + at[-2]), unit * (
             NEAR + 0.1 * np.exp(1.5 * at[-1])
         )
 
@@ -180,7 +177,6 @@ NOISE = 0.3
 class Ridge:
     noise: float
     mean: Float[np.ndarray, " classes"]
-    bar: float
 
 
 @pytree
@@ -189,28 +185,36 @@ class Words(View):
     reads_counts = True
 
     coefficients: Float[Array, "words classes"]
-    doubt: Float[Array, " words"]  # the share of a coefficient's prior variance that is left
+    variances: Float[Array, " words"]  # the share of a coefficient's prior variance that is left
     amplitude: Float[Array, " classes"]  # that prior variance
 
     @classmethod
-    def priors(cls, rows: Points, salience: None) -> list[Ridge]:
-        return [Ridge(NOISE * rows.weight.mean(), rows.class_shares, rows.bar(MAX_TEXTS))]
+    def priors(cls, rows: Examples) -> list[Ridge]:
+        return [Ridge(NOISE * rows.weight.mean(), class_shares(rows.class_counts))]
 
     @classmethod
-    def fit(cls, rows: Points, priors: Sequence[Ridge]) -> list[tuple[Self, LeftOut]]:
-        (prior,), left_out = priors, np.empty((len(rows), rows.num_classes))
-        kept = rows[inside := rows.clearing(prior.bar)]
-        texts, kernel = _unit(kept.x), np.empty((len(kept), len(kept)))
-        by_word = texts.T.tocsr()
+    def fit(cls, rows: Examples, priors: Sequence[Ridge]) -> list[tuple[Self, LeftOut]]:
+        (prior,), inside = priors, rows.some(MAX_TEXTS)
+        kept, kernel = rows[inside], np.empty((len(inside), len(inside)))
+        # The coefficient of a word that few texts have would point to those texts.
+        texts = _unit(kept.x).multiply((kept.x > 0).sum(0) >= rows.least_rows).tocsr()
+        by_word, targets = texts.T.tocsr(), GAIN * (kept.indicators - prior.mean)
         for chunk in row_chunks(len(kept), len(kept)):
             kernel[chunk] = (texts[chunk] @ by_word).toarray()
-        coefficients, left_out[inside] = regress(kernel, kept, prior.noise, prior.mean)
+        root = inverse_root(kernel, prior.noise / kept.weight)
+        by_text, precision = root.T @ (root @ targets), np.einsum("ij,ij->j", root, root)
         view = cls(
-            coefficients=by_word @ coefficients,
-            doubt=prior.noise / (prior.noise + by_word.power(2) @ kept.weight),
-            amplitude=amplitude(coefficients, kept, prior.mean),
+            coefficients=by_word @ by_text,
+            variances=prior.noise / (prior.noise + by_word.power(2) @ kept.weight),
+            amplitude=(by_text * targets).mean(0).clip(0),
         )
-        left_out[~inside] = _unit(rows.x[~inside]) @ view.coefficients
+        # These hold with a row wholly out. Its repeats then pull the prediction back.
+        residuals, variance = (
+            by_text / precision[:, None],
+            (1 / precision - prior.noise / kept.weight).clip(0),
+        )
+        left_out, repeats = _unit(rows.x) @ view.coefficients, kept.weight - kept.taken
+        left_out[inside] = targets - residuals * (prior.noise / (prior.noise + repeats * variance))[:, None]
         return [(view, left_out)]
 
     @property
@@ -225,9 +229,14 @@ class Words(View):
 
         return sum_stored(term, x) * damper(x, 0.5)
 
+    def by_entry(self, x: scipy.sparse.csr_array) -> Float[np.ndarray, "entries classes"]:
+        """On the host: each stored count's part of the score."""
+        roots = np.sqrt(np.nan_to_num(x.data, posinf=0).clip(0))
+        return roots[:, None] * self.coefficients[x.indices] * damper(x, 0.5)[entry_rows(x)]
+
     def variance(self, x: scipy.sparse.csr_array) -> np.ndarray:
         """As if the coefficients were independent."""
-        return (_unit(x).power(2) @ self.doubt)[:, None] * self.amplitude
+        return (_unit(x).power(2) @ self.variances)[:, None] * self.amplitude
 
 
 def _unit(counts: scipy.sparse.csr_array) -> scipy.sparse.csr_array:

@@ -11,9 +11,9 @@ from jaxtyping import Float
 
 from bayesnb.families.density import MANY_ROWS
 from bayesnb.numerics.chunks import row_chunks
-from bayesnb.numerics.functions import Array, in_jax, namespace
+from bayesnb.numerics.functions import Array, in_jax, namespace, product
 from bayesnb.numerics.pytrees import label, pytree, static
-from bayesnb.terms.views.base import View, product
+from bayesnb.terms.views.base import View
 from bayesnb.terms.views.features import Features, Places
 
 Parts = Sequence[Any] | Mapping[int, Any]  # the cells of each term, by its position
@@ -23,7 +23,7 @@ Parts = Sequence[Any] | Mapping[int, Any]  # the cells of each term, by its posi
 class Stack:
     """The terms leave a missing cell out exactly, and a view can only guess it.
 
-    So as a row loses cells, the views of the features fade, and the terms regain their calibrated weights.
+    So as a row loses cells, the views of the features fade, and the terms return to their calibrated weights.
     """
 
     views: tuple[View, ...]
@@ -31,8 +31,8 @@ class Stack:
     sources: tuple[int | None, ...] = static()  # the term whose counts each view reads; None for features
     features: Features | None
     places: Places = static()
-    salience: Float[Array, " features"]  # adds up to 1
-    regain: Float[Array, ""]  # what the terms gain, in units of their weights, in a row with no features
+    importance: Float[Array, " features"]  # adds up to 1
+    fallback: Float[Array, ""]  # what the terms gain, in units of their weights, in a row with no features
 
     # For `summary`
     calibrated_weight: float = label(default=1.0)  # already in the terms' weights
@@ -62,7 +62,7 @@ class Stack:
         if self.features is None:
             return 1.0
         present = self.features.present(self.features.centred(parts, self.places))
-        return 1 + self.regain * (1 - trust(present, self.salience))
+        return 1 + self.fallback * (1 - completeness(present, self.importance))
 
     def boosted(self, joint: Array, log_prior: Array, parts: Parts) -> Float[Array, "*any rows last"]:
         """The log prior plus the terms' evidence, once that is boosted. What was ruled out stays so."""
@@ -89,16 +89,16 @@ class Stack:
         inputs: dict[int | None, tuple[Any, Array]] = {term: (parts[term], 1) for term in self.terms}
         if self.features is not None:
             x, present = self.features(self.features.centred(parts, self.places))
-            inputs[None] = x, trust(present, self.salience)
+            inputs[None] = x, completeness(present, self.importance)
         return [
             (view, inputs[source][0], self.weight[j] * inputs[source][1])
             for j, (view, source) in enumerate(zip(self.views, self.sources, strict=True))
         ]
 
 
-def trust(present: Array, salience: Array) -> Float[Array, "rows 1"]:
-    """The share of all pairs of features, by salience, that a row has both cells for."""
-    return (1 - product((~present).astype(salience.dtype), salience[:, None])) ** 2
+def completeness(present: Array, importance: Array) -> Float[Array, "rows 1"]:
+    """The share of all pairs of features, by importance, that a row has both cells for."""
+    return (1 - product((~present).astype(importance.dtype), importance[:, None])) ** 2
 
 
 def in_tiles(score: Callable[[Any], Array], x: Any, width: int) -> Array:
