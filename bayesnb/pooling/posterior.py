@@ -23,7 +23,7 @@ MAX_FEATURES, NUM_WAVES = 32, 64
 MOST_PRECISE = 1e6  # which float32 can still solve beside the rest
 # A row's own error has a standard deviation of 1 in log odds at so many rows. It falls as their cube root.
 UNIT_ROWS = 400
-RELATIVE = 0.35  # that of its log temperature there
+RELATIVE = 0.45  # that of its log temperature there
 PER_CORRELATION = 12.0  # the variance that the correlation of neighbours' residuals adds
 MAX_NEIGHBOURS, NUM_NEIGHBOURS = 2000, 3
 

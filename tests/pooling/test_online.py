@@ -78,6 +78,11 @@ def test_so_does_update(begun, size, tmp_path):
     pd.testing.assert_frame_equal(*(own.update(NEW, TRUTH).predict_proba(X) for own in (model, again)))
 
 
+def test_columns_that_the_first_rows_took_for_noise_get_their_weights_later():
+    model = bnb.fit(np.random.default_rng(0).normal(size=(40, 6)), Y[:40], method="calibrated")
+    assert excess(model.update(X, Y).predict_log_proba(NEW)) < 0.02
+
+
 def test_new_levels_and_classes_leave_the_misfit_with_its_own_levels():
     """Only the level "q" flips the sign of x, which no sum over columns can say."""
     rng = np.random.default_rng(0)

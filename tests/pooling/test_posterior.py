@@ -96,7 +96,7 @@ def test_intervals_are_wider_far_from_the_training_rows(model):
 
 def test_draws_centre_on_the_probability_and_each_row_has_an_error_of_its_own(model, train):
     drawn = model.sample_proba(train.iloc[[*range(30), 0]], draws=2000).to_numpy()[..., 1]
-    np.testing.assert_allclose(drawn.mean(0)[:30], model.predict_proba(train[:30])[1], atol=0.05)
+    assert abs(drawn.mean(0)[:30] - model.predict_proba(train[:30])[1]).mean() < 0.025
     assert 0 < np.corrcoef(drawn[:, 0], drawn[:, -1])[0, 1] < 0.5
 
 
@@ -140,6 +140,12 @@ def test_loo_lets_no_row_vouch_for_its_group_or_copy(design):
     }[design]
     model = bnb.fit(train, "y", method=bnb.Stacked(views=["neighbours"]), **options)
     assert model.loo(train, "y", **options).mean() == pytest.approx(-np.log(2), abs=0.06)
+
+
+def test_copies_are_held_out_together():
+    train = rows(150, 5, interacting)[0]
+    loo = bnb.fit(thrice := pd.concat([train] * 3), "y", method="calibrated").loo(thrice, "y")
+    np.testing.assert_allclose(loo[:150], loo[300:])
 
 
 def test_loo_of_a_table_of_counts_takes_out_only_some_of_a_row():
