@@ -17,7 +17,7 @@ from bayesnb.terms.blocks import Block
 from bayesnb.terms.rows import Source
 from bayesnb.terms.term import Term
 
-PRIOR, SHARED, OTHER, JOINT = "(prior)", "(shared)", "(other)", "(joint)"
+PRIOR, SHARED, OTHER = "(prior)", "(shared)", "(other)"
 # Some lines of one block: its place in the order, and the lines' rows, names and values by class.
 Lines = tuple[int, np.ndarray, np.ndarray, Float[np.ndarray, "terms classes"]]
 
@@ -32,20 +32,26 @@ def explain(fit: Fit, source: Source, top: int) -> tuple[np.ndarray, np.ndarray,
         rows, blank = np.arange(chunk.start, chunk.stop), np.full(chunk.stop - chunk.start, "", object)
         whole = {-1: np.tile(log(fit.class_probs) + fit.offsets, (len(rows), 1))}
         explained, cells, boost = whole[-1], [read(chunk) for read in readers], np.ones((len(rows), 1))
-        if fit.stack is not None:
-            boost *= fit.stack.boost(cells)
-            for view, values in zip(fit.stack.views, fit.stack.by_view(cells), strict=True):
-                yield len(names) + 1, rows, np.full(len(rows), view.name, object), values
-        for term, density, by_entry, x in zip(
-            fit.terms, fit.predictor._densities, itemised, cells, strict=True
+        if (stack := fit.stack) is not None:
+            boost *= stack.boost(cells)
+            if None in stack.sources:
+                places = [_first_column(fit.terms[k], cell) for k, own in stack.places for cell in own]
+                for place, values in zip(places, stack.by_column(cells), strict=True):
+                    whole[place] = whole.get(place, 0) + values
+        for k, (term, density, by_entry, x) in enumerate(
+            zip(fit.terms, fit.predictor._densities, itemised, cells, strict=True)
         ):
             by_block = np.asarray(density.by_block(x if isinstance(density, Sparse) else plain(x)))
             explained = explained + by_block.sum(1)
             if by_entry is not None:
                 complete = by_entry is density and term.reads_counts
-                at, columns, values, rest = _entries(by_entry, x, None if complete else by_block[:, 0], top)
-                yield term.columns[0], rows[at], token_names(term.first, columns, names), boost[at] * values
-                yield term.columns[0], rows, np.full(len(rows), OTHER, object), boost * rest
+                values = weigh(by_entry.weight, by_entry.by_entry(x))
+                rest = 0 if complete else boost * _less(by_block[:, 0], sum_entries(x, values))
+                values = boost[entry_rows(x)] * values + (stack.by_entry(k, x) if stack else 0)
+                kept, others = _strongest(x, values, top)
+                tokens = token_names(term.first, x.indices[kept], names)
+                yield term.columns[0], rows[entry_rows(x)[kept]], tokens, values[kept]
+                yield term.columns[0], rows, np.full(len(rows), OTHER, object), others + rest
                 continue
             for j, block in enumerate(term.blocks):  # all views of a column make one term
                 whole[block.columns[0]] = whole.get(block.columns[0], 0) + boost * by_block[:, j]
@@ -60,7 +66,7 @@ def explain(fit: Fit, source: Source, top: int) -> tuple[np.ndarray, np.ndarray,
     )
     parts = [(np.full(len(terms[1]), terms[0]), *terms[1:]) for chunk in chunks for terms in chunk]
     places, rows, labels, values = map(np.concatenate, zip(*parts, strict=True))
-    order, blocks = np.lexsort((places, rows)), np.fromiter([*names, SHARED, JOINT, PRIOR], object)
+    order, blocks = np.lexsort((places, rows)), np.fromiter([*names, SHARED, PRIOR], object)
     return rows[order], blocks[places[order]], labels[order], values[order]
 
 
@@ -76,21 +82,22 @@ def _itemised(fit: Fit, term: Term, density: Density) -> Sparse | None:
     return at_mean if isinstance(at_mean := term.density_at(mean), Sparse) else None
 
 
-def _entries(
-    density: Sparse, x: scipy.sparse.csr_array, total: np.ndarray | None, top: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, Float[np.ndarray, "rows classes"]]:
-    """The rows, columns and values of each row's `top` entries on which the classes differ most; the rest.
+def _first_column(term: Term, cell: int) -> int:
+    """Of the block that holds this cell."""
+    return next(block.columns[0] for block in term.blocks if term.columns[cell] in block.columns)
 
-    The rest is the other entries, and whatever else there is in `total`.
-    """
-    rows, values = entry_rows(x), weigh(density.weight, density.by_entry(x))
+
+def _strongest(
+    x: scipy.sparse.csr_array, values: Float[np.ndarray, "entries classes"], top: int
+) -> tuple[np.ndarray, Float[np.ndarray, "rows classes"]]:
+    """Each row's `top` entries on which the classes differ most, and the sum of its others."""
+    rows = entry_rows(x)
     spread = np.where(x.data == 0, -1, np.ptp(np.maximum(values, -1e300), axis=1))
     order = np.lexsort((-spread, rows))
     kept = order[(np.arange(x.nnz) - x.indptr[rows] < top) & (spread[order] >= 0)]
     others = values.copy()
     others[kept] = 0
-    rest = sum_entries(x, others) + (0 if total is None else _less(total, sum_entries(x, values)))
-    return rows[kept], x.indices[kept], values[kept], rest
+    return kept, sum_entries(x, others)
 
 
 def _less(total: np.ndarray, part: np.ndarray) -> np.ndarray:

@@ -172,7 +172,7 @@ class Model:
 
         With the block "(prior)", a row's terms add up to `predict_joint_log_proba`. In a text, count or
         sparse block, the terms are the `top` words or columns that decide most, and "(other)". A stacked
-        model's joint views are the terms of the block "(joint)".
+        model's joint views are split among the columns and words, at two predictions' time for each column.
         """
         check_whole("top", top, least=0)
         cells = self._cells(data)

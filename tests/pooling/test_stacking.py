@@ -3,6 +3,7 @@
 import json
 import pickle
 import zipfile
+from dataclasses import replace
 
 import dask.dataframe as dd
 import jax
@@ -151,11 +152,43 @@ def test_with_no_views_it_is_the_calibrated_method(new):
     np.testing.assert_allclose(*(positive(own, new) for own in fits))
 
 
-def test_the_explanation_adds_up_and_names_the_views(model, new):
-    terms = model.explain(new, top=2)
+def odds_by_block(model, rows):
+    terms = model.explain(rows)
+    return (terms[1] - terms[0]).groupby(["row", "block"]).sum().unstack()
+
+
+@pytest.mark.parametrize("top", [0, 2])
+def test_the_explanation_adds_up_over_the_columns_and_words(model, new, top):
+    terms = model.explain(new, top=top)
     np.testing.assert_allclose(terms.groupby("row").sum(), model.predict_joint_log_proba(new))
-    used = views_of(model).query("weight > 0").index.drop("calibrated")
-    assert terms.loc[0].loc["(joint)"].index.tolist() == used.tolist()
+    assert set(terms.index.get_level_values("block")) == {"(prior)", *new.columns.drop("y")}
+    assert views_of(model).weight.words > 0
+
+
+def test_a_missing_cell_explains_nothing(model, new):
+    gaps, odds = new.drop(columns="y").isna(), odds_by_block(model, new)
+    assert gaps.any().sum() == 4
+    np.testing.assert_allclose(odds[gaps.columns].to_numpy()[gaps], 0, atol=1e-12)
+
+
+def test_two_columns_share_what_they_tell_together_and_noise_gets_next_to_none():
+    def padded(table):
+        return table.assign(noise=np.random.default_rng(len(table)).normal(size=len(table)))
+
+    rows = padded(crossed(300, seed=1)[0]).query("abs(a * b) < 1")
+    odds = odds_by_block(stacked(padded(crossed(1500)[0])), rows)
+    for column, truth in {"a": 2 * rows.a * rows.b, "b": 2 * rows.a * rows.b, "c": rows.c}.items():
+        assert odds[column].corr(truth) > 0.9
+        assert odds[column].std() == pytest.approx(truth.std(), rel=0.3)
+    assert odds.noise.abs().mean() < 0.03 * odds.abs().sum(axis=1).mean()
+
+
+def test_a_block_of_several_columns_gets_the_parts_of_them_all():
+    table = crossed(300)[0]
+    fitted = stacked(table, families={("a", "b"): bnb.MultivariateGaussian("shared")})
+    odds = odds_by_block(fitted, table)
+    assert list(odds) == ["(prior)", "a", "c"]
+    np.testing.assert_allclose(special.expit(odds.sum(axis=1)), positive(fitted, table))
 
 
 def test_the_jitted_predictor_agrees_with_the_host(model, new):
@@ -175,9 +208,14 @@ def test_an_export_takes_any_number_of_rows_and_gradients_are_true(plain):
 
 
 def test_draws_vary_about_as_much_as_fits_to_other_rows_do(plain):
+    def spread(model):
+        """Without the pool's posterior, whose misfit is the same in every fit."""
+        fit = replace(model._fit, calibration=replace(model._fit.calibration, posterior=None))
+        return float(bnb.Model(fit).sample_proba(rows).std("draw").mean())
+
     rows, fits = crossed(100, seed=9)[0], [stacked(crossed(200, seed)[0]) for seed in range(5)]
     between_fits = np.std([positive(own, rows) for own in fits], axis=0, ddof=1).mean()
-    few, many = (float(own.sample_proba(rows).std("draw").mean()) for own in (fits[0], plain))
+    few, many = spread(fits[0]), spread(plain)
     assert 0.7 < few / between_fits < 2
     assert many < 0.7 * few
 

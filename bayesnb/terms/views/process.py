@@ -86,13 +86,12 @@ class Process(View):
         white = basis @ root.T
         solution = white.T @ (targets * rows.weight[:, None])
         fitted, leverage = white @ solution, (rows.taken * np.einsum("rp,rp->r", white, white))[:, None]
-        residual_squares = rows.weight @ (targets * (targets - fitted))
         view = cls(
             scale=prior.scale,
             anchors=anchors,
             coefficients=root.T @ solution,
             noise=np.full(len(points), prior.noise * len(points) / rows.weight.sum()),
-            amplitude=(residual_squares / prior.noise / len(rows)).clip(0),
+            amplitude=np.average(targets**2, 0, rows.weight),
         )
         return [(view, (fitted - leverage * targets) / (1 - leverage))]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +11,11 @@ from jaxtyping import Float
 
 from bayesnb.families.density import MANY_ROWS
 from bayesnb.numerics.chunks import row_chunks
-from bayesnb.numerics.functions import Array, in_jax, namespace, product
+from bayesnb.numerics.functions import Array, divide, in_jax, namespace, product
 from bayesnb.numerics.pytrees import label, pytree, static
-from bayesnb.terms.views.base import View
+from bayesnb.terms.views.base import View, sums_at
 from bayesnb.terms.views.features import Features, Places
+from bayesnb.terms.views.process import Words
 
 Parts = Sequence[Any] | Mapping[int, Any]  # the cells of each term, by its position
 
@@ -75,6 +76,40 @@ class Stack:
     def by_view(self, parts: Parts) -> list[Float[Array, "rows classes"]]:
         """Each view's weighted score."""
         return [weight * in_tiles(view.score, x, view.width) for view, x, weight in self._inputs(parts)]
+
+    def by_column(self, parts: Parts) -> Float[np.ndarray, "columns rows classes"]:
+        """On the host: the weighted views of the features, split among the columns at `places`.
+
+        These are Shapley values, over two orders in which the cells leave their columns' means: by
+        importance, and the reverse. That is exact where no more than two columns act together. What the
+        views say at the means is shared by importance among the cells that are present, as their weight is.
+        """
+        features = cast(Features, self.features)
+        x, present = features(features.centred(parts, self.places))
+        views = [(view, weight) for view, _, weight in self._inputs(parts) if not view.reads_counts]
+
+        def total(columns: np.ndarray) -> Any:
+            some = features.filled(x * present * np.isin(features.column, columns), present)
+            return sum(weight * in_tiles(view.score, some, view.width) for view, weight in views)
+
+        order = np.bincount(features.column, self.importance).round(9).argsort(kind="stable")
+        at_means, shares = (
+            total(order[:0]),
+            sums_at(features.column, (present * self.importance).T, len(order)),
+        )
+        values = divide(shares, shares.sum(0))[..., None] * at_means
+        for path in (order, order[::-1]):
+            before = at_means
+            for step, column in enumerate(path, 1):
+                after = total(path[:step])
+                values[column] += (after - before) / 2
+                before = after
+        return values
+
+    def by_entry(self, term: int, x: Any) -> Float[np.ndarray, "entries classes"] | int:
+        """On the host: the weighted views of this term's counts, split among its stored entries."""
+        views = zip(self.views, self.sources, self.weight, strict=True)
+        return sum(weight * cast(Words, view).by_entry(x) for view, source, weight in views if source == term)
 
     def draw(self, parts: Parts, rng: Any, draws: int) -> Float[np.ndarray, "classes rows draws"] | int:
         """On the host: normal draws of the views' total. They saw the same rows, so they err together."""
