@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
+from bayesnb.families.levels.categorical import is_monotone
 from bayesnb.numerics.cells import as_floats
 from bayesnb.numerics.chunks import row_chunks
 from bayesnb.pooling.crossfit import Learned
@@ -71,6 +72,7 @@ def _most_telling(
         for term in filter(has_features, terms)
         for cell in np.flatnonzero(term.informative).tolist()
         if term.families[cell].reads in ("numbers", "levels")
+        and not is_monotone(term.families[cell])  # what reads it with other columns could turn its odds back
     ]
     best = np.argsort([rank[term.columns[cell]] for term, cell in dense])[:most]
     wanted: dict[Term, list[int]] = {}

@@ -16,8 +16,19 @@ def _from_1(manifest: dict[str, Any]) -> dict[str, Any]:
     return manifest | {"method": filled(manifest["method"]), "blocks": blocks}
 
 
+def _with_free_bins(family: dict[str, Any] | None) -> dict[str, Any] | None:
+    if family and family["name"] in ("TreeAugmented", "OneDependence") and family["parts"]:
+        return family | {"parts": list(map(_with_free_bins, family["parts"]))}
+    return family | {"monotone": False} if family and family["name"] == "Binned" else family
+
+
 def _from_2(manifest: dict[str, Any]) -> dict[str, Any]:
-    blocks = [block | {"range": None, "borrows": False} for block in manifest["blocks"]]
+    blocks = [
+        block
+        | {"range": None, "borrows": False}
+        | {key: _with_free_bins(block[key]) for key in ("family", "given")}
+        for block in manifest["blocks"]
+    ]
     if "stack" not in manifest:
         return manifest | {"blocks": blocks}
     # Its views kept rows, and nothing from which to learn more.

@@ -19,6 +19,7 @@ from bayesnb.families.clipped import clip, in_range
 from bayesnb.families.conjugate import Scorer
 from bayesnb.families.counts.tokens import capped, damper
 from bayesnb.families.density import Density
+from bayesnb.families.levels.categorical import is_monotone
 from bayesnb.methods import Method, Point
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import as_floats, plain
@@ -304,7 +305,7 @@ class Term:
 
     def leave_out(self, x: Array, y: Array, taken: Float[Array, "rows 1"]) -> Float[Array, "rows blocks"]:
         """Each block's unweighted log predictive in class `y`, fitted without `taken` of the row."""
-        if in_jax(y):
+        if in_jax(y) and not is_monotone(self.family):  # whose classes cannot be taken one at a time
             terms = conjugate.leave_out(self.family, self.posterior, x, y, taken)
         else:
             terms = self.family._leave_out(self.posterior, x, y, taken)

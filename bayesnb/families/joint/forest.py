@@ -30,7 +30,7 @@ from bayesnb.families.joint.trees import (
     maximum_spanning_tree,
     pair_counts,
 )
-from bayesnb.families.levels.categorical import Binned, Categorical, quantile_edges
+from bayesnb.families.levels.categorical import Binned, Categorical, is_monotone, quantile_edges
 from bayesnb.families.levels.dirichlet import Dirichlet
 from bayesnb.families.marginals import Marginalising
 from bayesnb.messages import check_number, quote
@@ -290,6 +290,11 @@ class ForestFamily(Broadcasting):
                 parts=tuple(self.parts) if isinstance(self.parts, list | tuple) else (self.parts,)
             )
             for part in self._parts or [self.parts]:
+                if is_monotone(part):
+                    raise ValueError(
+                        "A part cannot be monotone, since its log odds depend on its parent column. "
+                        "Take that column out of the block."
+                    )
                 if type(part) not in (Categorical, Binned) or part.concentration is not None:
                     raise ValueError(
                         f"parts must be Categorical or Binned families with no concentration of their own, "

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from itertools import pairwise
 from typing import Any, ClassVar, Self
 
@@ -14,15 +14,15 @@ import numpyro.distributions as dist
 import scipy.sparse
 from jaxtyping import Float, Int
 
-from bayesnb.families.base import ANY_NUMBER, Support, site
+from bayesnb.families.base import ANY_NUMBER, Family, Support, site
 from bayesnb.families.belief import Parameters, Statistics
 from bayesnb.families.conjugate import Scorer
 from bayesnb.families.cumulants import Cumulants, of_log_gamma, powers_of
 from bayesnb.families.density import Density, are_few
-from bayesnb.families.levels import dirichlet
+from bayesnb.families.levels import dirichlet, monotone
 from bayesnb.families.levels.dirichlet import Dirichlet, DirichletFamily
 from bayesnb.messages import listing, quote
-from bayesnb.methods import Point
+from bayesnb.methods import NUTS, SVI, Method, Point, name_of
 from bayesnb.numerics.batch import Batch, index_type, sums_at
 from bayesnb.numerics.cells import TwoFloats, plain, subtract
 from bayesnb.numerics.functions import (
@@ -360,17 +360,25 @@ class Binned(Discrete, name="Binned"):
     A value on an edge belongs to the interval above it. `None` cuts the n training values at quantiles
     into about 1.5 n^(1/3) bins, from 2 to 32, or into one bin for each value where values are fewer.
 
+    With `monotone="increasing"` or `"decreasing"`, the log odds of the second of two classes never turn back
+    as the value grows. `True` takes the direction that fits better.
+
     >>> model = bnb.fit(iris, "species", families={"petal_width": bnb.Binned(edges=[0.8, 1.75])})
     >>> model.schema["petal_width"]
     Binned(edges=(0.8, 1.75))
     """
 
     edges: Sequence[float] | None = None
+    monotone: bool | str = False
 
     _option_from_data = "edges"
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if not isinstance(self.monotone, bool) and self.monotone not in ("increasing", "decreasing"):
+            raise ValueError(
+                f"monotone must be True, False, 'increasing' or 'decreasing', not {quote(self.monotone)}."
+            )
         if self.edges is not None:
             edges = np.asarray(self.edges)
             numbers = edges.ndim == 1 and edges.dtype.kind in "iuf" and not np.isnan(edges).any()
@@ -406,6 +414,55 @@ class Binned(Discrete, name="Binned"):
         step = np.diff(edges).mean() if len(edges) > 1 else 1.0  # the width given to the two open intervals
         bounds = np.concatenate([edges[:1] - step, edges, edges[-1:] + step])
         return bounds[codes] + share * np.diff(bounds)[codes]
+
+    # Monotone log odds. The statistics stay the plain counts, so updates and merges are exact.
+
+    def _updated(self, prior: Any, statistics: Statistics) -> Dirichlet:
+        free = prior.update(statistics)
+        if not self.monotone or len(free.concentration) == 1:
+            return free
+        return monotone.Isotonic(monotone.project(free.concentration, self.monotone), free.concentration)
+
+    def _point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
+        return self._updated(self.prior(self.combine(statistics), method.alpha), statistics).point()
+
+    def _leave_out(self, posterior: Dirichlet, x: Array, y: Array, taken: Array) -> Array:
+        if not isinstance(posterior, monotone.Isotonic):
+            return super()._leave_out(posterior, x, y, taken)
+        return monotone.leave_out(posterior.unconstrained, self.monotone, self._codes(x), y, taken)
+
+    def _point_leave_out(self, statistics: Statistics, method: Point) -> Callable[..., Array]:
+        belief = self._updated(self.prior(self.combine(statistics), method.alpha), statistics)
+        if not isinstance(belief, monotone.Isotonic):
+            return super()._point_leave_out(statistics, method)
+        return partial(self._leave_out, belief)
+
+    def log_evidence(self, belief: Any, statistics: Statistics) -> Array:
+        if self.monotone:
+            raise ValueError("The evidence of monotone bins has no closed form. Compare such models by loo.")
+        return super().log_evidence(belief, statistics)
+
+    def _check_options(self, name: str, width: int, method: Method) -> None:
+        super()._check_options(name, width, method)
+        if self.monotone and isinstance(method, NUTS | SVI):
+            raise ValueError(
+                f"Column {quote(name)} has monotone bins, whose order the draws of "
+                f"method={name_of(method)!r} would break. Use method='posterior', which samples any families "
+                "that need it."
+            )
+
+    def _check_fit(
+        self, statistics: Statistics, method: Method, names: Sequence[Any], classes: Sequence[Any]
+    ) -> None:
+        if self.monotone and len(classes) > 2:
+            raise ValueError(
+                f"The monotone bins of {listing(names)} need two classes, and there are {len(classes):,}: "
+                f"{listing(classes)}. Join classes, or drop `monotone`."
+            )
+
+
+def is_monotone(family: Family) -> bool:
+    return isinstance(family, Binned) and bool(family.monotone)
 
 
 def quantile_edges(x: np.ndarray, weight: np.ndarray | None, num_bins: int | None = None) -> np.ndarray:
