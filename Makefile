@@ -13,6 +13,8 @@ QUICK_TESTS = tests/files tests/data tests/cli/test_awkward_files.py tests/cli/t
 	tests/storage/test_migrations.py tests/storage/test_round_trip.py tests/test_state.py tests/test_threads.py \
 	tests/model/test_model.py::test_a_model_shares_no_array_with_its_caller
 
+unexport PYTHONDONTWRITEBYTECODE  # many tests start a new Python
+
 .PHONY: demo test test-oldest lint docs dist bench limits quality
 
 demo: $(VENV)/.with-nothing
@@ -51,7 +53,7 @@ limits: $(VENV)/.with-nothing
 
 quality: $(VENV)/.with-nothing
 	$(BIN)/python -m benchmarks.coverage
-	$(BIN)/python -m benchmarks.quality $(DATA)
+	for name in quality intervals streams; do $(BIN)/python -m benchmarks.$$name $(DATA) || exit; done
 
 # The lowest version that pyproject.toml allows of each dependency, with today's tools for testing.
 $(OLDEST)/.installed: pyproject.toml | $(BIN)/uv

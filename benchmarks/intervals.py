@@ -71,7 +71,7 @@ def logistic_draws(x: np.ndarray, y: np.ndarray, new: np.ndarray, num_classes: i
     mean = np.c_[fitted.coef_, fitted.intercept_]
     curvature = curvature[:, 1:, 1:] if len(seen) == 2 else curvature
     hessian = np.block([[(x.T * own) @ x for own in row] for row in curvature.transpose(1, 2, 0)])
-    prior = np.tile(np.append(np.full(x.shape[1] - 1, 1 / fitted.C_[0]), 0.01), len(mean))
+    prior = np.tile(np.append(np.full(x.shape[1] - 1, 1 / np.mean(fitted.C_)), 0.01), len(mean))
     root = np.linalg.cholesky(hessian + np.diag(prior))
     drawn = mean + np.linalg.solve(root.T, rng.normal(size=(mean.size, DRAWS))).T.reshape(-1, *mean.shape)
     logits = np.full((DRAWS, len(new), num_classes), -np.inf)

@@ -45,7 +45,7 @@ def predicting(model, x):
 
 def gaussian():
     x, y = inputs.numbers(1_000_000)
-    faster("Gaussian fit, 1,000,000 x 50", lambda: bnb.fit(x, y), lambda: GaussianNB().fit(x, y), 8, x)
+    faster("Gaussian fit, 1,000,000 x 50", lambda: bnb.fit(x, y), lambda: GaussianNB().fit(x, y), 10, x)
     point, posterior, peer = bnb.fit(x, y), bnb.fit(x, y, method="posterior"), GaussianNB().fit(x, y)
     faster("  point predict", predicting(point, x), predicting(peer, x), 20, x)
     faster("  posterior predictive", predicting(posterior, x), predicting(peer, x), 10, x)
@@ -131,6 +131,8 @@ def calibrated():
     slower(
         "Calibrated fit, 100,000 x 50, CalibratedClassifierCV", lambda: ours(x, y), lambda: peer.fit(x, y), 3
     )
+    model, peer = ours(x, y), GaussianNB().fit(x, y)
+    slower("  its uncertainty, GaussianNB", lambda: model.uncertainty(x), lambda: peer.predict_proba(x), 6)
     tables = [inputs.numbers(1000 + k, 20, classes=2 + 4 * k) for k in range(3)] + [inputs.mixed(1000)]
     slowest = max(elapsed(partial(ours, *table)) for table in tables)
     line(

@@ -82,16 +82,18 @@ class PoolPosterior:
         of_factor, of_offsets = self.scales(weights)
         factor = (of_factor * rng.standard_normal((draws,))).astype(np.float32)
         offsets = (of_offsets[:, None] * rng.standard_normal((len(of_offsets), draws))).astype(np.float32)
+        coefficients = offsets[:, None]
         if misfit := self.misfit:
             normal = rng.standard_normal((*misfit.mean.shape, draws))
-            drawn = misfit.mean[..., None] + misfit.variance[..., None] ** 0.5 * normal
-            coefficients = (misfit.rotation @ drawn).astype(np.float32)
+            drawn = misfit.rotation @ (misfit.mean[..., None] + misfit.variance[..., None] ** 0.5 * normal)
+            coefficients = namespace(drawn).concatenate([coefficients, drawn.astype(np.float32)], 1)
 
         def draw(cells: Sequence[Any], evidence: Array) -> Array:
-            total = evidence[..., None].astype(np.float32) * factor
-            total += offsets[:, None]
-            if misfit:
-                total += misfit.basis.of_cells(terms, cells) @ coefficients
+            xp = namespace(evidence)
+            basis = xp.ones((evidence.shape[1], 1), np.float32)
+            basis = xp.concatenate([basis, misfit.basis.of_cells(terms, cells)], 1) if misfit else basis
+            total = basis @ coefficients
+            total += evidence[..., None].astype(np.float32) * factor
             return total
 
         return draw

@@ -134,10 +134,15 @@ class Residuals:
         x, proba, units = self.design.x[some] * self.scale, self.proba[:, some].T, self.units[some]
         if len(x) <= NUM_NEIGHBOURS:
             return 0.0
-        distances = np.where(units[:, None] == units, np.inf, ((x**2).sum(1) - 2 * x @ x.T).round(9))
-        nearest = np.argpartition(distances, NUM_NEIGHBOURS, 1)[:, :NUM_NEIGHBOURS]
+        distances = (-2 * x) @ x.T
+        distances += (x**2).sum(1) + 1e-9 * np.linspace(0, 1, len(x))  # so that rounding breaks no tie
+        distances[units[:, None] == units] = np.inf
+        nearest = np.empty((len(x), NUM_NEIGHBOURS), int)
+        for own in nearest.T:  # in a third of the time of a partition
+            own[:] = distances.argmin(1)
+            distances[np.arange(len(x)), own] = np.inf
         weight = self.labels.weight[some]
-        weight = weight[:, None] * weight[nearest] * np.isfinite(np.take_along_axis(distances, nearest, 1))
+        weight = weight[:, None] * weight[nearest] * (units[:, None] != units[nearest])
         residuals = (self.labels.y[some, None] == np.arange(proba.shape[1])) - proba
         products, most = (
             weight * np.einsum("rc,rnc->rn", own, own[nearest])
