@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -11,7 +12,7 @@ from jaxtyping import Float
 from numpyro import handlers
 
 from bayesnb.families.base import observe
-from bayesnb.families.belief import Parameters
+from bayesnb.families.belief import Belief, Parameters
 from bayesnb.families.levels.dirichlet import ClassPrior
 from bayesnb.numerics.functions import Array
 from bayesnb.terms.term import Term
@@ -45,6 +46,34 @@ def naive_bayes(
                 sample_cells(term, {name: jnp.asarray(a)[y] for name, a in parameters[term].items()}, x)
     for term in (term for term in terms if term not in cells):
         numpyro.factor(f"{term.first.name}.x", term.log_likelihood_of(parameters[term]))
+
+
+def in_strata(
+    concentration: Float[Array, "strata classes"],
+    priors: Mapping[Term, Belief],
+    cells: Mapping[Term, Array | None],
+    stratum: Array,
+    y: Array | None,
+    weight: Array,
+) -> None:
+    """
+    class_probs[s]   ~ Dirichlet(the other strata's labels, as `strength` rows)     for each stratum s
+    parameters[c, s] ~ the family's prior, and `strength` rows of the other strata   for each column too
+    y                ~ Categorical(class_probs[stratum])                             for each row
+    x                ~ the family's likelihood(parameters[y, stratum])               for each row and column
+
+    The population and the strengths are estimated from the rows and then held fixed: empirical Bayes.
+    """
+    class_probs = numpyro.sample("class_probs", dist.Dirichlet(jnp.asarray(concentration)).to_event())
+    parameters: dict[Term, Any] = {}
+    for term, prior in priors.items():
+        with handlers.scope(prefix=term.first.name, divider="."):
+            parameters[term] = prior.sites(concentration.shape[::-1])
+    with rows(weight):
+        y = numpyro.sample("y", dist.Categorical(jnp.asarray(class_probs)[stratum]), obs=y)
+        for term, x in cells.items():
+            own = {name: jnp.asarray(a)[y, stratum] for name, a in parameters[term].items()}
+            sample_cells(term, {name: a[:, None] for name, a in own.items()} if term.wide else own, x)
 
 
 def pool(

@@ -25,7 +25,7 @@ from bayesnb.files.profile import Kind
 from bayesnb.files.source import RawTable
 from bayesnb.files.spec import Roles
 from bayesnb.files.table import TableReader
-from bayesnb.files.wording import counted, find_name
+from bayesnb.files.wording import counted, find_name, folded
 from bayesnb.messages import quote
 from bayesnb.methods import METHODS, Method, name_of
 from bayesnb.storage.atomic import replacing
@@ -54,10 +54,14 @@ def run(
         raise ValueError("--repeats needs two or more shuffled folds: these would be the same each time.")
     spec = read_spec(flags.spec, reading)
     folding = folding._replace(group=folding.group or spec.groups)
-    # The columns that make the folds are no evidence.
-    ignore = [*(flags.ignore or []), *filter(None, (folding.group, folding.time))]
+    # The columns that make the folds are no evidence, unless they are the strata.
+    strata = flags.strata or spec.strata
+    cutting_by = [
+        name for name in (folding.group, folding.time) if name and folded(name) != folded(strata or "")
+    ]
+    ignore = [*(flags.ignore or []), *cutting_by]
     spec = replace(under_flags(spec, flags._replace(ignore=ignore)), groups=None)
-    chosen = _methods(methods, spec.method)
+    chosen = _methods(methods, spec.method, strata)
     if spec.unlabelled == "learn":
         chosen = _with_unlabelled(chosen or {name: name for name in DEFAULT_METHODS})
     if report is not None:
@@ -90,14 +94,14 @@ def run(
         say(f"Wrote the report to {report}.")
 
 
-def _methods(typed: str | None, from_spec: Method | None) -> dict[str, Any] | None:
+def _methods(typed: str | None, from_spec: Method | None, strata: str | None) -> dict[str, Any] | None:
     """The methods by name. A spec's method keeps its options, and by default faces Zero-R alone."""
     own = {} if from_spec is None else {name_of(from_spec): from_spec}
     if typed is None:
         return {ZERO_R: ZERO_R, **own} if own else None
     known = [ZERO_R, *METHODS, ALL]
     asked = [find_name(name.strip().replace("-", "_"), known, "method") for name in typed.split(",")]
-    names = [name for each in asked for name in (all_methods() if each == ALL else [each])]
+    names = [name for each in asked for name in (all_methods(strata) if each == ALL else [each])]
     return {name: own.get(name, name) for name in names}
 
 

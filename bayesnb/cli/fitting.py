@@ -17,6 +17,7 @@ from bayesnb.data.advice import warn_of_better_families
 from bayesnb.data.counting import first_count
 from bayesnb.data.labels import check_classes, read_training, warn_of_unlabelled
 from bayesnb.data.merging import add
+from bayesnb.data.strata import check_counted_strata
 from bayesnb.evaluation.cross_validation import CrossValidation
 from bayesnb.evaluation.estimators import ZERO_R, read_methods
 from bayesnb.evaluation.folds import Folding
@@ -91,13 +92,16 @@ def _fit_by_chunk(roles: Roles, frames: Iterator[pd.DataFrame]) -> Model:
         labelled = rows.keep(rows.y >= 0)
         num_rows, num_labelled = num_rows + len(rows.y), num_labelled + len(labelled.y)
         if len(labelled.y):
-            counted, batch = first_count(labelled, method, given["families"], missing=roles.spec.missing)
+            counted, batch = first_count(
+                labelled, method, given["families"], missing=roles.spec.missing, strata=roles.strata
+            )
             if total is None:
                 warn_of_better_families(counted, batch.x)
             total = counted if total is None else add(total, counted)
     if total is None:
         raise ValueError("No row has both a label and a weight above 0.")
     check_classes(total.schema.classes, num_labelled, declared=given["classes"] is not None)
+    check_counted_strata(total, num_labelled)
     warn_of_unlabelled(num_rows - num_labelled, num_rows)
     return Model(complete(total, given["class_prior"]).checked())
 

@@ -33,6 +33,7 @@ class ModelFlags(NamedTuple):
     numeric: list[str] | None = _value("COL", "Read this column as numbers.")
     date: list[str] | None = _value("COL", "Read this column as dates, by hour, weekday and season.")
     weight: str | None = _value("COL", "The column that says how many times each row counts.")
+    strata: str | None = _value("COL", "Give each value of this column its own fit, drawn toward the others.")
     unlabelled: Literal["drop", "learn"] | None = Option(
         None, help="Drop the rows with no label, or learn from them too."
     )

@@ -59,6 +59,7 @@ def under_flags(spec: Spec, flags: ModelFlags) -> Spec:
         spec,
         target=flags.target or spec.target,
         sample_weight=flags.weight or spec.sample_weight,
+        strata=flags.strata or spec.strata,
         ignore=(*unflagged(spec.ignore), *ignore),
         numeric=(*unflagged(spec.numeric), *numeric),
         families=families,

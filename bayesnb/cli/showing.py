@@ -26,6 +26,11 @@ def run(path: Path, as_csv: bool, raw: bool) -> None:
     print(f"Method: {printable(model.method)}")
     print(f"{target}{counted(len(model.classes), 'class', 'classes')}: {listing(model.classes, 50)}.")
     print(describe_families(model.schema), end="\n\n")
+    if model._fit.shares is not None:
+        pooling = model.pooling().head(_MOST_ROWS).reset_index()
+        print(f"Strata: {model._fit.shares.num_strata:,} in {quote(pooling.column[0])}.")
+        print_table(pooling.columns, [list(map(_cell, row)) for row in pooling.to_numpy()], num_labels=1)
+        print("\nThe parameters of all strata together:")
     rows = [[_cell(value) for value in row] for row in summary.head(_MOST_ROWS).itertuples(index=False)]
     print_table(summary.columns, rows, num_labels=sum(dtype.kind != "f" for dtype in summary.dtypes))
     if len(summary) > _MOST_ROWS:

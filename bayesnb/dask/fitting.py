@@ -14,6 +14,7 @@ from bayesnb.data.counting import check_missing, first_count
 from bayesnb.data.identifiers import Tally, leaving_out, suspects
 from bayesnb.data.labels import Training, check_classes, codes_among, warn_of_unlabelled
 from bayesnb.data.merging import add, check_adds_up
+from bayesnb.data.strata import check_counted_strata, with_strata_column
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import listing, quote
 from bayesnb.methods import Calibrated, Method, as_method
@@ -34,6 +35,7 @@ def fit(
     class_prior: Any = None,
     classes: Any = None,
     sample_weight: Any = None,
+    strata: Any = None,
     missing: str = "ignore",
 ) -> Model:
     """`bayesnb.fit` for a Dask DataFrame or array: the same model, with no rows brought to the client.
@@ -53,10 +55,16 @@ def fit(
     """
     method, missing = as_method(method), check_missing(missing)
     partitions = Partitions.of(data, target, sample_weight, classes)
+    families = with_strata_column(partitions.names, families, strata, method)
     _check_recipe(method, families, partitions.names)
     families = leaving_out(_identifiers(partitions, families), families)
     count = partial(
-        _Summary.of, method=method, families=families, missing=missing, declared=classes is not None
+        _Summary.of,
+        method=method,
+        families=families,
+        missing=missing,
+        strata=strata,
+        declared=classes is not None,
     )
     summary = in_a_tree(operator.add, partitions.map(count))
     seen = list(compress(summary.fit.schema.classes, summary.fit.class_counts)) if summary.fit else []
@@ -68,6 +76,7 @@ def fit(
         )
     warn_of_unlabelled(summary.num_unlabelled, summary.num_rows + summary.num_unlabelled)
     counted = complete(summary.fit, class_prior).checked()
+    check_counted_strata(counted, summary.num_rows)
     if isinstance(method, Calibrated):
         counted = calibrate(counted, partitions)
     return Model(counted)
@@ -114,14 +123,14 @@ class _Summary:
 
     @classmethod
     def of(
-        cls, everything: Training, method: Method, families: Any, missing: str, declared: bool
+        cls, everything: Training, method: Method, families: Any, missing: str, strata: Any, declared: bool
     ) -> "_Summary":
         training = everything.keep(everything.y >= 0)
         num_rows, num_unlabelled = len(training.y), len(everything.y) - len(training.y)
         if not num_rows:
             return cls(None, 0, num_unlabelled)
         check_classes(training.seen(), num_rows, declared, MANY_CLASSES)
-        counted, _ = first_count(training, method, families, missing=missing)
+        counted, _ = first_count(training, method, families, missing=missing, strata=strata)
         return cls(counted, num_rows, num_unlabelled)
 
     def __add__(self, other: "_Summary") -> "_Summary":

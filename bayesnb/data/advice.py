@@ -29,6 +29,7 @@ SIGNS = {
 def warn_of_better_families(fit: Fit, source: Source) -> None:
     if not isinstance(fit.method, Point | Posterior) or fit.num_columns > MOST_COLUMNS:
         return
+    fit = fit.population
     found: dict[Family, list[Any]] = defaultdict(list)
     for block, family in (*_of_numbers(fit, source), *_of_levels(fit)):
         found[family].append(fit.schema.names[block.columns[0]])

@@ -12,7 +12,7 @@ from bayesnb.data.labels import factorize, in_order
 from bayesnb.data.spellings import match_levels
 from bayesnb.data.table import Table
 from bayesnb.data.tokens import count_tokens, into_vocabulary
-from bayesnb.families import Family, Gaussian
+from bayesnb.families import Categorical, Family, Gaussian
 from bayesnb.families.base import Support, cell_support
 from bayesnb.messages import listing, quote, warn
 from bayesnb.numerics.cells import as_floats, entry_rows, take_rows
@@ -20,6 +20,7 @@ from bayesnb.numerics.chunks import each_chunk, map_chunks, row_chunks
 from bayesnb.terms.blocks import Block, compact, selector
 from bayesnb.terms.rows import HELD_CELLS, Reader, Source
 from bayesnb.terms.schema import Schema
+from bayesnb.terms.strata import Strata
 from bayesnb.terms.term import Term, terms_of
 
 MISSING, UNSEEN = -1, -2
@@ -33,6 +34,7 @@ class Cells(Source):
         self.unseen: dict[int, np.ndarray] = {}  # by column: which rows hold an unseen level, if any do
         self._done: dict[tuple[Any, ...], Any] = {}
         self._gaps: set[Block] = set()  # the joint blocks that some row has only a part of
+        self._strata: int | None = None  # the column in which a new level is nothing to warn of
         self._matrices: dict[Block, scipy.sparse.csr_array] = {}
 
     @classmethod
@@ -82,6 +84,10 @@ class Cells(Source):
             "parts": self._parts,
             "gaps": self._presence,
         }.get(term.family.reads, self._in_support)(term)
+        if term.stratum is not None:
+            self._strata = term.stratum
+        if term.cell_columns is not term.columns:
+            return self._with_strata(read, term.first.strata)
         if term.sparse or term.width == len(term.blocks) or term.marginalises:
             return read
 
@@ -93,6 +99,14 @@ class Cells(Source):
             return x
 
         return note_gaps
+
+    def _with_strata(self, read: Reader, strata: Strata) -> Reader:
+        """Each row's stratum follows its cells."""
+        if (key := (strata.column, strata.labels)) not in self._done:
+            column = range(strata.column, strata.column + 1)
+            self._done[key] = self.cells(Term.of([Block("", column, Categorical(levels=strata.labels))]))
+        codes = self._done[key]
+        return lambda rows: np.concatenate([read(rows), codes[rows]], 1)
 
     def gaps(self, columns: Sequence[int], rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         """Which cells of a dense table are missing."""
@@ -157,12 +171,12 @@ class Cells(Source):
     def warn_of_ignored(self) -> None:
         """Of the cells that were there, and did not count."""
         self.warn_of_gaps()
-        if self.unseen:
+        if unseen := [(j, rows) for j, rows in self.unseen.items() if j != self._strata]:
             places = []
-            for j, rows in list(self.unseen.items())[:5]:
+            for j, rows in unseen[:5]:
                 levels = self.table.column(j)[rows].unique().tolist()
                 places.append(f"{listing(levels, 3)} in column {quote(self.table.names[j])}")
-            more = "; ..." if len(self.unseen) > len(places) else ""
+            more = "; ..." if len(unseen) > len(places) else ""
             warn(
                 f"Levels unseen in training count as missing: {'; '.join(places)}{more}. "
                 "To give them a probability, declare them with Categorical(levels=...)."
@@ -272,9 +286,9 @@ def dates_of_levels(schema: Schema, terms: Sequence[Term]) -> dict[int, tuple[np
     return {
         k: tuple(
             calendar_cells(levels[j], schema.names[j], term.family.zone, strict=False)
-            if j in levels
+            if j in levels and j != term.stratum
             else None
-            for j in term.columns
+            for j in term.cell_columns
         )
         for k, term in dated.items()
         if levels.keys() & set(term.columns)

@@ -11,9 +11,17 @@ import pandas as pd
 
 from bayesnb.data.cells import Cells
 from bayesnb.data.labels import Training, check_is_classification, factorize, union
-from bayesnb.data.merging import drop_unseen, has_unseen, is_undecided, set_rare_words_aside, with_classes
+from bayesnb.data.merging import (
+    drop_unseen,
+    has_unseen,
+    is_undecided,
+    set_rare_words_aside,
+    with_classes,
+    with_strata,
+)
 from bayesnb.data.schema import describe, family_by_dtype, with_data, with_zone
 from bayesnb.data.spellings import as_known
+from bayesnb.data.strata import with_strata_column
 from bayesnb.families.levels.categorical import Gaps
 from bayesnb.inference.copies import FEW
 from bayesnb.inference.fit import Fit
@@ -22,6 +30,7 @@ from bayesnb.messages import quote
 from bayesnb.methods import Calibrated, Method
 from bayesnb.terms.blocks import Block, assign_families
 from bayesnb.terms.rows import Rows
+from bayesnb.terms.strata import in_strata
 from bayesnb.terms.term import Term, gather, singles_of, terms_of
 
 MISSING = ("ignore", "evidence")
@@ -34,15 +43,19 @@ def first_count(
     families: Any,
     program: Callable[..., Any] | None = None,
     missing: str = "ignore",
+    strata: Any = None,
 ) -> tuple[Fit, Rows]:
     """Choose the families, and count the rows with a label. The batch has all, in the user's weights."""
+    families = with_strata_column(training.table.names.tolist(), families, strata, method)
     weights = weights_of(training, families)
     discount = None if weights is None else weights.discount(method, by_class=program is None)
     weight = training.weight if discount is None else training.weight * discount[training.y]
     has_all = training.num_labelled == len(training.y)
     schema, blocks, cells = describe(
-        replace(training, weight=weight), families, guess_codes=has_all and program is None
+        replace(training, weight=weight), families, guess_codes=has_all and program is None and strata is None
     )
+    if strata is not None:
+        blocks = in_strata(blocks, schema.names.tolist().index(strata))
     gaps = gap_terms(schema.names) if check_missing(missing) == "evidence" else ()
     if gaps and program is not None:
         raise ValueError('missing="evidence" cannot add to your own program. Model the gaps in it.')
@@ -111,6 +124,9 @@ def count_more(fit: Fit, training: Training) -> Fit:
         return replace(
             empty, terms=tuple(t.with_blocks([replace(b, rare=None) for b in t.blocks]) for t in empty.terms)
         )
+    if fit.shares is not None:
+        known, more = fit.shares.first.labels, with_data(fit.shares.first, cells, None).labels
+        fit = with_strata(fit, more or (), known or ())
     terms = tuple(own for term in fit.terms for own in _ready_for(term, cells, training.weight))
     training = replace(training.among(classes, ""), table=cells.table)
     batch = training.rows(cells)

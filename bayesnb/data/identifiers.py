@@ -195,15 +195,15 @@ def warn_of_identifiers(names: Sequence[Any]) -> None:
 
 
 def set_groups_aside(
-    training: Training, data: Any, groups: Any, sample_weight: Any
+    training: Training, data: Any, groups: Any, sample_weight: Any, strata: Any = None
 ) -> tuple[Training, np.ndarray | None]:
-    """The training rows of `data` without the groups' column, and the group of each."""
+    """The training rows of `data` without the groups' column, unless it has the strata, and their groups."""
     if groups is None:
         return training, None
     table = Table.of(data)
     kept = has_weight(table, sample_weight)
     group, column = read_groups(table, groups, training, kept)
-    return without_columns(training, column), group[kept]
+    return without_columns(training, [name for name in column if name != strata]), group[kept]
 
 
 def has_weight(table: Table, sample_weight: Any) -> np.ndarray:

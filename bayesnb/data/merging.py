@@ -24,7 +24,7 @@ def add(left: Fit, right: Fit) -> Fit:
     """The left one's recipe, with the rows of both."""
     right = _with_class_spellings_of(right, left)
     classes = union(left.schema.classes, right.schema.classes)
-    left, right = with_classes(left, classes), with_classes(right, classes)
+    left, right = _with_same_strata(with_classes(left, classes), with_classes(right, classes))
     if left.weights or right.weights:
         weights = weights_in(left) + weights_in(right)
         discount = weights.discount(left.method)
@@ -78,9 +78,12 @@ def check_same_recipe(left: Fit, right: Fit) -> None:
         raise ValueError(f"The columns differ, in {listing(odd)}. Fit all models on the same columns.")
     right = _with_class_spellings_of(right, left)
     classes = union(left.schema.classes, right.schema.classes)
+    if left.strata_name != right.strata_name:
+        raise ValueError("The models differ in their `strata`. Fit all with the same.")
     priors = [_class_prior_for(fit, classes) for fit in (left, right)]
     if len({prior and (prior.fixed, *prior.values) for prior in priors}) > 1:
         raise ValueError("The class priors differ. Fit all models with the same class_prior.")
+    left, right = _with_same_strata(left, right)
     for pair in () if _line_up(left, right) else _paired(left, right):
         _check_same_family(*pair)
 
@@ -132,15 +135,35 @@ def with_classes(fit: Fit, classes: tuple[Any, ...]) -> Fit:
     )
 
 
+def _with_same_strata(left: Fit, right: Fit) -> tuple[Fit, Fit]:
+    if left.shares is None or right.shares is None:
+        return left, right
+    ours, theirs = (shares.first.strata.labels for shares in (left.shares, right.shares))
+    theirs = as_known(theirs, ours)
+    both = union(ours, theirs)
+    return with_strata(left, both, ours), with_strata(right, both, theirs)
+
+
+def with_strata(fit: Fit, labels: tuple[Any, ...], own: tuple[Any, ...]) -> Fit:
+    """With these strata, which include its `own`. Rows that have none stay last."""
+    place = np.append(positions_of(labels or [None], own), len(own) or 1)
+
+    def with_room(term: Term) -> Term:
+        if term.stratum is None or (strata := term.first.strata).labels == labels:
+            return term
+        strata = replace(strata, labels=labels)
+        blocks = [replace(relabelled(b, labels) if strata.is_own else b, strata=strata) for b in term.blocks]
+        return term.with_blocks(blocks, statistics={k: take(a, place, 2) for k, a in term.statistics.items()})
+
+    return replace(fit, terms=tuple(map(with_room, fit.terms)))
+
+
 def _paired(left: Fit, right: Fit) -> list[tuple[Term, Term]]:
     """Each block beside the other's block of the same columns, in whatever order the other has those."""
     singles = singles_of(right.terms)
     if not right.schema.names.equals(left.schema.names):
         place = positions_of(right.schema.names, left.schema.names.tolist())
-        singles = [
-            t.with_blocks([replace(t.first, columns=compact(place[list(t.columns)].tolist()))])
-            for t in singles
-        ]
+        singles = [t.with_blocks([_at(t.first, place)]) for t in singles]
     theirs, pairs = {_identity(term): term for term in singles}, []
     for term in singles_of(left.terms):
         match = theirs.get(_identity(term))
@@ -151,6 +174,11 @@ def _paired(left: Fit, right: Fit) -> list[tuple[Term, Term]]:
             )
         pairs.append((term, match if match.columns == term.columns else _reordered(match, term.columns)))
     return pairs
+
+
+def _at(block: Block, place: np.ndarray) -> Block:
+    strata = block.strata and replace(block.strata, column=int(place[block.strata.column]))
+    return replace(block, columns=compact(place[list(block.columns)].tolist()), strata=strata)
 
 
 def _identity(term: Term) -> Hashable:
@@ -269,11 +297,11 @@ def moved(term: Term, block: Block) -> Term:
     """A term of one block, laid out as this other block. A new level or word has no counts."""
     if block is term.first:
         return term
-    family, statistics = term.family, dict(term.statistics)
+    family, statistics, strata = term.family, dict(term.statistics), ["strata"] * (term.stratum is not None)
     for axis in ("columns", "levels"):
         before, after = _entries(term.first, axis), _entries(block, axis)
         for name in statistics if before != after else ():
-            axes = ("classes", *["columns"] * (not family.joint), *family.axes.get(name, ()))
+            axes = ("classes", *["columns"] * (not family.joint), *strata, *family.axes.get(name, ()))
             for position in (at for at, own in enumerate(axes) if own == axis):
                 statistics[name] = take(statistics[name], positions_of(after, before), position)
     return term.with_blocks([block], statistics=statistics)
@@ -292,7 +320,7 @@ def _entries(block: Block, axis: str) -> Sequence[Any]:
 def can_guess_levels(block: Block) -> bool:
     """Whether it may start with too many levels, since its statistics show which occur."""
     counts_them = getattr(block.family, "axes", None) == {"counts": ("levels",)}
-    return block.learns_labels and counts_them and not _options_by_entry(block.given)
+    return block.learns_labels and counts_them and not block.strata and not _options_by_entry(block.given)
 
 
 def has_unseen(term: Term) -> bool:

@@ -25,6 +25,7 @@ def compare(
     methods: Any = None,
     folds: Any = 5,
     groups: Any = None,
+    strata: Any = None,
     repeats: int = 1,
     shuffle: bool = True,
     seed: int = 0,
@@ -53,6 +54,8 @@ def compare(
             training rows.
         groups: A value for each row, or the name of their column, which is then no feature. No fold trains
             and tests on rows of the same group.
+        strata: As in `fit`; the default methods then lack "point". The scores are for new rows of known
+            strata, or for new strata if `groups` names the same column, which then stays in the table.
         repeats: How many times to draw the folds.
         shuffle: Whether folds are stratified and drawn with `seed`, or are contiguous blocks.
         by_fold: Give the scores for each (method, fold) instead, with the fold's `test_share` of the rows.
@@ -66,10 +69,21 @@ def compare(
     zero_r      0.33      1.10
     point       0.96      0.13
     """
-    chosen = read_methods(methods)
+    chosen = read_methods(methods, strata=strata)
     folding = Folding(folds, shuffle, seed, repeats)
     run = CrossValidation.of(
-        data, target, chosen, folding, groups, ties, families, class_prior, classes, sample_weight, missing
+        data,
+        target,
+        chosen,
+        folding,
+        groups,
+        ties,
+        families,
+        class_prior,
+        classes,
+        sample_weight,
+        missing,
+        strata,
     )
     with EachWarningOnce():
         table = run.scores(run.predictions())
@@ -83,6 +97,7 @@ def held_out_predictions(
     methods: Any = None,
     folds: Any = 5,
     groups: Any = None,
+    strata: Any = None,
     repeats: int = 1,
     shuffle: bool = True,
     seed: int = 0,
@@ -104,10 +119,21 @@ def held_out_predictions(
     >>> held_out.proba.columns.tolist()
     ['setosa', 'versicolor', 'virginica']
     """
-    chosen = read_methods(methods)
+    chosen = read_methods(methods, strata=strata)
     folding = Folding(folds, shuffle, seed, repeats)
     run = CrossValidation.of(
-        data, target, chosen, folding, groups, ties, families, class_prior, classes, sample_weight, missing
+        data,
+        target,
+        chosen,
+        folding,
+        groups,
+        ties,
+        families,
+        class_prior,
+        classes,
+        sample_weight,
+        missing,
+        strata,
     )
     with EachWarningOnce():
         by_fold = list(run.predictions())
@@ -134,6 +160,7 @@ def learning_curve(
     methods: Any = None,
     folds: Any = 5,
     groups: Any = None,
+    strata: Any = None,
     repeats: int = 1,
     shuffle: bool = True,
     seed: int = 0,
@@ -157,10 +184,21 @@ def learning_curve(
     0  posterior    10       0.8
     1  posterior   100       0.9
     """
-    chosen = read_methods(methods)
+    chosen = read_methods(methods, strata=strata)
     folding = Folding(folds, shuffle, seed, repeats)
     run = CrossValidation.of(
-        data, target, chosen, folding, groups, ties, families, class_prior, classes, sample_weight, missing
+        data,
+        target,
+        chosen,
+        folding,
+        groups,
+        ties,
+        families,
+        class_prior,
+        classes,
+        sample_weight,
+        missing,
+        strata,
     )
     counts = _read_sizes(sizes, min(len(fold.train) for fold in run.folds))
     rng, scores = np.random.default_rng(seed), []
@@ -198,6 +236,7 @@ def prior_sensitivity(
     methods: Any = None,
     folds: Any = 5,
     groups: Any = None,
+    strata: Any = None,
     repeats: int = 1,
     shuffle: bool = True,
     seed: int = 0,
@@ -223,13 +262,24 @@ def prior_sensitivity(
     0       1.0       0.1      0.0    0.0
     1     100.0       0.5      0.1    0.3
     """
-    chosen = read_methods(None if methods == ALL else methods, ("point", "posterior"))
+    chosen = read_methods(None if methods == ALL else methods, ("point", "posterior"), strata)
     for method in chosen.values():
         _check_has_priors(method)
     factors = sorted(set(map(float, _positive_numbers("strengths", strengths))))
     folding = Folding(folds, shuffle, seed, repeats)
     run = CrossValidation.of(
-        data, target, chosen, folding, groups, ties, families, class_prior, classes, sample_weight, missing
+        data,
+        target,
+        chosen,
+        folding,
+        groups,
+        ties,
+        families,
+        class_prior,
+        classes,
+        sample_weight,
+        missing,
+        strata,
     )
     with EachWarningOnce():
         scores = [

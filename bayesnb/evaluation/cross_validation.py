@@ -61,6 +61,7 @@ class CrossValidation:
         classes: Any = None,
         sample_weight: Any = None,
         missing: str = "ignore",
+        strata: Any = None,
     ) -> "CrossValidation":
         training, table = read_training(data, target, sample_weight, classes), Table.of(data)
         training = without_placeholders(training) if classes is None else training
@@ -75,14 +76,16 @@ class CrossValidation:
 
         left_out = columns_left_out(families, table.names)
         table.find(left_out, "named in families")
-        training = without_columns(training, group_column + left_out)
+        training = without_columns(training, [name for name in group_column if name != strata] + left_out)
         families = less_entries(families, training.set_aside)
+        for method in (own for own in methods.values() if isinstance(own, NaiveBayes)):
+            method.check_strata(training, method.arguments.get("strata", strata))
 
         copies, place = _copies(training, families, methods), kept.cumsum() - 1
         cut = folding.cut(table.data, y, group, None if copies is None else copies[place])
         folds = [Fold(place[train], place[test]) for train, test in cut]
         group = None if group is None else group[kept]
-        arguments = {"families": families, "class_prior": class_prior, "missing": missing}
+        arguments = {"families": families, "class_prior": class_prior, "missing": missing, "strata": strata}
         return cls(training, group, folds, methods, ties, arguments)
 
     @property

@@ -1,7 +1,7 @@
 """What can be compared, and the rows of one fold that each is fitted to and tested on."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -12,12 +12,13 @@ import pandas as pd
 from bayesnb.data.cells import Cells
 from bayesnb.data.identifiers import less_entries, less_identifiers
 from bayesnb.data.labels import Training, as_index, positions_of
+from bayesnb.data.strata import check_method, check_strata, with_strata_column
 from bayesnb.data.table import Table
 from bayesnb.evaluation.folds import Fold
 from bayesnb.inference import scoring
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import listing, quote, warn
-from bayesnb.methods import METHODS, NUTS, SVI, Method, Point, as_method, name_of
+from bayesnb.methods import METHODS, NUTS, SVI, Method, Point, Posterior, as_method, name_of
 from bayesnb.model import Model, fit, semi_supervised
 from bayesnb.model.fitting import complete, first_fit, infer
 from bayesnb.terms.rows import Rows
@@ -65,6 +66,8 @@ class Split:
     def fit_arguments(self) -> dict[str, Any]:
         """`arguments` for these columns. Which of them are identifiers is judged on the whole table."""
         families = less_entries(self.arguments["families"], self.rows.set_aside)
+        names, strata = self.rows.table.names.tolist(), self.arguments["strata"]
+        families = with_strata_column(names, families, strata, Posterior())
         return {**self.arguments, "families": less_identifiers(self.rows.table, families)}
 
     def counted(self, method: Method) -> tuple[Fit, Rows]:
@@ -76,7 +79,9 @@ class Split:
 
     @cached_property
     def _counted(self) -> tuple[Fit, Rows]:
-        return first_fit(self.train, Point(), **self.fit_arguments())
+        return first_fit(
+            self.train, Point() if self.arguments["strata"] is None else Posterior(), **self.fit_arguments()
+        )
 
     @cached_property
     def test_cells(self) -> Cells:
@@ -123,6 +128,12 @@ class NaiveBayes:
     @property
     def name(self) -> str:
         return name_of(self.method)
+
+    def check_strata(self, rows: Training, strata: Any) -> None:
+        if strata is not None:
+            check_method(self.method)
+            semi_supervised.check_choice(self.unlabelled, None, strata)
+            check_strata(rows, strata)
 
     @property
     def has_program(self) -> bool:
@@ -251,24 +262,33 @@ def _on_preparing(*parts: Any) -> str:
 Estimator = ZeroR | NaiveBayes | Classifier
 
 
-def all_methods() -> list[str]:
+def suited(names: Sequence[str], strata: Any) -> list[str]:
+    """Those of some methods that go with the strata, if there are any."""
+    return [name for name in names if strata is None or name != "point"]
+
+
+def all_methods(strata: Any = None) -> list[str]:
     """The default ones, and then every other that needs no sampler."""
     closed = [name for name, kind in METHODS.items() if kind not in (NUTS, SVI)]
-    return list(dict.fromkeys([*DEFAULT_METHODS, *closed]))
+    return suited(list(dict.fromkeys([*DEFAULT_METHODS, *closed])), strata)
 
 
-def read_methods(methods: Any, default: tuple[str, ...] = DEFAULT_METHODS) -> dict[Any, Estimator]:
+def read_methods(
+    methods: Any, default: tuple[str, ...] = DEFAULT_METHODS, strata: Any = None
+) -> dict[Any, Estimator]:
     """The `methods` argument: one method, a list of them, `{name: method}` or "all"."""
     if isinstance(methods, str | Method) or hasattr(methods, "fit"):
         methods = [methods]
-    methods = default if methods is None else methods
+    methods = suited(default, strata) if methods is None else methods
     if not isinstance(methods, Mapping | list | tuple):
         raise TypeError(f"methods takes a list of names or {{name: method}}, not {quote(methods)}.")
     if not methods:
         raise ValueError(f"methods is empty. Name one or more of {listing([ZERO_R, *METHODS], 10)}.")
     if isinstance(methods, Mapping):
         return {name: _read_method(method) for name, method in methods.items()}
-    read = [_read_method(each) for given in methods for each in (all_methods() if given == ALL else [given])]
+    read = [
+        _read_method(each) for given in methods for each in (all_methods(strata) if given == ALL else [given])
+    ]
     names = pd.Index([method.name for method in read])
     if names.has_duplicates:
         twice = listing(names[names.duplicated()].unique())

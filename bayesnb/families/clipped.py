@@ -2,6 +2,7 @@
 
 from typing import Any, Self
 
+import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -23,9 +24,12 @@ def in_range(family: Any, x: Array) -> Array:
 
 def clip(x: Array, bounds: Range, family: Any) -> Array:
     """A cell that the family's range does not bound, such as a hurdle's 0, stays as it is."""
+    x, width = x if isinstance(x, TwoFloats) else plain(x), len(bounds.whole)
+    if jax.tree.leaves(x)[0].shape[-1] > width:  # so does the row's stratum, which comes last
+        own = clip(jax.tree.map(lambda leaf: leaf[:, :width], x), bounds, family)
+        return jax.tree.map(lambda a, b: namespace(a, b).concatenate([a, b[:, width:]], 1), own, x)
     if isinstance(x, TwoFloats):
         return bounds.clip(x)
-    x = plain(x)
     if not isinstance(family, Conjugate) or (ranged := in_range(family, x)) is x:
         return bounds.clip(x)
     return namespace(ranged).where(ranged == x, bounds.clip(x), x)

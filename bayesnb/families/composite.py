@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+import jax
 import numpy as np
 from numpyro import handlers
 
 from bayesnb.families.belief import Belief, BroadcastingBelief, Parameters, Spread, Statistics
 from bayesnb.families.conjugate import Broadcasting, Conjugate, Scorer, across
-from bayesnb.families.density import Density
+from bayesnb.families.density import Density, rows_of
 from bayesnb.methods import Method
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import plain
@@ -183,6 +184,11 @@ def _alike_unless(used: Array, by_class: Array) -> Array:
 class CompositeDensity(Density):
     family: Composite
     pieces: dict[str, Density]
+
+    def take(self, columns: Array) -> Self:
+        family, weight = jax.tree.map(lambda leaf: rows_of(leaf, columns), (self.family, self.weight))
+        pieces = {piece: density.take(columns) for piece, density in self.pieces.items()}
+        return type(self)(family=family, pieces=pieces, weight=weight)
 
     def _each(self, x: Array) -> Iterator[tuple[Density, Array]]:
         for piece, cells in self.family.cut(plain(x)).items():

@@ -16,7 +16,7 @@ from jaxtyping import Bool, Float, Int
 
 from bayesnb.families.base import ANY_NUMBER, LogLikelihood, Options, example, flatten, site_shape, unflatten
 from bayesnb.families.belief import Belief, Parameters, Statistics
-from bayesnb.families.density import Density, Draws
+from bayesnb.families.density import Density, Draws, columns_of, rows_of
 from bayesnb.methods import Point
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import plain
@@ -354,6 +354,10 @@ class Predictive(Density):
     belief: Belief
 
     compiles_from: ClassVar[float] = 0  # it runs in JAX anyway, and that route pads rows to a few sizes
+
+    def take(self, columns: Array) -> Self:
+        family, weight = jax.tree.map(lambda leaf: rows_of(leaf, columns), (self.family, self.weight))
+        return type(self)(family=family, belief=columns_of(self.belief, columns), weight=weight)
 
     def by_block(self, x: Array) -> Array:
         return self.weight * log_predictive(self.family, self.belief, 1.0 * plain(x))

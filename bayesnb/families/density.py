@@ -51,6 +51,10 @@ class Density(ABC):
     def scaled(self, weight: Float[Array, " blocks"]) -> Self:
         return replace(self, weight=self.weight * weight[:, None])
 
+    def take(self, columns: Array) -> Self:
+        """These columns of a density that scores each by itself."""
+        return jax.tree.map(lambda leaf: rows_of(leaf, columns), self)
+
     def masked(self, informative: Array) -> Self:
         """With no evidence from the columns that are not informative. Most joint densities have none such."""
         return self.scaled(informative) if len(self.weight) == len(informative) else self
@@ -168,7 +172,12 @@ def sum_stored(term: Callable[[Array, Array], Array], x: Array) -> Array:
 
 
 def rows_of(table: Array, columns: Array) -> Array:
-    return table.at[columns].get(mode="clip") if in_jax(table) else table[columns]
+    return jnp.asarray(table).at[columns].get(mode="clip") if in_jax(table, columns) else table[columns]
+
+
+def columns_of(by_class: Any, columns: Array) -> Any:
+    """Of a tree of (classes, columns, ...)."""
+    return jax.tree.map(lambda leaf: rows_of(leaf.swapaxes(0, 1), columns).swapaxes(0, 1), by_class)
 
 
 @pytree
@@ -222,7 +231,7 @@ class MostlyZeros(Sparse):
         return self.unclipped or self
 
     def _term(self, columns: Array, values: Array) -> Array:
-        theirs = jax.tree.map(lambda leaf: rows_of(leaf, columns), self.dense)
+        theirs = self.dense.take(columns)
         change = theirs.by_block(values[None])[0] - rows_of(self.at_zero, columns)
         return namespace(values).where(values[:, None] != 0, change, 0)
 

@@ -15,7 +15,7 @@ from jaxtyping import Float, Int
 
 from bayesnb.families.belief import BroadcastingBelief, Parameters, Statistics
 from bayesnb.families.conjugate import Broadcasting, Scorer
-from bayesnb.families.density import Density
+from bayesnb.families.density import Density, columns_of, rows_of
 from bayesnb.messages import quote
 from bayesnb.methods import NUTS, SVI, Method, name_of
 from bayesnb.numerics.batch import Batch
@@ -194,9 +194,15 @@ class MixtureDensity(Density):
             return column.log_predictive(x)
         return self.family._belief.log_likelihood(column, x)
 
+    def take(self, columns: Array) -> Self:
+        family, weight = jax.tree.map(lambda leaf: rows_of(leaf, columns), (self.family, self.weight))
+        return type(self)(family=family, by_class=columns_of(self.by_class, columns), weight=weight)
+
     def by_block(self, x: Array) -> Array:
         x = self.family._cells(x)
-        if in_jax(x):
+        if x.shape[0] == 1:  # which may have a great many columns
+            terms = self.formula(self.by_class, namespace(x).nan_to_num(x)).T[None]
+        elif in_jax(x):
             columns = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), self.by_class), jnp.nan_to_num(x).T
             terms = jax.lax.map(lambda own: self.formula(own[0], own[1][:, None]), columns).swapaxes(0, 1)
         else:

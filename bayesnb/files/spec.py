@@ -18,7 +18,7 @@ from bayesnb.data.identifiers import find_identifiers
 from bayesnb.data.labels import placeholders_in, read_training
 from bayesnb.data.schema import family_by_dtype
 from bayesnb.data.table import Table
-from bayesnb.families import Family
+from bayesnb.families import Categorical, Family
 from bayesnb.families.base import NAMED
 from bayesnb.files.formats import open_source
 from bayesnb.files.options import ReadOptions
@@ -27,7 +27,7 @@ from bayesnb.files.source import RawTable
 from bayesnb.files.table import TableReader
 from bayesnb.files.wording import find_name, nearest
 from bayesnb.messages import quote, warn
-from bayesnb.methods import METHODS, Method
+from bayesnb.methods import METHODS, Method, Posterior
 from bayesnb.model import Model, fit
 from bayesnb.terms.blocks import readers_of
 
@@ -48,6 +48,7 @@ class Spec:
     classes: tuple[str, ...] = ()
     sample_weight: str | None = None
     groups: str | None = None
+    strata: str | None = None
     missing: str = "ignore"
     unlabelled: str = "drop"
     file: ReadOptions = field(default_factory=ReadOptions)
@@ -83,7 +84,7 @@ class Roles:
     def __init__(
         self, spec: Spec, names: Sequence[str], target: str | None = None, from_file: bool = False
     ) -> None:
-        self.spec = spec
+        self.spec = replace(spec, method=Posterior()) if spec.strata and not spec.method else spec
         self._from_file = from_file
         self._names = dict.fromkeys(names)
         self._taken: dict[str, str] = {}
@@ -91,12 +92,16 @@ class Roles:
             raise ValueError(f"Name the column to predict with --target. {nearest('', names)}")
         (self.target,) = self._claim([find_name(target, names)], "the target")
         self.weight = self._claim_one(spec.sample_weight, "the weight")
-        self.group = self._claim_one(spec.groups, "the group")
+        self.strata = find_name(spec.strata, self._names) if spec.strata else None
+        is_strata = spec.groups and find_name(spec.groups, self._names) == self.strata
+        self.group = self.strata if is_strata else self._claim_one(spec.groups, "the group")
         self.ignored = self._claim(spec.ignore, "ignored")
         self._numeric = self._claim(spec.numeric, "numeric")
         self.families: dict[tuple[str, ...], Family] = {}
         for columns, family in spec.families.items():
             self._assign(columns, family)
+        if self.strata and (self.strata,) not in self.families:
+            self.families[self._claim([self.strata], "the strata")] = Categorical()
         if spec.default_family and (rest := [name for name in names if name not in self._taken]):
             self._assign(rest, spec.default_family)
 
@@ -136,7 +141,7 @@ class Roles:
             name: None if f._is_ordered and f._is_undeclared else kind_of(f) for name, f in given.items()
         }
         kinds |= dict.fromkeys(filter(None, (*self._numeric, self.weight)), Kind.NUMBER)
-        kinds |= {self.group: Kind.TEXT} if self.group else {}
+        kinds |= {self.group: Kind.TEXT} if self.group and self.group != self.strata else {}
         kinds[self.target] = Kind.LABEL
         return TableReader(source, self.spec.file, kinds, levels_of(given), on_progress)
 
@@ -157,6 +162,7 @@ class Roles:
             "classes": classes or None,
             "sample_weight": self.weight,
             "missing": self.spec.missing,
+            "strata": self.strata,
         } | ({"groups": self.group} if self.group else {})
 
     def fit(self, frame: pd.DataFrame) -> Model:
@@ -314,6 +320,7 @@ _READERS: dict[str, Callable[[str, Any], Any]] = {
     "sample_weight": _name,
     "missing": lambda key, value: _missing(value),
     "groups": _name,
+    "strata": _name,
     "unlabelled": lambda key, value: find_name(_name(key, value), ("drop", "learn"), "choice"),
     "file": _file,
 }

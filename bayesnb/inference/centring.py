@@ -33,7 +33,7 @@ def edges_of(family: Any) -> list[Array]:
 
 def centres_of(fit: Fit) -> Centres:
     """Numbers that float32 holds exactly. It runs on the host."""
-    return {k: TwoFloats.of(_centre(term)).high for k, term in enumerate(fit.terms) if can_move(term)}
+    return {k: TwoFloats.of(_centre(t.population)).high for k, t in enumerate(fit.terms) if can_move(t)}
 
 
 def _centre(term: Term) -> Float[np.ndarray, " columns"]:
@@ -68,7 +68,8 @@ def moved(fit: Fit, centres: Centres) -> Fit:
 
 
 def _moved_term(term: Term, centre: Array) -> Term:
-    statistics = {name: a - centre if name in LOCATIONS else a for name, a in term.statistics.items()}
+    by_slot = centre if term.stratum is None else centre[:, None]
+    statistics = {name: a - by_slot if name in LOCATIONS else a for name, a in term.statistics.items()}
     family, seen = _moved_family(term.family, centre), term.range and term.range.less(centre)
     return replace(term, family=family, statistics=statistics, range=seen)
 

@@ -11,6 +11,7 @@ from jaxtyping import Float
 from numpyro import handlers
 
 from bayesnb.inference.fit import Fit
+from bayesnb.inference.strata import draw_sites
 from bayesnb.methods import Point
 from bayesnb.numerics.chunks import row_chunks
 from bayesnb.numerics.compiling import quick_jit, run_once
@@ -24,6 +25,8 @@ Sites = dict[str, Float[np.ndarray, "draws ..."]]
 
 def draw_posterior(fit: Fit, rng: np.random.Generator, draws: int) -> Sites:
     """Exact blocks are drawn afresh. Stored draws keep their order, and are thinned or repeated evenly."""
+    if fit.shares is not None:
+        return draw_sites(fit, rng, draws, prior=False)
     sites = {} if fit.samples is None else _evenly(fit.samples.flat, draws)
     exact = [term for term in fit.generative_terms if not fit.is_drawn(term)]
     if isinstance(fit.method, Point):
@@ -38,6 +41,8 @@ def draw_posterior(fit: Fit, rng: np.random.Generator, draws: int) -> Sites:
 
 def draw_prior(fit: Fit, rng: np.random.Generator, draws: int) -> Sites:
     """Empty for a user's program with an improper prior."""
+    if fit.shares is not None:
+        return draw_sites(fit, rng, draws, prior=True)
     if fit.user_program is not None and fit.samples is not None:
         return _evenly(fit.samples.prior, draws)
     sites = {"class_probs": fit.prior_on_classes.draw(rng, draws)}

@@ -26,6 +26,7 @@ from bayesnb.terms.borrowing import weighted_gain, with_borrowed_tokens, with_bo
 from bayesnb.terms.predictor import Layout, Predictor
 from bayesnb.terms.schema import Schema
 from bayesnb.terms.sites import over_draws, parameters_at
+from bayesnb.terms.strata import Shares
 from bayesnb.terms.term import Term
 from bayesnb.terms.views.stack import Stack
 
@@ -101,6 +102,24 @@ class Fit:
     @property
     def counts_gaps(self) -> bool:
         return any(term.family.reads == "gaps" for term in self.terms)
+
+    @property
+    def shares(self) -> Shares | None:
+        """The term of the strata's own column, if there are strata."""
+        return next((term for term in self.terms if isinstance(term, Shares)), None)
+
+    @property
+    def strata_name(self) -> Any:
+        return self.shares and self.schema.names[self.shares.columns[0]]
+
+    @property
+    def population(self) -> "Fit":
+        """With the same parameters in all strata, whose column is then one like any other."""
+        return replace(self, terms=tuple(term.population for term in self.terms)) if self.shares else self
+
+    def refuse_strata(self, member: str, cause: str) -> None:
+        if self.shares:
+            raise ValueError(f"{member} does not take a model with strata: {cause}.")
 
     def require_posterior(self, member: str) -> None:
         if self.is_point:
@@ -273,7 +292,7 @@ class Fit:
         dated = [k for k, t in enumerate(self.terms) if t.family.reads == "dates" and coded & set(t.columns)]
         tables = self.cells_of_levels or {}
         columns = tuple(
-            None if term.family.reads == "text" or (k in dated and k not in tables) else term.columns
+            None if term.family.reads == "text" or (k in dated and k not in tables) else term.cell_columns
             for k, term in enumerate(self.terms)
         )
         return Layout(columns=columns, num_columns=self.num_columns, cells_of_levels=tables)
@@ -285,6 +304,9 @@ class Fit:
             return jax.device_put(self.predictor)
 
     def log_evidence(self) -> Array:
+        self.refuse_strata(
+            "log_evidence", "each stratum's prior has seen the other strata's rows. Compare models by `loo`"
+        )
         return sum(
             (t.log_evidence() for t in self.generative_terms),
             self.prior_on_classes.log_evidence(self.class_weights),

@@ -43,17 +43,15 @@ class LeftOut:
         own = self._point_kernel(x, y, taken)
         return own if self.term.family.joint else weigh(self._mask, own)
 
-    def elsewhere(
-        self, x: Array, taken: Float[Array, "rows classes"]
-    ) -> Float[Array, "rows classes"] | float:
-        """What each class gains as the row leaves the others, if they share parameters."""
-        if not self.term.family.joint or (self.fit.is_point and self._point_kernel):
-            return 0.0
+    def elsewhere(self, x: Array, taken: Float[Array, "rows classes"]) -> Float[Array, "rows blocks classes"]:
+        """What each class gains as the row leaves the others, if they share parameters. It broadcasts."""
         if not self.fit.is_point:
             return self.term.left_out_elsewhere(x, taken)
+        if not self.term.family.joint or self._point_kernel:
+            return np.zeros((1, len(self.term.weight), 1))
         after = self.term.estimated_without(self.fit.method, x, taken.argmax(1), taken.sum(1, keepdims=True))
         before = self.fit.own_densities[self.term].on_host(x)
-        return np.where(taken > 0, 0, after - np.where(np.isfinite(before), before, 0))
+        return np.where(taken > 0, 0, after - np.where(np.isfinite(before), before, 0))[:, None]
 
     def borrowed(self, x: Array, taken: Float[Array, "rows classes"]) -> Float[Array, "rows classes"]:
         """Weighted. What is borrowed in a block of several columns is held fixed."""
@@ -114,7 +112,7 @@ def traced_scores(fit: Fit, batch: Batch) -> Float[Array, "blocks classes rows"]
             return left.own(x, jnp.full(len(taken), position), taken[:, None])
 
         scores = jax.vmap(in_class, out_axes=2)(jnp.arange(fit.num_classes), taken)
-        return scores.at[:, 0].add(left.elsewhere(x, taken.T)).transpose(1, 2, 0)
+        return (scores + left.elsewhere(x, taken.T)).transpose(1, 2, 0)
 
     scores = jnp.concatenate([of_term(LeftOut(fit, t), x) for t, x in zip(fit.terms, batch.x, strict=True)])
     scores = jnp.where(jnp.isfinite(scores), scores, -1e30)
@@ -131,6 +129,7 @@ def _log_proba(
     fit: Fit, terms: list[LeftOut], cells: list[Array], evidence: Array, taken: Float[Array, "classes rows"]
 ) -> Float[Array, "classes rows"]:
     for left, x in zip(terms, cells, strict=True):
-        evidence = evidence + (left.borrowed(x, taken.T) + left.term.weight[0] * left.elsewhere(x, taken.T)).T
+        elsewhere = (left.term.weight[:, None] * left.elsewhere(x, taken.T)).sum(1)
+        evidence = evidence + (left.borrowed(x, taken.T) + elsewhere).T
     log_prior = fit.belief_in_classes.leave_out((taken.T * fit.class_scale).T) + fit.offsets[:, None]
     return normalise(log_prior + evidence, log_prior)[0]

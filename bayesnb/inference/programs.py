@@ -9,6 +9,7 @@ import numpyro
 import numpyro.distributions as dist
 from numpyro import handlers
 
+from bayesnb.inference import strata
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.units import weights_in
 from bayesnb.inference.weights import Weights
@@ -39,9 +40,8 @@ class Program:
         for term, part in zip(fit.terms, parts, strict=True):
             if term.generative:
                 blocks += term.stronger(1, alpha).split()
-                cells += (
-                    [part] * len(term.blocks) if part is None else jnp.split(part, len(term.blocks), axis=1)
-                )
+                own = part if part is None else part[:, : term.width]  # without the row's stratum
+                cells += [own] * len(term.blocks) if own is None else jnp.split(own, len(term.blocks), axis=1)
         sizes = {len(given) for given in (parts[0], y, sample_weight) if given is not None}
         if num_rows is not None:
             sizes.add(num_rows)
@@ -54,7 +54,10 @@ class Program:
         if y is not None and sample_weight is not None:
             weights = weights_in(fit).thinned(0) + Weights.of(Batch(None, y, 1.0 * weight, fit.num_classes))
             discount = jnp.asarray(weights.discount(fit.method))
-        naive_bayes(
+        if fit.shares is not None:
+            by_name = {block.first.name: x for block, x in zip(blocks, cells, strict=True)}
+            return strata.run_program(fit, by_name, y, weight if y is None else weight * discount[y])
+        return naive_bayes(
             fit.prior_on_classes,
             blocks,
             dict(zip(blocks, cells, strict=True)),
@@ -74,6 +77,9 @@ class Guide:
         self, x: Any = None, y: Any = None, *, sample_weight: Any = None, num_rows: int | None = None
     ) -> None:
         fit, values = self.fit, self._one_draw()
+        if fit.shares is not None:
+            strata.run_guide(fit)
+            return
         exact = [term for term in fit.generative_terms if not fit.is_drawn(term)]
         if isinstance(fit.method, Point):
             values["class_probs"] = fit.class_probs

@@ -71,7 +71,7 @@ def _hashes(fit: Fit, terms: Sequence[Term], source: Source) -> UInt64[np.ndarra
 
         return np.hstack(list(map_chunks(of_chunk, source.chunks([term], room=2**16))))
 
-    return np.sum([of_term(term) for term in terms], axis=0)
+    return np.sum([of_term(term.population) for term in terms], axis=0)
 
 
 def _factors(fit: Fit, term: Term) -> UInt64[np.ndarray, " cells"]:
@@ -84,7 +84,7 @@ def _factors(fit: Fit, term: Term) -> UInt64[np.ndarray, " cells"]:
 
 def columns_of(fit: Fit, source: Source, rows: np.ndarray) -> tuple[list[copies.Column], bool]:
     """As many columns of these rows as are worth looking at for copies, and whether those are all."""
-    columns, terms = list[copies.Column](), fit.generative_terms
+    columns, terms = list[copies.Column](), [term.population for term in fit.generative_terms]
     names = [str(name) for name in fit.schema.names]
     narrow = [term for term in terms if not term.sparse or term.width <= copies.most_columns(len(rows))]
     cells = [(t, j) for t in narrow for j in range(t.width)]
@@ -187,9 +187,9 @@ def with_discount(fit: Fit, discount: Array | None, batch: Rows | None = None) -
         if not term.conjugate and batch is not None:
             return fit.discounted(batch).count([term])[0]
         if in_jax(factor):
-            return replace(term, statistics=jax.vmap(term.family.reweight)(term.statistics, factor))
+            return replace(term, statistics=jax.vmap(term.reweight)(term.statistics, factor))
         by_class = [
-            term.family.reweight({name: array[c] for name, array in term.statistics.items()}, own)
+            term.reweight({name: array[c] for name, array in term.statistics.items()}, own)
             for c, own in enumerate(factor)
         ]
         blocks = (

@@ -18,6 +18,7 @@ from bayesnb.terms.rows import Source
 from bayesnb.terms.term import Term
 
 PRIOR, SHARED, OTHER = "(prior)", "(shared)", "(other)"
+STRATUM = "(stratum)"  # what the row's stratum changes of a column's evidence
 # Some lines of one block: its place in the order, and the lines' rows, names and values by class.
 Lines = tuple[int, np.ndarray, np.ndarray, Float[np.ndarray, "terms classes"]]
 
@@ -38,6 +39,7 @@ def explain(fit: Fit, source: Source, top: int) -> tuple[np.ndarray, np.ndarray,
                 places = [_first_column(fit.terms[k], cell) for k, own in stack.places for cell in own]
                 for place, values in zip(places, stack.by_column(cells), strict=True):
                     whole[place] = whole.get(place, 0) + values
+        of_stratum: dict[int, np.ndarray] = {}
         for k, (term, density, by_entry, x) in enumerate(
             zip(fit.terms, fit.predictor._densities, itemised, cells, strict=True)
         ):
@@ -53,11 +55,18 @@ def explain(fit: Fit, source: Source, top: int) -> tuple[np.ndarray, np.ndarray,
                 yield term.columns[0], rows[entry_rows(x)[kept]], tokens, values[kept]
                 yield term.columns[0], rows, np.full(len(rows), OTHER, object), others + rest
                 continue
+            if term.stratum is not None and term is not fit.shares:  # as if the row had no stratum
+                usual = np.asarray(density.by_block(np.column_stack([x[:, :-1], np.full(len(rows), -1)])))
+                for j, block in enumerate(term.blocks):
+                    own = boost * _less(by_block[:, j], usual[:, j])
+                    of_stratum[block.columns[0]] = of_stratum.get(block.columns[0], 0) + own
+                by_block = usual
             for j, block in enumerate(term.blocks):  # all views of a column make one term
                 whole[block.columns[0]] = whole.get(block.columns[0], 0) + boost * by_block[:, j]
         if joint is not None:
             whole[len(names)] = _less(joint[chunk], explained)
         yield from ((place, rows, blank, values) for place, values in whole.items())
+        yield from ((place, rows, blank + STRATUM, values) for place, values in of_stratum.items())
 
     dense = fit.num_classes * sum(term.width for term in fit.terms if fit.is_drawn(term))  # as draws read it
     chunks = map_chunks(

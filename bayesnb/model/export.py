@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, cast
 
 import jax
@@ -21,6 +22,7 @@ from bayesnb.inference.scoring import score
 from bayesnb.model.explanations import token_names
 from bayesnb.model.requirements import held_out
 from bayesnb.model.simulation import (
+    BY_STRATUM,
     describe_sizes,
     draw_in_batches,
     joined,
@@ -34,9 +36,11 @@ from bayesnb.numerics.compiling import on_host_too
 from bayesnb.numerics.functions import Array, log
 from bayesnb.terms.rows import Rows
 from bayesnb.terms.sites import over_draws, parameters_at
+from bayesnb.terms.strata import Shares, slots_of
 from bayesnb.terms.term import Term
 
 CHAINS = 4  # independent draws, exact or from SVI, are cut into chains because ArviZ's diagnostics want some
+NEW = "(new)"  # the stratum that stands for any which training did not see
 MODEST_BYTES = 2**29  # what a refusal suggests
 SAMPLER_DTYPES = {"diverging": bool, "n_steps": int}  # a model file holds floats alone
 
@@ -55,6 +59,8 @@ def to_arviz(
     shape = (CHAINS, draws) if fit.samples is None else fit.samples.shape
     if fit.samples is not None and not fit.samples.sampler and shape[1] % CHAINS == 0:
         shape = (CHAINS, shape[1] // CHAINS)
+    if predictive:
+        fit.refuse_strata("predictive=True", BY_STRATUM)
     sizes = site_sizes(fit)
     _check_size(fit, sizes, batch, shape, predictive, max_bytes)
     import arviz
@@ -63,15 +69,21 @@ def to_arviz(
         "posterior": draw_in_batches(fit, rng, shape[0] * shape[1], prior=False),
         "prior": draw_in_batches(fit, rng, shape[1], prior=True),
     }
-    axes, labeller = _second_axes(fit, names), _Labeller(classes, set(sizes))
+    axes, labeller = (
+        _second_axes(fit, names),
+        _Labeller(classes, set(sizes), fit.shares and fit.shares.first.labels),
+    )
     groups = {}
     for kind, drawn in sites.items():
-        constant = ["class_probs"] if fit.prior_on_classes.fixed and fit.user_program is None else []
+        constant = (
+            ["class_probs"] if fit.prior_on_classes.fixed and not (fit.user_program or fit.shares) else []
+        )
         by_name = {name: values for name, values in drawn.items() if name not in constant}
         groups[kind] = labeller.parameters(by_name, shape if kind == "posterior" else (1, shape[1]), axes)
     pool = _draw_pool(fit, rng, shape[0] * shape[1])
     groups["posterior"] = groups["posterior"].merge(labeller.pool(fit, pool, shape))
-    groups["log_prior"] = labeller.parameters(log_prior(fit, sites["posterior"]), shape, {})
+    if fit.shares is None:  # a stratum's prior is other rows, and no assumption to be varied
+        groups["log_prior"] = labeller.parameters(log_prior(fit, sites["posterior"]), shape, {})
     if fit.samples is not None:
         groups["sample_stats"] = labeller.parameters(
             {k: a.ravel().astype(SAMPLER_DTYPES.get(k, float)) for k, a in fit.samples.sampler.items()},
@@ -145,15 +157,35 @@ def _pointwise(fit: Fit, batch: Rows, sites: Sites, rng: np.random.Generator) ->
     """For a batch of draws at a time, since scoring copies them."""
     size = sum(a[0].size for a in sites.values()) + len(batch.y)
     for some in row_chunks(len(sites["class_probs"]), size, 2**23):
-        yield {"y": log_proba_of_labels(fit, batch, {name: a[some] for name, a in sites.items()}, rng)}
+        pointwise = log_proba_of_labels if fit.shares is None else _within_strata
+        yield {"y": pointwise(fit, batch, {name: a[some] for name, a in sites.items()}, rng)}
+
+
+def _within_strata(fit: Fit, batch: Rows, sites: Sites, rng: np.random.Generator) -> np.ndarray:
+    """`log_proba_of_labels`, in which a row has its stratum's parameters."""
+    shares = cast(Shares, fit.shares)
+    slots, result = (
+        slots_of(batch.x.cells(shares), shares.num_strata),
+        np.empty((len(sites["class_probs"]), len(batch.y))),
+    )
+    plain_fit = replace(fit, terms=tuple(term.population for term in fit.terms if term is not shares))
+    for slot in np.unique(slots):
+        rows, own = np.flatnonzero(slots == slot), {name: a[:, :, slot] for name, a in sites.items()}
+        result[:, rows] = log_proba_of_labels(plain_fit, batch.take(rows), own, rng, flat=True)
+    return result
 
 
 def log_proba_of_labels(
-    fit: Fit, batch: Rows, sites: Sites, rng: np.random.Generator
+    fit: Fit, batch: Rows, sites: Sites, rng: np.random.Generator, flat: bool = False
 ) -> Float[np.ndarray, "draws rows"]:
-    """log p(y given x, parameters) in the generative model, with the gaps if they are evidence."""
+    """log p(y given x, parameters) in the generative model, with the gaps if they are evidence.
+
+    With `flat`, conjugate terms are scored on the host, which suits many small sets of rows.
+    """
     terms, log_classes = fit.generative_terms, log(sites["class_probs"])
-    scorers = [_by_draw(term, parameters_at(term, sites, fit.num_classes), fit.num_classes) for term in terms]
+    scorers = [
+        _by_draw(term, parameters_at(term, sites, fit.num_classes), fit.num_classes, flat) for term in terms
+    ]
     for term in [term for term in fit.terms if term.family.reads == "gaps"]:
         drawn = term.posterior.draw(rng, (len(log_classes), *term.belief_shape(fit.num_classes)))
         terms, scorers = [*terms, term], [*scorers, _by_draw(term, drawn, fit.num_classes)]
@@ -172,16 +204,16 @@ def log_proba_of_labels(
 
 
 def _by_draw(
-    term: Term, parameters: Parameters, num_classes: int
+    term: Term, parameters: Parameters, num_classes: int, flat: bool = False
 ) -> Callable[[Array], Float[np.ndarray, "draws rows classes"]]:
     """The term's log likelihood of some rows. Tokens cost only as much as their stored entries."""
-    if term.conjugate and (term.reads_counts or not term.generative):
+    if term.conjugate and (flat or term.reads_counts or not term.generative):
         # Each pair of a draw and a class passes for a class.
-        flat = term.family._point_density(
+        own = term.family._point_density(
             {k: a.reshape(-1, *a.shape[2:]) for k, a in parameters.items()}, term.width
         )
-        flat = flat if term.family.joint else flat.scaled(term.informative)
-        return lambda x: flat.on_host(x).reshape(x.shape[0], -1, num_classes).swapaxes(0, 1)
+        own = own if term.family.joint else own.scaled(term.informative)
+        return lambda x: own.on_host(x).reshape(x.shape[0], -1, num_classes).swapaxes(0, 1)
     density = over_draws(term, parameters)
     return lambda x: _evidence(density, plain(x).astype(float))
 
@@ -238,7 +270,8 @@ def _second_axes(fit: Fit, names: Sequence[Any]) -> dict[str, tuple[str, Sequenc
 class _Labeller:
     """Gives arrays named dimensions, and names that xarray accepts."""
 
-    def __init__(self, classes: pd.Index, public: set[str]) -> None:
+    def __init__(self, classes: pd.Index, public: set[str], strata: Any) -> None:
+        self.strata = None if strata is None else _coordinate([*strata, NEW])
         self.classes, self.public = _coordinate(classes), public
         self.names: dict[str, str] = {}
 
@@ -259,9 +292,12 @@ class _Labeller:
             if name in self.public and values.shape[1:2] == (len(self.classes),):
                 dims[0], coords["class"] = "class", self.classes
             axis, labels = axes.get(name.rpartition(".")[0], ("", ()))
-            if axis and name in self.public and values.shape[2:3] == (len(labels),):
-                dims[1] = self._name(axis, dims_taken)
-                coords[dims[1]] = _coordinate(labels)
+            at = 1 if self.strata is None else 2
+            if self.strata is not None and name in self.public:
+                dims[1], coords["stratum"] = "stratum", self.strata
+            if axis and name in self.public and values.shape[at + 1 : at + 2] == (len(labels),):
+                dims[at] = self._name(axis, dims_taken)
+                coords[dims[at]] = _coordinate(labels)
             variables[safe] = (["chain", "draw", *dims], values.reshape(shape + values.shape[1:]))
         return xarray.Dataset(variables, coords)
 

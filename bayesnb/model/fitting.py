@@ -13,6 +13,7 @@ from bayesnb.data.advice import warn_of_better_families
 from bayesnb.data.counting import first_count
 from bayesnb.data.identifiers import less_entries, less_identifiers, set_groups_aside
 from bayesnb.data.labels import Training, check_is_classification, read_training, without_placeholders
+from bayesnb.data.strata import check_strata, with_strata_column
 from bayesnb.families.levels.dirichlet import read_class_prior
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import quote
@@ -33,6 +34,7 @@ def fit(
     sample_weight: Any = None,
     program: Callable[..., Any] | None = None,
     groups: Any = None,
+    strata: Any = None,
     missing: str = "ignore",
     unlabelled: str = "drop",
 ) -> Model:
@@ -52,6 +54,8 @@ def fit(
         program: Your own NumPyro program, for "nuts" and "svi". It gets unlabelled rows too, as -1.
         groups: For rows that belong together, such as one patient's visits: a value for each row, or the
             name of their column, which is then no feature. Calibration leaves a whole group out at a time.
+        strata: The name of a column, such as the hospital, each of whose values has its own class shares and
+            parameters, drawn toward the others'. It needs "posterior", "calibrated" or "stacked".
         missing: "ignore" marginalises a missing cell out. With "evidence", its being missing counts too.
         unlabelled: "drop" leaves rows with no label out, with a warning. "learn" lets them count as far as
             that helps to predict the labelled ones.
@@ -63,12 +67,14 @@ def fit(
     """
     method = as_method(method)
     _check_program(program, method)
-    semi_supervised.check_choice(unlabelled, program)
+    semi_supervised.check_choice(unlabelled, program, strata)
     everything = read_training(data, target, sample_weight, classes)
     everything = without_placeholders(everything) if classes is None else everything
     check_is_classification(everything, declared=classes is not None)
-    everything, group = set_groups_aside(everything, data, groups, sample_weight)
+    everything, group = set_groups_aside(everything, data, groups, sample_weight, strata)
+    check_strata(everything, strata)
     families = families if groups is None else less_entries(families, everything.set_aside)
+    families = with_strata_column(everything.table.names.tolist(), families, strata, method)
     families = less_identifiers(everything.table, families)
     group = None if group is None else group[everything.y >= 0]
     if unlabelled == "learn" and (everything.y < 0).any():
@@ -76,7 +82,7 @@ def fit(
         counted = complete(counted, class_prior)
         return Model(semi_supervised.learn(counted, batch, others, group).checked())
     training = everything if program else everything.labelled()
-    counted, batch = first_fit(training, method, families, class_prior, program, missing)
+    counted, batch = first_fit(training, method, families, class_prior, program, missing, strata)
     return Model(infer(counted.checked(), batch, group))
 
 
@@ -87,9 +93,10 @@ def first_fit(
     class_prior: Any,
     program: Callable[..., Any] | None = None,
     missing: str = "ignore",
+    strata: Any = None,
 ) -> tuple[Fit, Rows]:
     """The statistics of a table that is at hand, and its rows with the user's weights."""
-    counted, batch = first_count(training, method, families, program, missing)
+    counted, batch = first_count(training, method, families, program, missing, strata)
     return complete(counted, class_prior), batch
 
 

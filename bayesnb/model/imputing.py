@@ -37,6 +37,7 @@ Filling = tuple[int, Any]  # a column's position, and values for its gaps in the
 
 
 def impute(fit: Fit, data: Any, draws: int | None, seed: int) -> pd.DataFrame:
+    fit.refuse_strata("impute", "it would fill a gap with the population's value, and not the stratum's")
     check_whole("seed", seed, least=0)
     check_whole("draws", 1 if draws is None else draws)
     refuse_tracers(data)

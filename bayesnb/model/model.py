@@ -29,6 +29,7 @@ from bayesnb.model import (
     requirements,
     simulation,
     states,
+    strata,
     summary,
 )
 from bayesnb.model.counts import COUNT_DRAWS, Counts
@@ -102,6 +103,20 @@ class Model:
         check_share("level", level)
         check_whole("top", top)
         return summary.summarise(self._fit, level, top)
+
+    def pooling(self, column: Any = None) -> pd.DataFrame:
+        """How much the strata differ in each column. The strata's own column stands for the class shares.
+
+        `strength` is the most rows that the other strata count for, and is infinite under full pooling.
+        `difference` is 1 / (1 + strength), and `borrowed` is the other strata's share in the estimates of
+        the median stratum. Given a `column`, there is a row for each of its parameters in each stratum and
+        class, with the `own`, `pooled` and `population` estimates. `summary` shows the population alone.
+
+        >>> model = bnb.fit(tennis, "play", method="posterior", strata="outlook")
+        >>> model.pooling().strength.to_dict()
+        {'outlook': inf, 'wind': inf}
+        """
+        return strata.pooling(self._fit, column)
 
     @property
     def log_evidence(self) -> float:

@@ -9,7 +9,7 @@ import pandas as pd
 from bayesnb.data.cells import Cells
 from bayesnb.data.identifiers import set_groups_aside
 from bayesnb.data.labels import read_training
-from bayesnb.families.belief import could_be_same_rows
+from bayesnb.families.belief import Statistics, could_be_same_rows
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.held_out import HeldOut
 from bayesnb.inference.loo import leave_one_out
@@ -17,6 +17,7 @@ from bayesnb.inference.scoring import score
 from bayesnb.inference.units import with_units
 from bayesnb.messages import check_whole, quote
 from bayesnb.terms.rows import Rows
+from bayesnb.terms.term import Term
 
 MANY_ROWS = 500  # for each weight
 
@@ -45,9 +46,8 @@ def labelled_rows(
     """The rows that have a label and a weight, and their index."""
     if data is None or target is None:
         raise ValueError("Give both the rows and their target: a column's name, or the labels.")
-    training, group = set_groups_aside(
-        read_training(data, target, sample_weight), data, groups, sample_weight
-    )
+    training, strata = read_training(data, target, sample_weight), fit.strata_name
+    training, group = set_groups_aside(training, data, groups, sample_weight, strata)
     group = None if group is None else group[training.y >= 0]
     training = training.keep(training.y >= 0) if fit.user_program else training.labelled()
     training = training.among(fit.schema.classes, "Fit with all of them in `classes`.")
@@ -70,11 +70,9 @@ def training_rows(
         cause = "the classes' counts differ"
     else:
         for ours, theirs in zip(fit.terms, batch.count(fit.terms), strict=True):
-            if not could_be_same_rows(ours.statistics, theirs.statistics):
+            if not _could_be_same(ours, theirs):
                 pairs = zip(ours.split(), theirs.split(), strict=True)
-                name = next(
-                    a.first.name for a, b in pairs if not could_be_same_rows(a.statistics, b.statistics)
-                )
+                name = next(a.first.name for a, b in pairs if not _could_be_same(a, b))
                 cause = f"column {quote(name)} differs"
     if cause:
         raise ValueError(
@@ -83,6 +81,15 @@ def training_rows(
             "To score new rows, use predict_log_proba."
         )
     return given, index
+
+
+def _could_be_same(ours: Term, theirs: Term) -> bool:
+    def by_class(term: Term) -> Statistics:
+        if term.stratum is None:
+            return term.statistics
+        return {k: np.concatenate(np.moveaxis(a, 2, 0)) for k, a in term.statistics.items()}
+
+    return could_be_same_rows(by_class(ours), by_class(theirs))
 
 
 def held_out(fit: Fit, rows: Rows) -> np.ndarray:

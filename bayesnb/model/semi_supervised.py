@@ -15,7 +15,11 @@ from bayesnb.terms.rows import Rows
 from bayesnb.terms.term import Term
 
 
-def check_choice(unlabelled: Any, program: Any) -> None:
+def check_choice(unlabelled: Any, program: Any, strata: Any = None) -> None:
+    if strata is not None and unlabelled == "learn":
+        raise ValueError(
+            'unlabelled="learn" does not take strata: guessed labels would decide how much strata differ.'
+        )
     if not isinstance(unlabelled, str) or unlabelled not in ("drop", "learn"):
         raise ValueError(f"unlabelled must be 'drop' or 'learn', not {quote(unlabelled)}.")
     if unlabelled == "learn" and program is not None:

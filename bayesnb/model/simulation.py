@@ -25,10 +25,13 @@ from bayesnb.terms.term import Term
 Replicas = Float[np.ndarray, "draws rows columns"]
 MAX_COLUMNS = 50_000  # of a sample; only a sparse matrix has more
 MAX_CHECK_BYTES = 2**28  # of a predictive check's parameters; its statistics take a few times as much
+BY_STRATUM = "it draws rows from one set of parameters. Draw from model.program with numpyro.infer.Predictive"
 
 
 def site_sizes(fit: Fit) -> dict[str, int]:
     """How many numbers one draw has, in each site."""
+    if fit.shares is not None:
+        return {name: a.size for name, a in draw_posterior(fit, np.random.default_rng(0), 1).items()}
     return {name: math.prod(shape) for name, shape in public_sites(fit).items()}
 
 
@@ -65,6 +68,7 @@ def replicated_terms(fit: Fit) -> list[Term]:
 
 def draw_sites(fit: Fit, rng: np.random.Generator, draws: int, prior: bool) -> Sites:
     """Those from which `replicate` draws."""
+    fit.refuse_strata("predictive_check", BY_STRATUM)
     dense = replace(fit, terms=tuple(replicated_terms(fit)))
     sizes = site_sizes(dense)
     if (total := 8 * draws * sum(sizes.values())) > MAX_CHECK_BYTES:
@@ -86,6 +90,7 @@ def _proper(sites: Sites) -> Sites:
 
 def sample(fit: Fit, num_rows: int, seed: int, prior: bool) -> tuple[dict[int, Any], np.ndarray]:
     """Each column by position, and the classes. Rows share a pool of parameter draws that fits in memory."""
+    fit.refuse_strata("sample", BY_STRATUM)
     if fit.num_columns > MAX_COLUMNS:
         raise ValueError(
             f"sample gives a dense table, here of {fit.num_columns:,} columns and "

@@ -29,6 +29,7 @@ PARENTS = ["parent", "parent_level"]  # shown if a block has a tree
 
 
 def summarise(fit: Fit, level: float, top: int) -> pd.DataFrame:
+    fit = fit.population
     tails, classes = ((1 - level) / 2, (1 + level) / 2), fit.schema.classes
     prior = {"place": -1, "column": None, "family": None, "view": 0, "class": np.arange(len(classes))}
     parts = [prior | {"parameter": "class_probs", "level": None} | _class_figures(fit, tails)]
@@ -202,11 +203,13 @@ def describe(fit: Fit) -> str:
     counts = [f"{quote(label)} ({count:,.10g})" for label, count in zip(schema.classes, given, strict=True)]
     more = f" and {len(counts) - MOST_CLASSES:,} more" if len(counts) > MOST_CLASSES else ""
     columns: dict[str, list[Any]] = {}
-    for block in singles_of(fit.generative_terms):
+    for block in singles_of(term for term in fit.generative_terms if term is not fit.shares):
         columns.setdefault(type(block.family).__name__, []).extend(schema.names[list(block.columns)].tolist())
     lines = {"classes": ", ".join(counts[:MOST_CLASSES]) + more} | {
         k: listing(v, 6) for k, v in columns.items()
     }
+    if fit.shares is not None:
+        lines["strata"] = f"{fit.shares.num_strata:,} in {quote(fit.strata_name)}"
     gaps = [term for term in fit.terms if term.family.reads == "gaps"]
     if gapped := [schema.names[j] for term in gaps for j in np.array(term.columns)[term.informative]]:
         lines["Gaps"] = listing(gapped, 6)

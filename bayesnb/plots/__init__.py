@@ -7,6 +7,7 @@ from bayesnb.plots._fitted import density, dependence, parameters, tree
 from bayesnb.plots._probabilities import precision_recall, referral, reliability, roc
 from bayesnb.plots._rows import evidence, predictions
 from bayesnb.plots._scores import comparison, learning_curve, prior_sensitivity
+from bayesnb.plots._strata import pooling
 
 __all__ = [
     "comparison",
@@ -15,6 +16,7 @@ __all__ = [
     "evidence",
     "learning_curve",
     "parameters",
+    "pooling",
     "precision_recall",
     "predictions",
     "prior_sensitivity",

@@ -46,9 +46,9 @@ class Column:
         names = model._schema.names.tolist()
         if name not in names:
             raise no_such_column(name, names, "to plot; the model must use it")
-        position = names.index(name)
-        term = next(term for term in model._fit.generative_terms if position in term.columns)
-        return cls(name, model._fit, term, list(term.columns).index(position))
+        position, fit = names.index(name), model._fit.population
+        term = next(term for term in fit.generative_terms if position in term.columns)
+        return cls(name, fit, term, list(term.columns).index(position))
 
     @property
     def family(self) -> Any:

@@ -131,7 +131,7 @@ def _left_out(left: LeftOut, density: Any, x: Array, y: np.ndarray, taken: np.nd
         return scores
     if term.conjugate:
         own, shares = left.own(x, y, taken), taken * (y[:, None] == np.arange(scores.shape[2]))
-        scores[:, 0] += left.elsewhere(x, shares)
+        scores += left.elsewhere(x, shares)
     elif (own := term.without_own_row(x, y, taken)) is None:
         own = _by_importance(density, x, y, taken)
     scores[np.arange(len(y)), :, y] = own if term.conjugate else own * term.informative[: own.shape[1]]

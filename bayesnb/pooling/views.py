@@ -32,7 +32,7 @@ def with_linear_views(fit: Fit) -> Fit:
     for term in fit.generative_terms:
         if numbers := [j for j in _viewed(term) if term.blocks[j].suggested is None]:
             view = replace(some_of(term, numbers), generative=False)
-            linear.append(view.with_families(_common_variance(Moments(**view.statistics))))
+            linear.append(view.with_families(_common_variance(Moments(**view.population.statistics))))
     return replace(fit, terms=(*fit.terms, *linear))
 
 

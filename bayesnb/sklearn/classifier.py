@@ -40,11 +40,13 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         families: Any = None,
         class_prior: Any = None,
         missing: str = "ignore",
+        strata: Any = None,
     ) -> None:
         self.method = method
         self.families = families
         self.class_prior = class_prior
         self.missing = missing
+        self.strata = strata
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Learn from these rows alone. A weight of 2 is the row twice."""
@@ -90,7 +92,8 @@ class NaiveBayesClassifier(ClassifierMixin, BaseEstimator):
         classes, weight = read_labels(labels, classes)[1], read_weights(sample_weight, len(labels))
         target = pd.Series(labels, getattr(rows, "index", None), name=getattr(y, "name", None))
         if first:
-            options = {name: getattr(self, name) for name in ("method", "families", "class_prior", "missing")}
+            names = "method", "families", "class_prior", "missing", "strata"
+            options = {name: getattr(self, name) for name in names}
             self.model_ = fit(rows, target, classes=classes.tolist(), sample_weight=weight, **options)
             self._columns = rows.columns if isinstance(rows, pd.DataFrame) else pd.RangeIndex(rows.shape[1])
         else:

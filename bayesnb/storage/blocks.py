@@ -15,11 +15,12 @@ from bayesnb.numerics.ranges import Range
 from bayesnb.storage.recipes import read_family, write_family
 from bayesnb.storage.values import Numbers, read_values, require, write_values
 from bayesnb.terms.blocks import Block, RareWords, compact, is_sparse_block
+from bayesnb.terms.strata import ROWS, Strata
 from bayesnb.terms.term import Term, gather
 
 # What no rows can make negative in the package's own families. Another's statistics may mean anything.
 NOT_NEGATIVE = {"count", "counts", "rows", "squares", "total", "pooled_spread", "weights", "bandwidth"}
-NOT_NEGATIVE |= {f"{part}_counts" for part in ("zero", "hour", "weekday", "month")}
+NOT_NEGATIVE |= {f"{part}_counts" for part in ("zero", "hour", "weekday", "month")} | {ROWS}
 
 
 def write_block(term: Term, numbers: Numbers) -> dict[str, Any]:
@@ -46,12 +47,16 @@ def write_block(term: Term, numbers: Numbers) -> dict[str, Any]:
     }
 
 
-def read_blocks(written: Iterable[dict[str, Any]], numbers: Numbers, num_classes: int) -> tuple[Term, ...]:
+def read_blocks(
+    written: Iterable[dict[str, Any]], numbers: Numbers, num_classes: int, strata: Strata | None
+) -> tuple[Term, ...]:
     known: dict[str, Term] = {}
-    return gather(_read_block(block, numbers, num_classes, known) for block in written)
+    return gather(_read_block(block, numbers, num_classes, strata, known) for block in written)
 
 
-def _read_block(written: dict[str, Any], numbers: Numbers, num_classes: int, known: dict[str, Term]) -> Term:
+def _read_block(
+    written: dict[str, Any], numbers: Numbers, num_classes: int, strata: Strata | None, known: dict[str, Term]
+) -> Term:
     """Many columns have one conjugate family. It is built and checked once, and is then `known`."""
     name, columns, rare = written["name"], written["columns"], written["rare"]
     where = f"block {quote(name)}"
@@ -66,9 +71,10 @@ def _read_block(written: dict[str, Any], numbers: Numbers, num_classes: int, kno
         rare = RareWords(
             words, numbers.checked(f"rare of {where}", rare["counts"], (num_classes, len(words)))
         )
-    recipe = repr([written["family"], written["given"], written["sparse"], len(columns), rare is None])
+    is_strata = strata is not None and columns == [strata.column]
+    recipe = repr([written["family"], written["given"], written["sparse"], len(columns), not rare, is_strata])
     if (blank := known.get(recipe)) is None:
-        blank = _blank(written, rare, numbers, where)
+        blank = _blank(written, rare, strata, numbers, where)
         known |= {recipe: blank} if blank.conjugate else {}
     block = replace(blank.first, name=name, columns=compact(columns), rare=rare)
     return replace(
@@ -84,7 +90,9 @@ def _read_block(written: dict[str, Any], numbers: Numbers, num_classes: int, kno
     )
 
 
-def _blank(written: dict[str, Any], rare: RareWords | None, numbers: Numbers, where: str) -> Term:
+def _blank(
+    written: dict[str, Any], rare: RareWords | None, strata: Strata | None, numbers: Numbers, where: str
+) -> Term:
     """The block's term, with the statistics of a missing row in two classes."""
     block = Block(
         name=written["name"],
@@ -95,8 +103,10 @@ def _blank(written: dict[str, Any], rare: RareWords | None, numbers: Numbers, wh
         rare=rare,
     )
     require(_is_whole(block), f"the family of {where} does not suit it")
-    require(block.width <= len(numbers), f"{where} has more cells than the file has numbers")
-    term, missing = Term.of([block]), Batch(np.full((1, block.width), np.nan), np.zeros(1, int), None, 2)
+    term = Term.of([block if strata is None else strata.around(block)])
+    require(block.width * term.num_slots <= len(numbers), f"{where} has more cells than the file has numbers")
+    width = block.width + len(term.cell_columns) - len(term.columns)
+    missing = Batch(np.full((1, width), np.nan), np.zeros(1, int), None, 2)
     return replace(term, statistics=term.count(missing))
 
 

@@ -9,21 +9,23 @@ import numpy as np
 import pandas as pd
 
 from bayesnb.data.labels import as_index
+from bayesnb.families import Categorical
 from bayesnb.families.levels.dirichlet import ClassPrior
 from bayesnb.inference.calibration import Calibration
 from bayesnb.inference.fit import Fit, Samples
 from bayesnb.inference.held_out import HeldOut
 from bayesnb.inference.weights import SUMS, Weights
 from bayesnb.messages import check_number, quote
-from bayesnb.methods import Calibrated, Stacked
+from bayesnb.methods import Calibrated, Posterior, Stacked
 from bayesnb.notation import Notation
 from bayesnb.storage.blocks import read_blocks, write_block
 from bayesnb.storage.posterior import read_posterior, write_posterior
-from bayesnb.storage.recipes import OWN_CODE, read_method, write_method
+from bayesnb.storage.recipes import OWN_CODE, read_family, read_method, write_method
 from bayesnb.storage.values import Numbers, read_value, read_values, require, write_value, write_values
 from bayesnb.storage.views import read_stack, write_stack
 from bayesnb.terms.schema import Schema
 from bayesnb.terms.sites import site_shapes
+from bayesnb.terms.strata import Strata
 
 
 def write_manifest(fit: Fit, numbers: Numbers) -> dict[str, Any]:
@@ -39,6 +41,7 @@ def write_manifest(fit: Fit, numbers: Numbers) -> dict[str, Any]:
         "class_prior": fit.class_prior and _write_class_prior(fit.class_prior, numbers),
         "class_counts": numbers.put(fit.class_counts),
         **({} if fit.weights is None else {"weights": _write_weights(fit.weights, fit.discount, numbers)}),
+        **({} if fit.shares is None else {"strata": fit.shares.stratum}),
         # In the order in which their evidence is added, so that not even the last bit of a score changes.
         "blocks": [write_block(single, numbers) for term in fit.terms for single in term.split()],
         "samples": fit.samples and _write_samples(fit.samples, numbers),
@@ -61,7 +64,7 @@ def read_manifest(written: dict[str, Any], numbers: Numbers) -> Fit:
         class_prior=None if prior is None else _read_class_prior(prior, numbers, len(classes)),
         class_counts=numbers.checked("class_counts", written["class_counts"], (len(classes),)),
         schema=schema,
-        terms=read_blocks(written["blocks"], numbers, len(classes)),
+        terms=read_blocks(written["blocks"], numbers, len(classes), _read_strata(written, numbers)),
         num_columns=len(names),
         samples=None if samples is None else _read_samples(samples, numbers),
         calibration=None if calibration is None else _read_calibration(calibration, numbers, len(classes)),
@@ -69,6 +72,9 @@ def read_manifest(written: dict[str, Any], numbers: Numbers) -> Fit:
     if "weights" in written:
         fit = replace(fit, **_read_weights(written["weights"], numbers, len(classes)))
     _check_blocks(fit)
+    require(
+        fit.shares is None or isinstance(fit.method, Posterior | Calibrated), "its method takes no strata"
+    )
     _check_draws(fit)
     require(
         (calibration is not None) == isinstance(fit.method, Calibrated),
@@ -86,6 +92,16 @@ def _distinct(written: dict[str, Any], key: str) -> tuple[Any, ...]:
     values = read_values(written[key])
     require(0 < len(values) == len(set(values)), f"its {key} are missing or not distinct")
     return values
+
+
+def _read_strata(written: dict[str, Any], numbers: Numbers) -> Strata | None:
+    if (column := written.get("strata")) is None:
+        return None
+    own = [block for block in written["blocks"] if block["columns"] == [column] and block["generative"]]
+    family = read_family(own[0]["family"], numbers) if own else None
+    if not (type(column) is int and type(family) is Categorical and family.levels is not None):
+        raise ValueError("its strata are no column of levels")
+    return Strata(column, family.levels)
 
 
 def _as_names(names: tuple[Any, ...]) -> pd.Index:

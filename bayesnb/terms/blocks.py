@@ -33,6 +33,7 @@ class Block:
     sparse: bool = False  # read as a CSR array
     rare: RareWords | None = None
     suggested: Family | None = None  # a family for its levels that the calibrated method may try too
+    strata: Any = None  # the `Strata` between which its parameters differ
 
     @property
     def width(self) -> int:
@@ -47,7 +48,8 @@ class Block:
     def likeness(self) -> Hashable:
         """Blocks that agree on this are computed together."""
         alike = None if self.sparse or len(self.columns) > 1 else self.family._batch_key()
-        return id(self) if alike is None else (type(self.family), alike)
+        within = self.strata and self.strata.is_own
+        return id(self) if alike is None else (type(self.family), alike, within)
 
     @property
     def labels(self) -> tuple[Any, ...] | None:

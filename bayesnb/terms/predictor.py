@@ -13,7 +13,7 @@ import scipy.sparse
 from jaxtyping import Float
 
 from bayesnb.families.density import Density, log_mean_exp
-from bayesnb.numerics.cells import TwoFloats, subtract
+from bayesnb.numerics.cells import SparseRows, TwoFloats, subtract
 from bayesnb.numerics.compiling import partitioned
 from bayesnb.numerics.functions import Array, normalise
 from bayesnb.numerics.pytrees import pytree, static
@@ -40,9 +40,12 @@ class Encoded:
 
     def less(self, centres: dict[int, Array]) -> "Encoded":
         """With the cells of some terms, by position, measured from these centres."""
-        parts = (
-            subtract(x, TwoFloats.of(centres[k])) if k in centres else x for k, x in enumerate(self.parts)
-        )
+
+        def less(x: Any, centre: Array) -> Array:  # a last cell may be the row's stratum
+            more = not isinstance(x, SparseRows) and jax.tree.leaves(x)[0].shape[-1] > len(centre)
+            return subtract(x, TwoFloats.of(jnp.append(centre, 0) if more else centre))
+
+        parts = (less(x, centres[k]) if k in centres else x for k, x in enumerate(self.parts))
         return Encoded(parts=tuple(parts))
 
 

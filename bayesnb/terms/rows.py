@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 from jaxtyping import Int
 
+from bayesnb.families.conjugate import Broadcasting
 from bayesnb.messages import quote
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.chunks import CELLS, map_chunks, row_chunks
@@ -104,10 +105,14 @@ class Rows(Batch):
         if not term.conjugate:  # medians and kernels do not add up
             return of_chunk(slice(None))
         # A chunk's cells must outnumber its statistics, or adding those up would take the time.
-        size = self.num_classes * _largest_statistic(term)
+        sets = self.num_classes * term.num_slots
+        size = sets * _largest_statistic(term)
         _check_room(term, self.num_classes, size)
+        # The default kernel holds each row's share in every class and stratum.
+        per_row = sets if term.num_slots > 1 and not isinstance(term.family, Broadcasting) else 0
+        room = max(COUNTED_CELLS, 2 * size, min(16 * size, 8 * COUNTED_CELLS) * (term.num_slots > 1))
         parts: list[Term] = []
-        for part in map_chunks(of_chunk, self.x.chunks([term], room=max(COUNTED_CELLS, 2 * size))):
+        for part in map_chunks(of_chunk, self.x.chunks([term], per_row=per_row, room=room)):
             parts.append(part)
             if len(parts) * size > 2**15:  # small ones are added up many at a time
                 parts = [Term.plus(*parts)]
@@ -116,7 +121,8 @@ class Rows(Batch):
 
 def _largest_statistic(term: Term) -> int:
     """How many numbers it has for each class."""
-    lengths = {"columns": term.width, "levels": len(term.first.level_labels or "?")}
+    is_shares = term.stratum == term.columns[0]  # its levels are the strata
+    lengths = {"columns": term.width, "levels": 1 if is_shares else len(term.first.level_labels or "?")}
     sizes = (math.prod(lengths.get(axis, 1) for axis in axes) for axes in term.family.axes.values())
     largest = max(sizes, default=1)
     return max(largest, term.width) if term.family.joint else largest * term.width
@@ -124,14 +130,15 @@ def _largest_statistic(term: Term) -> int:
 
 def _check_room(term: Term, num_classes: int, size: int) -> None:
     """Classes multiply columns and levels, so a table can be within every limit and still too large."""
-    if (needed := 8 * size * term.family._footprint) < 10**9:
+    if (needed := 8 * size * max(term.family._footprint, 20 * (term.num_slots > 1))) < 10**9:
         return
     from bayesnb.numerics.memory import memory_limit  # small fits do without psutil
 
     if needed > (memory := memory_limit()):
         which = f"column {quote(term.first.name)}" + f" and {term.width - 1:,} more" * (len(term.columns) > 1)
+        strata = f" and {term.num_slots - 1:,} strata" * (term.num_slots > 1)
         raise ValueError(
-            f"{type(term.family).__name__} for {which}, in {num_classes:,} classes, would take about "
+            f"{type(term.family).__name__} for {which}, in {num_classes:,} classes{strata}, would take about "
             f"{needed / 1e9:,.0f} GB, and this process may have {memory / 1e9:,.1f}. "
-            "Give it fewer columns, or pool rare levels, words or classes."
+            f"Give it fewer columns, or pool rare levels, {'strata' if strata else 'words'} or classes."
         )

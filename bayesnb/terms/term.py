@@ -49,11 +49,12 @@ class Term:
     generative: bool = static(default=True)  # False for a further view, which is no part of the program
     # Whether a class with rows but no values has the other classes' density. In early files, it does not.
     borrows: bool = static(default=True)
+    stratum: int | None = static(default=None)  # the column of the strata, for the terms of `terms.strata`
 
     @classmethod
     def of(cls, blocks: Sequence[Block], **fields: Any) -> Self:
         first = blocks[0]
-        return cls(
+        return (first.strata.term if first.strata else Term)(  # type: ignore[return-value]
             family=first.family._batched([block.family for block in blocks], first.width * len(blocks)),
             columns=compact([j for block in blocks for j in block.columns]) if blocks[1:] else first.columns,
             sparse=first.sparse,
@@ -79,7 +80,7 @@ class Term:
     def with_other_priors(self) -> list[Self]:
         """The term under each prior that its family offers for the options that the user left open."""
         families, terms = [block.family for block in self.blocks], []
-        for changes in self.family._learned_options(self.statistics, len(families)):
+        for changes in self.family._learned_options(self.population.statistics, len(families)):
             pairs = zip(families, changes, strict=True)
             terms.append(self.with_families(family._with_options(**own) for family, own in pairs))
         return terms
@@ -110,6 +111,21 @@ class Term:
     @property
     def width(self) -> int:
         return num_cells(self.family, len(self.columns))
+
+    @property
+    def num_slots(self) -> int:
+        """For how many sets of rows each class has statistics."""
+        return 1
+
+    @property
+    def cell_columns(self) -> Sequence[int]:
+        """The columns from which its cells are read."""
+        return self.columns
+
+    @property
+    def population(self) -> "Term":
+        """The term without any strata."""
+        return self
 
     @property
     def wide(self) -> bool:
@@ -202,9 +218,12 @@ class Term:
     def __add__(self, other: Self) -> Self:
         return self.plus(other)
 
+    def reweight(self, statistics: Statistics, factor: Array) -> Statistics:
+        return self.family.reweight(statistics, factor)
+
     def reweighted(self, factor: Array) -> Self:
         """Had every row's weight been multiplied."""
-        statistics = self.family.reweight(self.statistics, factor)
+        statistics = self.reweight(self.statistics, factor)
         return replace(self, statistics=statistics, range=self.range and self.range.unless(factor == 0))
 
     # What follows from them
@@ -314,10 +333,10 @@ class Term:
         return self.damped(terms.sum(1, keepdims=True) if len(self.weight) == 1 else terms, x)
 
     def left_out_elsewhere(self, x: Array, taken: Float[Array, "rows classes"]) -> Array:
-        """What each class's log predictive gains as the row leaves the others, if they share parameters."""
+        """What (rows, blocks, classes) gain as the row leaves other classes, which may share parameters."""
         if isinstance(self.family, MultivariateGaussian) and self.family.shares_parameters:
-            return self.family._left_out_elsewhere(self.posterior, x, taken)
-        return 0.0 * taken
+            return self.family._left_out_elsewhere(self.posterior, x, taken)[:, None]
+        return np.zeros((1, len(self.weight), 1))
 
     def without_own_row(self, x: Array, y: Array, taken: Array) -> Float[np.ndarray, "rows columns"] | None:
         """`leave_out` for a family with no posterior, if it has a formula for that."""

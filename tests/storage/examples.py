@@ -85,6 +85,7 @@ RECIPES = {
         {"method": bnb.Stacked(max_rows=50, seed=2), "families": {"body": bnb.Text()}},
     ),
     "gaps": (list(SINGLES), {"method": "posterior", "families": SINGLES, "missing": "evidence"}),
+    "strata": ([*FEW, "size"], {"method": bnb.Calibrated(max_rows=50, seed=2), "strata": "size"}),
     "joint": ([name for names in JOINT for name in names], {"method": "posterior", "families": JOINT}),
 }
 

@@ -96,10 +96,15 @@ BY_HAND = {
     "Calibration": "offsets posterior scores score_weights held_out",
     "HeldOut": "evidence y weight",
     "Stack": "views weight sources features salience regain places calibrated_weight notes",
-    "Term": "family statistics range columns sparse blocks weight damping generative borrows",
+    "Term": (
+        TERM := "family statistics range columns sparse blocks weight damping generative borrows stratum"
+    ),
+    "Stratified": f"{TERM} num_strata",
+    "Shares": f"{TERM} num_strata",
+    "Strata": "column labels is_own",
     "Range": "low high whole",
     "TwoFloats": "high low",
-    "Block": "name columns family given sparse rare suggested",  # the last serves only while calibrating
+    "Block": "name columns family given sparse rare strata suggested",  # the last serves only while calibrating
     "RareWords": "words counts",
 }
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnb import __version__, plots
-from bayesnb.cli.report.columns import columns_section
+from bayesnb.cli.report.columns import columns_section, strata_sections
 from bayesnb.cli.report.markup import Markup, page, plot, table, tag
 from bayesnb.data.identifiers import has_weight
 from bayesnb.data.table import Table
@@ -60,7 +60,7 @@ def render_report(
 
     `left_out` names the file's columns that `data` lacks.
     """
-    chosen = read_methods(methods)
+    chosen = read_methods(methods, strata=options.get("strata"))
     run = CrossValidation.of(data, target, chosen, Folding(folds, shuffle, seed, repeats), **options)
     with EachWarningOnce():
         by_fold = list(run.predictions())
@@ -94,7 +94,8 @@ def _columns(run: CrossValidation, ranked: list[Any]) -> list[Markup]:
         return []
     shown = max(own, key=lambda name: isinstance(own[name].method, Calibrated))
     whole = run.split(Fold(run.labelled, run.labelled))
-    return [columns_section(Model(own[shown].fit(whole)), shown, whole.train)]
+    model = Model(own[shown].fit(whole))
+    return [*strata_sections(model), columns_section(model, shown, whole.train)]
 
 
 def _design(run: CrossValidation) -> str:

@@ -49,6 +49,35 @@ def columns_section(model: Model, method: Any, rows: Training) -> Markup:
     )
 
 
+def strata_sections(model: Model) -> list[Markup]:
+    """One, if the model has strata: how much they differ, and what pooling does to their class shares."""
+    if (shares := model._fit.shares) is None:
+        return []
+    pooling = model.pooling().rename({model._fit.strata_name: "(class shares)"})
+    rows = [
+        [name, "all" if np.isinf(own.strength) else f"{own.strength:,.4g}", f"{own.borrowed:.0%}"]
+        for name, own in pooling.sort_values("strength", kind="stable").head(MOST_PLOTS).iterrows()
+    ]
+    text = (
+        f"Each of the {shares.num_strata:,} values of “{model._fit.strata_name}” has its own fit, in which "
+        "the others count for some rows: the fewer, the more they differ. The next section pools them all."
+    )
+    height = 1.5 + 0.2 * min(shares.num_strata, 30)
+    return [
+        tag(
+            "section",
+            tag("h2", "Strata"),
+            tag("p", text),
+            table(
+                ["column", "rows that the others count for", "their share in a median stratum"],
+                rows,
+                id="strata",
+            ),
+            plot(partial(plots.pooling, model), "Each stratum's own and pooled class share", height),
+        )
+    ]
+
+
 def _weight(terms: list[Term]) -> float:
     return sum(term.weight[0] for term in terms if term.family.reads != "gaps")
 

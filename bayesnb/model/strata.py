@@ -1,0 +1,77 @@
+"""How much the strata differ, and each one's own estimates beside its pooled ones."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from bayesnb.data.labels import as_index
+from bayesnb.families.levels import dirichlet
+from bayesnb.inference.fit import Fit
+from bayesnb.inference.strata import columns_of
+from bayesnb.messages import no_such_column
+from bayesnb.methods import Point
+from bayesnb.terms.strata import Shares, Stratified
+
+
+def pooling(fit: Fit, column: Any) -> pd.DataFrame:
+    if (shares := fit.shares) is None:
+        raise ValueError("This model has no strata to pool. Fit with strata=, the name of a column.")
+    terms: list[Shares | Stratified] = [shares, *sorted(columns_of(fit), key=lambda term: term.columns[0])]
+    names = [fit.schema.names[term.columns[0]] for term in terms]
+    if column is None:
+        strength = np.concatenate([term.strength for term in terms])
+        figures = {"strength": strength, "difference": 1 / (1 + strength)}
+        figures["borrowed"] = np.array([_borrowed(term) for term in terms])
+        return pd.DataFrame(figures, as_index(names, "column"))
+    if column not in names:
+        raise no_such_column(column, names, "to pool; the model must use it")
+    term = terms[names.index(column)]
+    estimates = _of_shares(term) if isinstance(term, Shares) else _of_column(term)
+    tables = [_table(fit, term, name, *figures) for name, figures in estimates.items()]
+    return pd.concat(tables, ignore_index=True)
+
+
+def _borrowed(term: Shares | Stratified) -> float:
+    """In the median stratum, the share of the rows behind its estimates that are other strata's."""
+    own, lent = term.rows[:, 0, :-1].sum(0), term.rows_lent()[:, :-1].sum(0)
+    return float(np.median(lent[own > 0] / (lent + own)[own > 0])) if own.any() else np.nan
+
+
+def _of_shares(term: Shares) -> dict[str, tuple[np.ndarray, ...]]:
+    """For each parameter: each stratum's own and pooled estimates, and the population's."""
+    own, pooled = dirichlet.mean(term.rows[:, 0].T).T, dirichlet.mean(term.posterior.concentration).T
+    return {"class_probs": (own, pooled, term.population_shares[:, None])}
+
+
+def _of_column(term: Stratified) -> dict[str, tuple[np.ndarray, ...]]:
+    own, pooled, population = term.point_estimates(Point(alpha=0, ddof=0))
+    return {name: (own[name], pooled[name], population[name]) for name in pooled}
+
+
+def _table(fit: Fit, term: Shares | Stratified, parameter: str, *estimates: np.ndarray) -> pd.DataFrame:
+    """The estimates are of (classes, slots, ...)."""
+    shape = (fit.num_classes, term.num_slots, estimates[0][0, 0].size)
+    own, pooled, population = (np.broadcast_to(a.reshape(*a.shape[:2], -1), shape) for a in estimates)
+    rows = term.rows[:, 0, :, None]
+    rows = np.broadcast_to(rows.sum(0) if isinstance(term, Shares) else rows, shape)
+    figures = {
+        "rows": rows,
+        "own": np.where(rows > 0, own, np.nan),
+        "pooled": pooled,
+        "population": population,
+    }
+    if not term.informative[0]:
+        figures |= dict.fromkeys(["own", "pooled", "population"], np.full(shape, np.nan))
+    levels = term.first.level_labels
+    if isinstance(term, Shares) or levels is None or len(levels) != shape[2]:
+        levels = range(shape[2]) if shape[2] > 1 else [None]
+    stratum, label, level = np.indices((term.num_strata, shape[0], shape[2])).reshape(3, -1)
+    index = {
+        "stratum": np.fromiter(term.first.strata.labels, object)[stratum],
+        "class": np.fromiter(fit.schema.classes, object)[label],
+        "parameter": np.full(len(level), parameter, object),
+        "level": np.fromiter(levels, object)[level],
+    }
+    table = pd.DataFrame({name: a[label, stratum, level] for name, a in figures.items()})
+    return pd.concat([pd.DataFrame(index, dtype=object).infer_objects(), table], axis=1)
