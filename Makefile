@@ -53,13 +53,13 @@ limits: $(VENV)/.with-nothing
 
 quality: $(VENV)/.with-nothing
 	$(BIN)/python -m benchmarks.coverage
-	for name in quality intervals streams; do $(BIN)/python -m benchmarks.$$name $(DATA) || exit; done
+	for name in quality intervals streams handover; do $(BIN)/python -m benchmarks.$$name $(DATA) || exit; done
 
 # The lowest version that pyproject.toml allows of each dependency, with today's tools for testing.
 $(OLDEST)/.installed: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(OLDEST_PYTHON) $(OLDEST)
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable '.[dask]'
-	$(BIN)/uv pip install --quiet --python $(OLDEST) openpyxl polars pytest pytest-xdist
+	$(BIN)/uv pip install --quiet --python $(OLDEST) duckdb openpyxl polars pytest pytest-xdist
 	touch $@
 
 $(BIN)/python:

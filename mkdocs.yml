@@ -26,6 +26,7 @@ nav:
       - calibration.md
       - uncertainty.md
       - comparing.md
+      - handover.md
       - jax.md
       - scale.md
       - extending.md

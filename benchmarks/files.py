@@ -69,7 +69,7 @@ def run(folder, rows):
     line(name, spell(ours), spell(theirs), f"{ratio:.2f}", verdict(ratio, at_least=1.5))
 
     line("Peak memory of the process, MB", f"{rows // 10:,}", f"{rows:,}", "ratio", "target")
-    for command in (fit, predict):
+    for command in (fit, predict, ("check", "--report", str(folder / "check.html"), model)):
         few, many = peak_megabytes(*command, small), peak_megabytes(*command, large)
         line(command[0], f"{few:.0f}", f"{many:.0f}", f"{many / few:.2f}", verdict(many / few, at_most=1.1))
 

@@ -21,6 +21,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from matplotlib.figure import Figure
 from sklearn.model_selection import ShuffleSplit
 
@@ -78,6 +79,13 @@ class Job:
         return self.x[self.many]
 
     @property
+    def with_gaps(self):
+        rows = self.rows()[0]
+        if scipy.sparse.issparse(rows):
+            return rows
+        return pd.DataFrame(rows).mask(np.random.default_rng(0).random(rows.shape) < 0.5)
+
+    @property
     def first_column(self):
         return next(iter(self.model.schema))
 
@@ -100,6 +108,11 @@ CALLS = {
     "predict_counts": lambda job: job.model.predict_counts(job.new),
     "sample_proba": lambda job: job.model.sample_proba(job.x[:10]),
     "impute": lambda job: job.model.impute(job.new),
+    "importance": lambda job: job.model.importance(job.new, job.y[job.many]),
+    "value_of_information": lambda job: job.model.value_of_information(job.with_gaps),
+    "scorecard": lambda job: job.model.scorecard(),
+    "to_sql": lambda job: job.model.to_sql("rows"),
+    "drift": lambda job: job.model.drift(job.x),
     "summary": lambda job: job.model.summary(),
     "log_evidence": lambda job: job.model.log_evidence,
     "loo": lambda job: job.model.loo(job.x, job.y),
@@ -124,6 +137,8 @@ CALLS = {
     "plots.parameters": lambda job: job.plot(bnb.plots.parameters, job.model, job.first_column),
     "plots.evidence": lambda job: job.plot(bnb.plots.evidence, job.model, job.x[:1]),
     "plots.predictions": lambda job: job.plot(bnb.plots.predictions, job.model, job.new),
+    "plots.importance": lambda job: job.plot(bnb.plots.importance, job.model.importance(job.new)),
+    "plots.drift": lambda job: job.plot(bnb.plots.drift, job.model.drift(job.new)),
     "plots of probabilities": lambda job: [
         job.plot(plot, job.model.predict_proba(job.new), job.y[job.many])
         for plot in (bnb.plots.roc, bnb.plots.precision_recall, bnb.plots.reliability, bnb.plots.referral)

@@ -1,12 +1,14 @@
 """The README's and the manual's Python blocks run, page by page, as a reader would type them."""
 
 import re
+import shutil
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
 
 import bayesnb as bnb
+from bayesnb.cli import main
 from bayesnb.families.base import NAMED
 
 ROOT = Path(__file__).parent.parent
@@ -19,8 +21,10 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
+def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch, request):
     monkeypatch.chdir(tmp_path)
+    if is_on_credit := page.stem == "handover":
+        shutil.copy(request.getfixturevalue("shared") / "tables" / "credit-g.csv", tmp_path)
     for name in [name for name, family in NAMED.items() if family.__module__.startswith("tests.")]:
         monkeypatch.delitem(NAMED, name)  # a reader has not defined the tests' families
     text, names = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
@@ -28,6 +32,10 @@ def test_the_code_of_a_page_runs(page, tmp_path, monkeypatch):
         padding = "\n" * text.count("\n", 0, block.start(1))  # so that a traceback gives the page's line
         exec(compile(padding + block[1], str(page), "exec"), names)
     plt.close("all")
+    for command in re.findall(r"^bayesnb (.*)", text, re.MULTILINE) if is_on_credit else ():
+        with pytest.raises(SystemExit) as stop:
+            main(command.split())
+        assert stop.value.code == 0, command
 
 
 def test_the_spec_in_the_manual_loads(tmp_path):

@@ -12,7 +12,16 @@ import typer
 from typer import Argument, Option
 
 import bayesnb
-from bayesnb.cli.flags import FileFlags, FoldFlags, ModelFlags, PredictFlags, Raw, Ties, with_groups
+from bayesnb.cli.flags import (
+    CheckFlags,
+    FileFlags,
+    FoldFlags,
+    ModelFlags,
+    PredictFlags,
+    ShowFlags,
+    Ties,
+    with_groups,
+)
 
 app = typer.Typer(
     add_completion=False,
@@ -70,6 +79,7 @@ def _root(
       bayesnb fit penguins.csv --target species --method posterior -o penguins.bnb
       bayesnb predict penguins.bnb new.csv --uncertainty
       bayesnb show penguins.bnb
+      bayesnb check penguins.bnb new.csv
     """
 
 
@@ -163,18 +173,34 @@ def predict(
 
 
 @app.command()
-def show(
-    model: ModelFile,
-    csv: Annotated[bool, Option("--csv", help="Write all the parameters as CSV.")] = False,
-    raw: Raw = False,
-) -> None:
-    """Describe a saved model and list its parameters.
+@with_groups
+def show(model: ModelFile, *, request: ShowFlags) -> None:
+    """Describe a saved model, or give it as a scorecard or as SQL.
 
     \b
     Examples:
       bayesnb show penguins.bnb
       bayesnb show spam.bnb --csv > words.csv
+      bayesnb show credit.bnb --scorecard --csv > points.csv
+      bayesnb show credit.bnb --sql --table loans --dialect postgres --keep id
     """
     from bayesnb.cli.showing import run
 
-    run(model, as_csv=csv, raw=raw)
+    run(model, request)
+
+
+@app.command()
+@with_groups
+def check(model: ModelFile, file: File, *, request: CheckFlags, reading: FileFlags) -> None:
+    """Say which columns of new rows have drifted, and with labels, how good the model still is.
+
+    It reads in chunks, so the file may be larger than memory.
+
+    \b
+    Examples:
+      bayesnb check credit.bnb march.csv --by region --report march.html
+      bayesnb check credit.bnb today.csv --fail-on-drift && bayesnb predict credit.bnb today.csv
+    """
+    from bayesnb.cli.checking import run
+
+    raise typer.Exit(run(model, file, reading, request))

@@ -102,6 +102,36 @@ class PredictFlags(NamedTuple):
     spec: Path | None = _value("FILE.toml", "Read the table by this spec's [file] section.")
 
 
+class ShowFlags(NamedTuple):
+    """What to show of a model in place of its parameters."""
+
+    csv: bool = _switch("--csv", "Write all the parameters, or the scorecard, as CSV.")
+    scorecard: bool = _switch("--scorecard", "Show each column's steps or levels, and their points.")
+    base: float = _value("POINTS", "The score at which the second class has --odds.", 600)
+    odds: float = _value("N", "The odds at the --base score.", 50)
+    double: float = _value("POINTS", "How many points double the odds.", 20)
+    steps: int = _value("N", "The most steps of a column of numbers.", 10, least=1)
+    sql: bool = _switch("--sql", "Print a SELECT that gives each class's probability.")
+    table: str = _value("NAME", "The table from which it selects.", "data")
+    dialect: str = _value("NAME", "sqlite, duckdb, postgres, or another of SQLGlot's.", "sqlite")
+    keep: list[str] | None = _value("COL", "Select this column too.")
+    report: Path | None = _value("FILE.html", "Write a page with the columns' importance and the scorecard.")
+    raw: Raw = False
+
+
+class CheckFlags(NamedTuple):
+    """What to check of a model on new rows."""
+
+    by: str | None = _value("COL", "Also give the scores for each value of this column.")
+    weight: str | None = _value("COL", "The column that says how much each row counts.")
+    threshold: float = _value("PSI", "The least population stability index that is drift.", 0.1)
+    coverage: float = _value("SHARE", "How often sets should hold the true class.", 0.9)
+    calibration: Path | None = _value("FILE", "Held-out labelled rows, from which to cut the sets.")
+    report: Path | None = _value("FILE.html", "Also write a page with plots.")
+    fail_on_drift: bool = _switch("--fail-on-drift", "Exit with status 3 if a column has drifted.")
+    spec: Path | None = _value("FILE.toml", "Read the table by this spec's [file] section.")
+
+
 def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer a group's flags in place of the parameter that then receives the group."""
     groups: dict[str, Any] = {}

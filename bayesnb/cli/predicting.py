@@ -47,7 +47,7 @@ def run(model_path: Path, file: Path, reading: FileFlags, request: PredictFlags,
     if request.class_prior is not None and request.class_prior != ESTIMATE:
         model = _with_given_prior(model, request.class_prior)
     cost = _read_costs(request.cost, model) if request.cost else None
-    calibration = _read_labelled(request.calibration, options, model) if request.calibration else None
+    calibration = read_labelled(request.calibration, options, model) if request.calibration else None
     on_screen = output is None and sys.stdout.isatty()
     with (
         opened(file, options, [str(name) for name in model.schema]) as source,
@@ -60,7 +60,7 @@ def run(model_path: Path, file: Path, reading: FileFlags, request: PredictFlags,
             for typed in request.keep or []
             for name in split_names(typed, source.names)
         ]
-        table, names = _by_schema(source, options, model, _readers(model), on_progress)
+        table, names = by_schema(source, options, model, readers(model), on_progress)
         # A first pass finds any bad cell before a line is written.
         table.infer_types()
         if request.class_prior == ESTIMATE:
@@ -157,14 +157,14 @@ def _check(model: Model, request: PredictFlags) -> None:
         )
 
 
-def _readers(model: Model) -> dict[Hashable, Family]:
+def readers(model: Model) -> dict[Hashable, Family]:
     """`model.schema`, but in a block of parts each column has its own."""
     terms = model._fit.generative_terms
     families = {j: family for term in terms for j, family in zip(term.columns, term.families, strict=True)}
     return {name: families[j] for j, name in enumerate(model.schema)}
 
 
-def _by_schema(
+def by_schema(
     source: RawTable,
     options: ReadOptions,
     model: Model,
@@ -211,13 +211,13 @@ def _shift_notes(source: RawTable, options: ReadOptions, model: Model) -> list[s
     return []
 
 
-def _read_labelled(path: Path, options: ReadOptions, model: Model) -> tuple[pd.DataFrame, pd.Series]:
+def read_labelled(path: Path, options: ReadOptions, model: Model) -> tuple[pd.DataFrame, pd.Series]:
     if model.target is None:
         raise ValueError("--calibration needs the target's name, which this model was fitted without.")
-    schema = {**_readers(model), model.target: Categorical(levels=model.classes.tolist())}
+    schema = {**readers(model), model.target: Categorical(levels=model.classes.tolist())}
     with opened(path, options, [str(name) for name in schema]) as source:
         named = options if options.header is not False else replace(options, names=tuple(source.names))
-        table, names = _by_schema(source, named, model, schema)
+        table, names = by_schema(source, named, model, schema)
         rows = table.read().rename(columns=names)
     say_notes(table.notes)
     return rows.drop(columns=[model.target]), rows[model.target]

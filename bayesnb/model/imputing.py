@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
@@ -97,7 +98,7 @@ def _best_guesses(
 ) -> Iterator[Filling]:
     """The most probable level, or the mean of a number."""
     rng = np.random.default_rng(seed)
-    for own in _Incomplete.all_of(fit, source, gaps):
+    for own in Incomplete.all_of(fit, source, gaps):
         parameters = own.typical_parameters(rng)
         for j, family, rows in own.columns():
             if family._level_labels is None and not own.term.is_joint:
@@ -119,7 +120,7 @@ def _drawn_values(
     rng = np.random.default_rng(seed)
     sites, y = draw_posterior(fit, rng, draws), np.concatenate([_pick(proba, rng) for _ in range(draws)])
     draw = np.arange(draws).repeat(len(proba))
-    for own in _Incomplete.all_of(fit, source, gaps):
+    for own in Incomplete.all_of(fit, source, gaps):
         yield from (own.drawn_in_turn if own.term.is_joint else own.drawn_apart)(sites, draw, y, rng)
 
 
@@ -164,7 +165,7 @@ def _within(family: Family, values: np.ndarray, low: float, high: float) -> np.n
 
 
 @dataclass(frozen=True, eq=False)
-class _Incomplete:
+class Incomplete:
     """A term of the program in which some cells are missing."""
 
     fit: Fit
@@ -174,7 +175,7 @@ class _Incomplete:
     gaps: Bool[np.ndarray, "rows columns"]
 
     @classmethod
-    def all_of(cls, fit: Fit, source: Source, gaps: np.ndarray) -> Iterator["_Incomplete"]:
+    def all_of(cls, fit: Fit, source: Source, gaps: np.ndarray) -> Iterator["Incomplete"]:
         for term, density in zip(fit.terms, fit.densities, strict=True):
             own, family = gaps[:, list(term.columns)], term.family
             if not (term.generative and own.any() and family.reads in ("numbers", "levels", "parts")):
@@ -220,17 +221,18 @@ class _Incomplete:
         low, high = np.quantile(drawn.reshape(-1, NODES), [0.02, 0.98], axis=1)
         return np.linspace((2 * low - high).min(), (2 * high - low).max(), NODES)
 
+    def by_class(self, x: np.ndarray, j: int, cells: np.ndarray) -> Float[np.ndarray, "rows cells classes"]:
+        """How probable each of these cells is in column `j`, given the class and the rest of each row."""
+        tried = x.repeat(len(cells), 0)
+        tried[:, j] = np.tile(cells, len(x))
+        terms = np.asarray(self.density.by_block(tried)).sum(1).reshape(len(x), len(cells), -1)
+        return special.softmax(terms.clip(-1e300), axis=1)
+
     def shares(
         self, x: np.ndarray, j: int, cells: np.ndarray, proba: Float[np.ndarray, "rows classes"]
     ) -> Float[np.ndarray, "rows cells"]:
-        """How probable each of these cells is in column `j`, given the rest of each row."""
-
-        def by_class(x: np.ndarray) -> Float[np.ndarray, "rows cells classes"]:
-            tried = x.repeat(len(cells), 0)
-            tried[:, j] = np.tile(cells, len(x))
-            terms = np.asarray(self.density.by_block(tried)).sum(1).reshape(len(x), len(cells), -1)
-            return special.softmax(terms.clip(-1e300), axis=1)
-
+        """The same, in rows with these class probabilities."""
+        by_class = partial(self.by_class, j=j, cells=cells)
         if not self.term.is_joint:
             return proba @ by_class(np.full((1, self.term.width), np.nan))[0].T
         chunks = row_chunks(len(x), len(cells) * self.term.width * self.fit.num_classes, 2**20)

@@ -1,6 +1,6 @@
 """A fitted model that speaks pandas. Its methods check their arguments, delegate, and label the result."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from os import PathLike
@@ -25,8 +25,11 @@ from bayesnb.model import (
     class_balance,
     decisions,
     explanations,
+    importance,
     imputing,
+    information,
     requirements,
+    scorecard,
     simulation,
     states,
     strata,
@@ -390,6 +393,85 @@ class Model:
         shares = class_balance.estimate(self._fit, cells, calibration, level, seed)
         cells.warn_of_ignored()
         return pd.DataFrame(shares, self.classes.copy())
+
+    # Handing it over
+
+    def importance(self, data: Any, target: Any = None, sample_weight: Any = None) -> pd.DataFrame:
+        """How much each column matters in these rows, the most telling first.
+
+        `importance` is the mean share of probability that moves to other classes without the column's part
+        of `explain`. Given the `target`, `log_loss` is how much the loss then rises. Training rows are each
+        left out of the statistics for that. A block of columns goes by the name of its first.
+
+        >>> bnb.fit(tennis, "play").importance(tennis).index.tolist()
+        ['outlook', 'wind']
+        """
+        return importance.importance(self._fit, data, target, sample_weight)
+
+    def value_of_information(self, data: Any) -> pd.DataFrame:
+        """The entropy of the class, in nats, that learning each missing cell is expected to remove.
+
+        It is 0 for a cell that is present.
+
+        >>> rows = pd.DataFrame({"outlook": [None, "rain"], "wind": None})
+        >>> bnb.fit(tennis, "play").value_of_information(rows).idxmax(axis=1).tolist()
+        ['outlook', 'wind']
+        """
+        cells = self._cells(data)
+        values = information.value_of_information(self._fit, cells)
+        cells.warn_of_ignored()
+        return pd.DataFrame(values, cells.table.index, self._schema.names.copy())
+
+    def scorecard(
+        self, *, base: float = 600, odds: float = 50, double: float = 20, steps: int = 10
+    ) -> pd.DataFrame:
+        """Whole `points` for each column's levels, or for at most so many `steps` of its numbers.
+
+        With the line "(base)", a row's points add up to `base` where the second class has these `odds`, and
+        `double` more points double them. More classes than two each have their own `points_LABEL`. A step
+        runs from `lower` to under `upper`. `error` is the most points by which a line differs from the model
+        in the training range, and `attrs["rounding"]` says how far that moves a probability.
+
+        >>> bnb.fit(tennis, "play").scorecard().query("column == 'wind'").points.tolist()
+        [-13, 11, 0]
+        """
+        return scorecard.scorecard(self._fit, base, odds, double, steps)
+
+    def to_sql(self, table: Any, dialect: str = "sqlite", *, keep: Sequence[str] = ()) -> str:
+        """One `SELECT` from `table` that gives `p_LABEL` for each class, after the columns to `keep`.
+
+        `table` is a name such as "risk.loans", or a tuple of its parts. `dialect` is "sqlite", "duckdb",
+        "postgres" or another of SQLGlot's. NULL is a missing cell, and so is an unseen level.
+
+        >>> import contextlib, sqlite3
+        >>> with contextlib.closing(sqlite3.connect(":memory:")) as database:
+        ...     _ = tennis.to_sql("days", database)
+        ...     pd.read_sql(bnb.fit(tennis, "play").to_sql("days"), database).round(2).p_yes[0].item()
+        0.57
+        """
+        from bayesnb.model.sql import to_sql
+
+        return to_sql(self._fit, table, dialect, keep)
+
+    def drift(
+        self, data: Any, sample_weight: Any = None, *, threshold: float = 0.1, level: float = 0.95
+    ) -> pd.DataFrame:
+        """For each column, whether these rows have `drifted` from the training rows, and by what `change`.
+
+        A change counts if its population stability index, `psi`, reaches the `threshold`, and if it is real
+        at this `level` over all columns together. What a new class balance explains is no drift, and that
+        balance is in `attrs["class_balance"]`. `data` may be an iterator of tables, as from `pd.read_csv`.
+
+        >>> new = iris.assign(petal_width=iris.petal_width / 2.54)
+        >>> bnb.fit(iris, "species").drift(new).query("drifted").change.to_dict()
+        {'petal_width': 'unit'}
+        """
+        from bayesnb.model.drift import Drift
+
+        drift = Drift(self._fit, threshold, level)
+        for table in data if isinstance(data, Iterator) else [data]:
+            drift.add(table, sample_weight)
+        return drift.table()
 
     # More rows, files, JAX and NumPyro
 

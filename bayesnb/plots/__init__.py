@@ -3,6 +3,7 @@
 Each draws on `ax`, or on a new figure if none is given, and returns the axes.
 """
 
+from bayesnb.plots._columns import drift, importance
 from bayesnb.plots._fitted import density, dependence, parameters, tree
 from bayesnb.plots._probabilities import precision_recall, referral, reliability, roc
 from bayesnb.plots._rows import evidence, predictions
@@ -13,7 +14,9 @@ __all__ = [
     "comparison",
     "density",
     "dependence",
+    "drift",
     "evidence",
+    "importance",
     "learning_curve",
     "parameters",
     "pooling",

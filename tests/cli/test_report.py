@@ -131,23 +131,29 @@ def test_columns_past_the_limit_are_listed(table, monkeypatch):
     assert cells(root, "others") == [["level", "Categorical", "1.00"], ["same", "Gaussian", "1.00"]]
 
 
-def test_chromium_draws_the_plots_and_reads_users_text_as_text(report, tmp_path):
-    if not shutil.which("chromium"):
-        pytest.skip("chromium is not installed")
-    (tmp_path / "report.html").write_text(report[1], "utf-8")
+def in_chromium(page, tmp_path):
+    """The page as a browser has read it. Its picture is left in page.png."""
+    (tmp_path / "report.html").write_text(page, "utf-8")
     command = [
         *["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage"],
         *["--disable-background-networking", "--host-resolver-rules=MAP * ~NOTFOUND"],
         *[f"--user-data-dir={tmp_path / 'profile'}", f"--screenshot={tmp_path / 'page.png'}"],
         *["--window-size=1100,1400", "--dump-dom", (tmp_path / "report.html").as_uri()],
     ]
-    root = parse(subprocess.run(command, capture_output=True, check=True, timeout=180).stdout.decode())
+    return parse(subprocess.run(command, capture_output=True, check=True, timeout=180).stdout.decode())
+
+
+def test_chromium_draws_the_plots_and_reads_users_text_as_text(report, tmp_path):
+    if not shutil.which("chromium"):
+        pytest.skip("chromium is not installed")
+    root = in_chromium(report[1], tmp_path)
 
     assert root.find(".//title").text == f"{TITLE}: naive Bayes report"
     assert root.find(".//h1").text == TITLE
     assert not {"script", "i", "u"} & {node.tag for node in root.iter()}
     assert [row[0] for row in cells(root, "confusion")] == CLASSES
     assert {*CLASSES, COLUMN, LEVEL} <= {node.text for node in root.iterfind(".//svg//text")}
+    assert COLUMN in [row[0] for row in cells(root, "importance")]
     pixels = (imread(tmp_path / "page.png")[..., :3] * 255).round()
     for colour in [(255, 127, 14), (44, 160, 44), (214, 39, 40)]:  # of the methods, and only in plots
         assert (pixels == colour).all(-1).sum() > 100

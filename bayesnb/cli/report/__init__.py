@@ -10,6 +10,7 @@ import pandas as pd
 from bayesnb import __version__, plots
 from bayesnb.cli.report.columns import columns_section, strata_sections
 from bayesnb.cli.report.markup import Markup, page, plot, table, tag
+from bayesnb.cli.report.review import importance_section, scorecard_section
 from bayesnb.data.identifiers import has_weight
 from bayesnb.data.table import Table
 from bayesnb.evaluation.cross_validation import CrossValidation, EachWarningOnce
@@ -20,6 +21,7 @@ from bayesnb.evaluation.metrics import Predictions
 from bayesnb.files.wording import counted
 from bayesnb.methods import Calibrated
 from bayesnb.model import Model
+from bayesnb.model.importance import can_leave_out
 from bayesnb.plots._probabilities import (
     default_classes,
     draw_precision_recall,
@@ -95,7 +97,15 @@ def _columns(run: CrossValidation, ranked: list[Any]) -> list[Markup]:
     shown = max(own, key=lambda name: isinstance(own[name].method, Calibrated))
     whole = run.split(Fold(run.labelled, run.labelled))
     model = Model(own[shown].fit(whole))
-    return [*strata_sections(model), columns_section(model, shown, whole.train)]
+    rows = whole.train
+    labels = pd.Categorical.from_codes(rows.y, model.classes) if can_leave_out(model._fit) else None
+    importance = model.importance(rows.table.data, labels, rows.weight)
+    return [
+        importance_section(importance, f"the rows on which “{shown}” is fitted"),
+        *strata_sections(model),
+        columns_section(model, shown, rows),
+        scorecard_section(model),
+    ]
 
 
 def _design(run: CrossValidation) -> str:
