@@ -2,7 +2,7 @@
 
     python -m benchmarks.quality DATA_FOLDER [all] [50] [disturbed] [text] [bundled] [--figure PNG]
 
-The folder holds `tables/`, `text/` and `reference/peer_scores.csv`; CatBoost's scores lie beside this file.
+The folder holds `tables/`, `text/` and `reference/peer_scores.csv`; `benchmarks/peers.py` makes the rest.
 The peers were scored in the same way: at most 5,000 rows, five stratified folds, natural log loss clipped
 at 1e-15. The exit status is 1 if a target is missed.
 """
@@ -30,7 +30,16 @@ import bayesnb as bnb
 
 METHODS = ("point", "posterior", "calibrated", "stacked")
 POOLS = ("calibrated", "stacked")
-PEERS = ("sklearn_nb", "sklearn_nb_sigmoid", "khiops", "logistic", "forest", "catboost")
+PEERS = (
+    "sklearn_nb",
+    "sklearn_nb_sigmoid",
+    "khiops",
+    "logistic",
+    "forest",
+    "catboost",
+    "catboost_bagged",
+    "ebm",
+)
 DRAWN = {
     "stacked": "bayesnb, stacked",
     "calibrated": "bayesnb, calibrated",
@@ -120,6 +129,8 @@ def at_one_size(scores: pd.DataFrame, size: str, bounds: dict[str, float], slack
         slack,
     )
     yield f"stacked against calibrated with gaps, {size}", gapped.stacked, "below", gapped.calibrated
+    for peer in loss.columns.intersection(["catboost_bagged", "ebm"]):
+        show(f"log_loss where {peer} has a score, {size}", loss[["stacked", "catboost", peer]].dropna())
     both = loss.dropna(subset="catboost")
     yield f"tables that CatBoost has scored with {size}", len(both), "at least", len(loss)
     yield f"stacked against CatBoost on those, {size}", both.stacked.mean(), "below", both.catboost.mean()

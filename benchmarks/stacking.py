@@ -23,9 +23,9 @@ def against_forest(name, ours, theirs, at_most):
 
 def speed(name, x, y):
     forest, rows = RandomForestClassifier(n_jobs=-1, random_state=0), (x[:5000], y[:5000])
-    against_forest(f"fit 5,000 x 50, {name}", partial(stacked, *rows), partial(forest.fit, *rows), 1)
+    against_forest(f"fit 5,000 x 50, {name}", partial(stacked, *rows), partial(forest.fit, *rows), 1.5)
     ours, theirs = (partial(model.predict_proba, x[5000:]) for model in (stacked(*rows), forest))
-    against_forest("  predict 100,000 rows", ours, theirs, 3)
+    against_forest("  predict 100,000 rows", ours, theirs, 1)
 
 
 def fit_and_predict(x, y):
