@@ -60,7 +60,8 @@ class State:
         return cls(_fit=fit, _weights=weights, _centres=centres, _recent=recent, _faults=faults)
 
     def _total(self) -> Fit:
-        return with_discount(_added(self._fit, self._recent), self._weights.discount(self._fit.method))
+        fit = with_discount(_added(self._fit, self._recent), self._weights.discount(self._fit.method))
+        return replace(fit, stack=fit.stack and fit.stack.refreshed())
 
     def _checked(self) -> "State":
         """Raise any fault as soon as it is no longer traced."""
@@ -106,6 +107,8 @@ class State:
         A row with soft labels gets their mean of the log probabilities, and one with no label gets 0.
         """
         self._fit.require_posterior("loo")
+        if self._fit.stack and self._fit.stack.views:
+            raise ValueError("A state cannot take a row out of its joint views. Use Model.loo, which refits.")
         scores, faults = _loo(self, *arrays.read_rows(self._fit, x, y, sample_weight))
         replace(self, _faults=faults)._checked()
         return scores
@@ -203,7 +206,8 @@ def _cast(tree: Any, fit: Fit) -> Any:
 
 def _added(fit: Fit, other: Fit) -> Fit:
     terms = tuple(ours + theirs for ours, theirs in zip(fit.terms, other.terms, strict=True))
-    return replace(fit, class_counts=fit.class_counts + other.class_counts, terms=terms)
+    stack = fit.stack and other.stack and fit.stack + other.stack
+    return replace(fit, class_counts=fit.class_counts + other.class_counts, terms=terms, stack=stack)
 
 
 def _counted(
@@ -219,7 +223,8 @@ def _counted(
             else replace(term, statistics=term.count(batch.part(x)))
             for term, x in zip(fit.terms, batch.x, strict=True)
         )
-        counted = replace(fit, class_counts=batch.class_counts, terms=tuple(terms))
+        stack = fit.stack and fit.stack.counted(batch.x, batch.shares * batch.weights[:, None])
+        counted = replace(fit, class_counts=batch.class_counts, terms=tuple(terms), stack=stack)
         weights = Weights.of_ones(batch.class_counts) if weight is None else Weights.of(batch)
         return _cast((counted, weights), fit)
 
@@ -289,6 +294,8 @@ def _merged(state: State, other: State) -> State:
     edges = ([a for term in fit.terms for a in centring.edges_of(term.family)] for fit in (ours._fit, theirs))
     gaps = (jnp.abs(a - b) > 1e-6 * jnp.abs(a).sum(-1, keepdims=True) for a, b in zip(*edges, strict=True))
     ours = _noting(_noting(ours, other._faults), {"edges": sum(gap.sum() for gap in gaps)})
+    if ours._fit.stack and theirs.stack:
+        ours = _noting(ours, {"views": ours._fit.stack.differs_from(theirs.stack)})
     return _with_more(ours, theirs, other._weights)
 
 

@@ -101,8 +101,6 @@ def predict_and_learn(state, x, y):
 
 
 def test_a_state_in_float32(case):
-    if case.method == "stacked":
-        pytest.skip("a stacked model has no state")
     model, table = case.model, case.table
     log_proba, state = predict_and_learn(model.state, model.encode(table), table.y.to_numpy())
     case.check(np.exp(log_proba), 2e-4)

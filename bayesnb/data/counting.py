@@ -1,8 +1,10 @@
 """From labelled rows to a `Fit` of their statistics. It is not yet checked, since more rows may follow."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
 from itertools import starmap
 from typing import Any
 
@@ -28,10 +30,12 @@ from bayesnb.inference.fit import Fit
 from bayesnb.inference.weights import Weights
 from bayesnb.messages import quote
 from bayesnb.methods import Calibrated, Method
+from bayesnb.numerics.chunks import map_chunks, row_chunks
 from bayesnb.terms.blocks import Block, assign_families
 from bayesnb.terms.rows import Rows
 from bayesnb.terms.strata import in_strata
 from bayesnb.terms.term import Term, gather, singles_of, terms_of
+from bayesnb.terms.views.stack import Stack
 
 MISSING = ("ignore", "evidence")
 MOST_COLUMNS = 256  # so many make too many possible rows for any table to list
@@ -130,9 +134,26 @@ def count_more(fit: Fit, training: Training) -> Fit:
     terms = tuple(own for term in fit.terms for own in _ready_for(term, cells, training.weight))
     training = replace(training.among(classes, ""), table=cells.table)
     batch = training.rows(cells)
-    counted = {"class_counts": batch.class_counts, "terms": batch.count(terms)}
+    counted: dict[str, Any] = {"class_counts": batch.class_counts, "terms": batch.count(terms)}
+    counted["stack"] = _counted_views(fit := with_classes(fit, classes), counted["terms"], batch)
     cells.warn_of_gaps()
-    return replace(with_classes(fit, classes), discount=None, weights=weights_of(training), **counted)
+    return replace(fit, discount=None, weights=weights_of(training), **counted)
+
+
+def _counted_views(fit: Fit, terms: Sequence[Term], batch: Rows) -> Stack | None:
+    if fit.stack is None:
+        return None
+    stack = fit.stack.realigned(fit.terms, terms)
+    readers = {k: batch.x.reader(terms[k]) for k, _ in stack.places}
+
+    def count(rows: slice) -> Stack:
+        some = batch.part(None, rows)
+        return stack.counted(
+            {k: read(rows) for k, read in readers.items()}, some.shares * some.weights[:, None]
+        )
+
+    width = max((view.width for view in stack.views), default=1)
+    return reduce(operator.add, map_chunks(count, row_chunks(len(batch.y), width, 2**22)))
 
 
 def _ready_for(term: Term, cells: Cells, weight: np.ndarray | None) -> tuple[Term, ...]:

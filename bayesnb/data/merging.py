@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any
 
+import jax
 import numpy as np
 
 from bayesnb.data.labels import positions_of, union
@@ -33,7 +34,8 @@ def add(left: Fit, right: Fit) -> Fit:
         terms = tuple(map(operator.add, left.terms, right.terms))
     else:
         terms = gather(set_rare_words_aside(_add(*pair)) for pair in _paired(left, right))
-    return replace(left, class_counts=left.class_counts + right.class_counts, terms=terms)
+    stack = left.stack and right.stack and (left.stack + right.stack).realigned(left.terms, terms).refreshed()
+    return replace(left, class_counts=left.class_counts + right.class_counts, terms=terms, stack=stack)
 
 
 def _line_up(left: Fit, right: Fit) -> bool:
@@ -64,8 +66,21 @@ def check_adds_up(method: Method, blocks: Iterable[Block]) -> None:
 
 
 def check_mergeable(fit: Fit) -> None:
-    fit.require_additive("Adding rows, as update, merge and state do,")
+    if fit.stack and fit.stack.views and not len(fit.stack.rate):
+        raise ValueError(
+            "This stacked model was saved by an earlier release, whose joint views cannot take more rows. "
+            "Fit it again."
+        )
     check_adds_up(fit.method, (term.first for term in fit.terms))
+
+
+def share_views(left: Fit, right: Fit) -> bool:
+    """Whether both are one stacked fit, each with further rows of its own."""
+    ours, theirs = left.stack, right.stack
+    if not (ours and theirs and ours.views):
+        return False
+    shapes = jax.tree.map(np.shape, (ours.statistics, theirs.statistics))
+    return shapes[0] == shapes[1] and not ours.differs_from(theirs)
 
 
 def check_same_recipe(left: Fit, right: Fit) -> None:
@@ -110,6 +125,11 @@ def with_classes(fit: Fit, classes: tuple[Any, ...]) -> Fit:
     if classes == fit.schema.classes:
         return fit
     place = positions_of(classes, fit.schema.classes)
+    if fit.stack and fit.stack.views:
+        raise ValueError(
+            "A stacked model's joint views have no place for the new classes "
+            f"{listing(compress(classes, place < 0))}. Declare all with `classes`, or fit all rows at once."
+        )
 
     def with_room(term: Term) -> Term:
         blocks = (

@@ -31,6 +31,7 @@ FAULTS = {
     "soft labels": "Soft labels must be finite and at least 0",
     "weights": "sample_weight must be finite and at least 0",
     "factor": "The factor of decay must be finite and at least 0",
+    "views": "Stacked states that are merged must come from one fit",
     "edges": "States that are merged must have the same edges for their bins",
 }
 

@@ -64,7 +64,7 @@ def _best_centre(points: Float[np.ndarray, "points columns"], precision: np.ndar
 def moved(fit: Fit, centres: Centres) -> Fit:
     """The fit of the same cells less these centres."""
     terms = (_moved_term(term, centres[k]) if k in centres else term for k, term in enumerate(fit.terms))
-    return replace(fit, terms=tuple(terms))
+    return replace(fit, terms=tuple(terms), stack=fit.stack and fit.stack.less(centres))
 
 
 def _moved_term(term: Term, centre: Array) -> Term:

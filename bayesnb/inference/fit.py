@@ -127,13 +127,6 @@ class Fit:
                 f'{member} needs a posterior, and this is a point fit. Fit with method="posterior".'
             )
 
-    def require_additive(self, member: str) -> None:
-        if self.stack is not None:
-            raise ValueError(
-                f"{member} needs statistics that add up over rows, and a stacked model's joint views have "
-                'none. Fit all rows at once, or use method="calibrated".'
-            )
-
     def checked(self) -> "Fit":
         """Refuse, or warn of, what shows only once all the rows have been counted."""
         for term in self.terms:
@@ -318,6 +311,7 @@ class Fit:
         """Whether the statistics of both line up."""
         shapes = (
             [(type(t.family), tuple(t.columns), jax.tree.map(np.shape, t.statistics)) for t in fit.terms]
+            + jax.tree.map(np.shape, [fit.stack and fit.stack.statistics])
             for fit in (self, other)
         )
         return next(shapes) == next(shapes)
@@ -338,7 +332,12 @@ class Fit:
     def reweighted(self, factor: Array) -> "Fit":
         """The fit had every row's weight been multiplied."""
         terms = tuple(term.reweighted(factor) for term in self.terms)
-        return replace(self, class_counts=self.class_counts * factor, terms=terms)
+        return replace(
+            self,
+            class_counts=self.class_counts * factor,
+            terms=terms,
+            stack=self.stack and self.stack.reweighted(factor),
+        )
 
     def with_stronger_priors(self, factor: float) -> "Fit":
         """Each conjugate prior counts for `factor` times as many rows, as does a point fit's smoothing."""

@@ -20,6 +20,7 @@ from bayesnb.messages import quote
 from bayesnb.methods import NUTS, SVI, Calibrated, Method, as_method, name_of
 from bayesnb.model import semi_supervised
 from bayesnb.model.model import Model
+from bayesnb.pooling import online
 from bayesnb.terms.rows import Rows
 
 
@@ -135,7 +136,8 @@ def merge(models: Iterable[Model]) -> Model:
     """One model from several, equal to a single fit on all their rows.
 
     They must share their method, columns, families and class prior, and have closed forms. Classes,
-    levels and words may differ. Pooled priors are derived again.
+    levels and words may differ. Pooled priors are derived again. Stacked models must come from one fit, by
+    `update`, and its rows then count once for each.
 
     >>> halves = [bnb.fit(iris[:75], "species"), bnb.fit(iris[75:], "species")]
     >>> bnb.merge(halves).classes.tolist()
@@ -147,9 +149,9 @@ def merge(models: Iterable[Model]) -> Model:
     fits = [model._fit for model in models]
     for own in fits:
         merging.check_mergeable(own)
-        if own.calibration is not None and len(fits) > 1:
+        if own.calibration is not None and len(fits) > 1 and not merging.share_views(fits[0], own):
             raise ValueError(
-                "Calibrated models each learn their own families and weights, so they cannot be merged. "
+                "Calibrated models and stacked ones each learn their own views, so they cannot be merged. "
                 "Add the other rows to one with `update`, or fit all rows at once."
             )
 
@@ -157,7 +159,8 @@ def merge(models: Iterable[Model]) -> Model:
         merging.check_same_recipe(total, own)
         return merging.add(total, own)
 
-    return Model(reduce(add, fits).checked())
+    merged = reduce(add, fits).checked()
+    return Model(online.realigned(fits[0], merged, np.arange(merged.num_classes)))
 
 
 def load(path: str | PathLike[str]) -> Model:

@@ -478,7 +478,8 @@ class Model:
     def update(self, data: Any, target: Any, sample_weight: Any = None) -> "Model":
         """A new model, equal to one fit on the earlier rows and these. Bin edges stay as they are.
 
-        A calibrated model keeps its views and their priors, and goes on learning their weights.
+        A calibrated model keeps its views and their priors, and goes on learning their weights. A stacked
+        one keeps its weights, clusters and splits.
         """
         merging.check_mergeable(self._fit)
         training = read_training(data, target, sample_weight).labelled()

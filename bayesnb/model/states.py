@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from operator import itemgetter
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
@@ -15,11 +15,12 @@ from bayesnb.inference import centring
 from bayesnb.inference.arrays import no_weights
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.units import weights_in, with_discount
-from bayesnb.methods import Point, Posterior
+from bayesnb.methods import Point, Posterior, Stacked
 from bayesnb.pooling import online
 from bayesnb.pooling.sample import sample_of_more
 from bayesnb.state import State
 from bayesnb.terms.term import Term
+from bayesnb.terms.views.stack import Stack
 
 
 def state_of(fit: Fit) -> State:
@@ -70,10 +71,27 @@ def with_state(fit: Fit, state: Any) -> Fit:
         class_prior=new.class_prior,
         calibration=fit.calibration and replace(fit.calibration, offsets=new.offsets, posterior=new.pool),
         class_counts=new.class_counts,
+        stack=_with_views_of(fit, new),
         discount=new.discount,
         weights=state._weights if is_weighted else None,
         terms=tuple(_with_labels(*pair) for pair in zip(fit.terms, new.terms, strict=True)),
     )
+
+
+def _with_views_of(fit: Fit, new: Fit) -> Stack | None:
+    if fit.stack is None or new.stack is None:
+        return None
+    if fit.stack.differs_from(new.stack):
+        raise ValueError(
+            "This state's joint views are those of another fit. Start from this model's own state."
+        )
+    has_cells = any(view.name in ("neighbours", "trees") for view in fit.stack.views)
+    if has_cells and new.stack.fitted < 1 - 1e-6 and cast(Stacked, fit.method).least_rows > 1:
+        raise ValueError(
+            "After decay, a cluster or leaf may stand for fewer than least_rows rows, which no model holds. "
+            "Predict from the state itself, or fit with Stacked(least_rows=1)."
+        )
+    return fit.stack.with_statistics(new.stack.statistics, new.stack.fitted).refreshed()
 
 
 def _with_labels(ours: Term, theirs: Term) -> Term:

@@ -1,7 +1,7 @@
 """Weights that go on learning from more rows, by a Laplace step for each batch, in NumPy or under a trace."""
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import cast
 
 import jax
 import jax.numpy as jnp
@@ -161,18 +161,11 @@ def realigned(before: Fit, after: Fit, classes: np.ndarray) -> Fit:
 
 
 def _realigned_misfit(misfit: Misfit, before: Fit, after: Fit, classes: np.ndarray) -> Misfit:
-    def levels(fit: Fit) -> dict[int, Any]:
-        return {
-            part.columns[0]: part.labels for t in fit.generative_terms for b in t.blocks for part in b.parts
-        }
-
-    old, new, features = levels(before), levels(after), misfit.basis.features
-    columns = np.array(misfit.basis.columns)[features.levels.astype(int)]
-    codes = [new[j].index(old[j][int(code)]) for j, code in zip(columns, features.codes, strict=True)]
+    features = misfit.basis.features.recoded(misfit.basis.columns, before.terms, after.terms)
     variance: Float[np.ndarray, "classes basis"] = np.vstack([misfit.variance, misfit.variance.max(0)])
     return replace(
         misfit,
-        basis=replace(misfit.basis, features=replace(features, codes=np.array(codes, float))),
+        basis=replace(misfit.basis, features=features),
         mean=np.pad(misfit.mean, ((0, 1), (0, 0)))[classes],
         variance=variance[classes],
     )

@@ -10,6 +10,7 @@ from jaxtyping import Float, Int
 from bayesnb.inference.calibration import Calibration
 from bayesnb.inference.fit import Fit
 from bayesnb.methods import Calibrated, Stacked
+from bayesnb.numerics.functions import divide
 from bayesnb.pooling.calibrated import calibrated
 from bayesnb.pooling.crossfit import Learned
 from bayesnb.pooling.inputs import Inputs, inputs_of_counts, inputs_of_features
@@ -17,7 +18,7 @@ from bayesnb.pooling.pool import Labels, NormalPrior, Pool, temperature
 from bayesnb.pooling.sample import Sample, SamplePlan
 from bayesnb.pooling.views import Count
 from bayesnb.terms.views import VIEWS
-from bayesnb.terms.views.base import LeftOut, View
+from bayesnb.terms.views.base import Examples, LeftOut, View
 from bayesnb.terms.views.stack import Stack, in_tiles
 
 CALIBRATED_LOC, CALIBRATED_SCALE = 0.35, 0.15
@@ -119,12 +120,20 @@ def _pooled(
         places=table.places if table else (),
         importance=table.rows.relevance.shares if table else np.zeros(0),
         fallback=np.asarray((1 / share - 1) / len(sources)),
+        rate=_rate(fit, views[0].inputs.rows),
+        fitted=np.ones(()),
         calibrated_weight=share,
         notes=tuple(notes.items()),
     )
     calibration = Calibration(offsets=share * fit.offsets + pool.offsets)
     fit = replace(fit.tempered(share), calibration=calibration, stack=joint)
     return replace(learned, fit=fit, pool=pool, held_out=fixed + pool.held_out)
+
+
+def _rate(fit: Fit, rows: Examples) -> Float[np.ndarray, " classes"]:
+    """What a user's weight of 1 has become in the sample. A class with no rows gets the average."""
+    given = fit.class_counts / (1 if fit.discount is None else fit.discount)
+    return divide(rows.class_counts, given, rows.weight.sum() / given.sum())
 
 
 def _prior(alone: Float[np.ndarray, " views"], fit: Fit) -> NormalPrior:
@@ -140,6 +149,14 @@ def _prior(alone: Float[np.ndarray, " views"], fit: Fit) -> NormalPrior:
 def _without_views(learned: Learned, notes: dict[str, str]) -> Learned:
     none = np.zeros(0)
     empty = Stack(
-        views=(), weight=none, sources=(), features=None, places=(), importance=none, fallback=np.zeros(())
+        views=(),
+        weight=none,
+        sources=(),
+        features=None,
+        places=(),
+        importance=none,
+        fallback=np.zeros(()),
+        rate=none,
+        fitted=np.ones(()),
     )
     return replace(learned, fit=replace(learned.fit, stack=replace(empty, notes=tuple(notes.items()))))

@@ -35,7 +35,8 @@ def _from_2(manifest: dict[str, Any]) -> dict[str, Any]:
     stack, none = manifest["stack"], {"start": 0, "shape": [0]}
     unkept = {"statistics": {}, "selection": none, "prior_scatter": none, "strength": none}
     views = [view | unkept | {"variances": view.get("doubt")} for view in stack["views"]]
-    stack = stack | {"views": views, "importance": stack["salience"], "fallback": stack["regain"]}
+    renamed = {"importance": stack["salience"], "fallback": stack["regain"]}
+    stack = stack | renamed | {"views": views, "rate": none, "fitted": 1.0}
     return manifest | {"blocks": blocks, "stack": stack, "method": manifest["method"] | {"least_rows": 1}}
 
 

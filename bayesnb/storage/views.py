@@ -25,6 +25,8 @@ def write_stack(stack: Stack, numbers: Numbers) -> dict[str, Any]:
         "features": stack.features and _write_fields(stack.features, numbers),
         "importance": numbers.put(stack.importance),
         "fallback": float(stack.fallback),
+        "rate": numbers.put(stack.rate),
+        "fitted": float(stack.fitted),
         "places": stack.places,
         "calibrated_weight": stack.calibrated_weight,
         "notes": dict(stack.notes),
@@ -33,7 +35,7 @@ def write_stack(stack: Stack, numbers: Numbers) -> dict[str, Any]:
 
 def read_stack(written: dict[str, Any], numbers: Numbers, fit: Fit) -> Stack:
     views, features = written["views"], written["features"]
-    for weight in (written["calibrated_weight"], *(view["weight"] for view in views)):
+    for weight in (written["calibrated_weight"], written["fitted"], *(view["weight"] for view in views)):
         check_number("a view's weight", weight, least=0)
     check_number("fallback", written["fallback"], least=-1)
     require(
@@ -50,6 +52,8 @@ def read_stack(written: dict[str, Any], numbers: Numbers, fit: Fit) -> Stack:
         ),
         places=tuple((term, tuple(cells)) for term, cells in written["places"]),
         fallback=np.array(written["fallback"], float),
+        rate=numbers.checked("rate", written["rate"], tuple(written["rate"]["shape"])),
+        fitted=np.array(written["fitted"], float),
         calibrated_weight=written["calibrated_weight"],
         notes=tuple(written["notes"].items()),
     )
@@ -60,7 +64,7 @@ def read_stack(written: dict[str, Any], numbers: Numbers, fit: Fit) -> Stack:
 def _write_fields(tree: Any, numbers: Numbers) -> dict[str, Any]:
     def write(value: Any) -> Any:
         if isinstance(value, dict):
-            return {name: numbers.put(value[name]) for name in value}
+            return {name: numbers.put(value[name]) for name in sorted(value)}
         return value if isinstance(value, int) else numbers.put(value)
 
     return {own.name: write(getattr(tree, own.name)) for own in fields(tree)}
@@ -82,7 +86,7 @@ def _read_fields(kind: Any, written: dict[str, Any], numbers: Numbers) -> Any:
 
 
 def _check_suits(stack: Stack, fit: Fit) -> None:
-    """The last column of each term is set, so that a view of too few words shows."""
+    """It must score a row, and learn it. Each term's last column is set, so that too few words show."""
     problem = "its views do not suit its blocks"
     require(all(has_features(fit.terms[term]) for term, _ in stack.places), problem)
     for view, source in zip(stack.views, stack.sources, strict=True):
@@ -96,4 +100,6 @@ def _check_suits(stack: Stack, fit: Fit) -> None:
     row = {term: scipy.sparse.csr_array(x) if fit.terms[term].sparse else x for term, x in last.items()}
     with np.errstate(all="ignore"):
         scores = stack.by_view(row)
+        if len(stack.rate):
+            scores += (stack + stack.counted(row, np.ones((1, fit.num_classes)))).refreshed().by_view(row)
     require(all(own.shape == (1, fit.num_classes) and np.isfinite(own).all() for own in scores), problem)

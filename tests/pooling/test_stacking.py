@@ -308,14 +308,6 @@ def test_a_spec_names_the_views(tmp_path):
     assert bnb.load_spec(path).method == bnb.Stacked(views=("linear", "process"))
 
 
-def test_what_needs_sums_over_rows_is_refused(plain):
-    rows = crossed(1500)[0]
-    calls = lambda: plain.update(rows, "y"), lambda: bnb.merge([plain] * 2), lambda: plain.state
-    for call in calls:
-        with pytest.raises(ValueError, match="joint views have none"):
-            call()
-
-
 def test_odd_views_are_refused():
     with pytest.raises(ValueError, match=r"no view 'forest'.*'linear'"):
         bnb.Stacked(views=["forest"])

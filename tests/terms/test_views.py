@@ -66,6 +66,15 @@ def test_leaving_a_row_out_equals_a_refit_without_it(name):
             np.testing.assert_allclose(own[row], view.score(rows.x[[row]])[0], rtol=1e-7, atol=1e-9)
 
 
+@pytest.mark.parametrize("name", ["linear", "quadratic"])
+def test_a_covariance_that_counts_more_rows_equals_a_fit_to_them_all(name):
+    rows, priors = training(name)
+    (view, _), (whole, _) = (VIEWS[name].fit(own, priors)[0] for own in (rows[np.arange(20)], rows))
+    more = view.counted(rows.x[20:], rows.labels[20:])
+    grown = replace(view, statistics={key: own + more[key] for key, own in view.statistics.items()})
+    np.testing.assert_allclose(grown.refreshed().score(NEW), whole.score(NEW), atol=1e-9)
+
+
 def normal_classes(rows):
     """Each class's count, mean and scatter, by the textbook's update of a prior of one row at 0."""
     for label in range(3):

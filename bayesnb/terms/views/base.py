@@ -109,8 +109,8 @@ class View(ABC):
         """In NumPy or in JAX, as `x` is."""
 
     @abstractmethod
-    def variance(self, x: Any) -> Float[np.ndarray, "rows classes"]:
-        """On the host: the score's posterior variance, to first order."""
+    def variance(self, x: Any) -> Float[Array, "rows classes"]:
+        """The score's posterior variance, to first order."""
 
     def counted(self, x: Array, labels: Labels) -> Statistics:
         """The statistics of these rows."""

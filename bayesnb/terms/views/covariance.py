@@ -85,8 +85,8 @@ class Linear(_Normal):
         x = product(x, self.selection)
         return {
             "count": labels.sum(0),
-            "sums": product(labels.T, x),
             "squares": product(x.T * labels.sum(1), x),
+            "sums": product(labels.T, x),
         }
 
     def refreshed(self) -> Self:
@@ -112,7 +112,7 @@ class Linear(_Normal):
     def score(self, x: Array) -> Array:
         return _softened(self._log_density(self._squares(x)))
 
-    def variance(self, x: np.ndarray) -> np.ndarray:
+    def variance(self, x: Array) -> Array:
         squares = self._squares(x)
         return self.df * squares / self.count * _slope(self._log_density(squares)) ** 2
 
@@ -162,7 +162,7 @@ class Quadratic(_Normal):
             squares = product(x.T * labels.T[:, None], x)
         else:  # each class's own rows will do
             squares = np.stack([(x[own > 0].T * own[own > 0]) @ x[own > 0] for own in labels.T])
-        return {"count": labels.sum(0), "sums": product(labels.T, x), "squares": squares}
+        return {"count": labels.sum(0), "squares": squares, "sums": product(labels.T, x)}
 
     def refreshed(self) -> Self:
         count, loc = self._means()
@@ -193,7 +193,7 @@ class Quadratic(_Normal):
     def score(self, x: Array) -> Array:
         return _softened(self._log_density(self._squares(x)))
 
-    def variance(self, x: np.ndarray) -> np.ndarray:
+    def variance(self, x: Array) -> Array:
         squares = self._squares(x)
         distance = self.df * squares  # Mahalanobis's, squared
         of_covariance = ((distance - 1) ** 2 + self.loc.shape[1] - 1) / (2 * self.df)
@@ -232,5 +232,5 @@ def _softened(log_density: Array) -> Array:
     return -namespace(lag).log1p(lag)
 
 
-def _slope(log_density: np.ndarray) -> np.ndarray:
-    return np.exp(_softened(log_density))
+def _slope(log_density: Array) -> Array:
+    return namespace(log_density).exp(_softened(log_density))

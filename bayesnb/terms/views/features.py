@@ -108,6 +108,22 @@ class Features:
         x[gapped] = _filled(x[gapped], ~present[gapped], self.precision)
         return x
 
+    def recoded(self, columns: Sequence[int], before: Sequence[Term], after: Sequence[Term]) -> Self:
+        """For terms that have more levels. `columns` are its own, in the schema."""
+
+        def levels(terms: Sequence[Term]) -> dict[int, Any]:
+            parts = (
+                part for term in terms if term.generative for block in term.blocks for part in block.parts
+            )
+            return {part.columns[0]: part.labels for part in parts}
+
+        old, new, leveled = levels(before), levels(after), np.array(columns)[self.levels.astype(int)]
+        codes = [
+            code if old[j] == new[j] else new[j].index(old[j][int(code)])
+            for j, code in zip(leveled, self.codes, strict=True)
+        ]
+        return replace(self, codes=np.array(codes, float))
+
     def with_donors(
         self, x: np.ndarray, present: np.ndarray, weight: np.ndarray, rng: np.random.Generator
     ) -> Float[np.ndarray, "rows features"]:

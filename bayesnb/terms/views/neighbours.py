@@ -93,7 +93,7 @@ class Neighbours(View):
         (kernel,) = _kernels(self._distances(x), [self.squarings])
         return namespace(x).log(product(kernel, self.votes) + SMOOTHING)
 
-    def variance(self, x: np.ndarray) -> np.ndarray:
+    def variance(self, x: Array) -> Array:
         """Under the Bayesian bootstrap of the clusters."""
         (kernel,) = _kernels(self._distances(x), [self.squarings])
         return (kernel**2 @ self.votes**2) / (kernel @ self.votes + SMOOTHING) ** 2

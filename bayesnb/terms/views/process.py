@@ -3,8 +3,9 @@
 Neither keeps statistics, since the products of all pairs of its basis functions would give the rows back.
 """
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -20,6 +21,7 @@ from bayesnb.numerics.cells import entry_rows
 from bayesnb.numerics.chunks import one_blas_thread, row_chunks
 from bayesnb.numerics.functions import Array, in_jax, namespace, product
 from bayesnb.numerics.pytrees import pytree
+from bayesnb.terms.blocks import Block
 from bayesnb.terms.views.base import (
     NEAR,
     Examples,
@@ -102,16 +104,17 @@ class Process(View):
     def score(self, x: Array) -> Array:
         return product(_kernel(x * self.scale, self.anchors), self.coefficients)
 
-    @cached_property
-    def _inverse_root(self) -> np.ndarray:
-        return inverse_root(_kernel(self.anchors[:-2].T / -2, self.anchors), self.noise)
+    def _inverse_root(self) -> Array:
+        xp, kernel = namespace(self.anchors), _kernel(self.anchors[:-2].T / -2, self.anchors)
+        return xp.linalg.inv(xp.linalg.cholesky(kernel + xp.diag(self.noise)))
 
-    def variance(self, x: np.ndarray) -> np.ndarray:
+    _kept_inverse_root = cached_property(_inverse_root)  # a traced one must not be kept
+
+    def variance(self, x: Array) -> Array:
         """As if the rows lay evenly at the points."""
-        explained = ((_kernel(x * self.scale, self.anchors) @ self._inverse_root.T) ** 2).sum(
-            1, keepdims=True
-        )
-        return (np.exp(-(NEAR**0.5)) - explained).clip(0) * self.amplitude
+        root = self._inverse_root() if in_jax(self.anchors) else self._kept_inverse_root
+        explained = (product(_kernel(x * self.scale, self.anchors), root.T) ** 2).sum(1, keepdims=True)
+        return (math.exp(-(NEAR**0.5)) - explained).clip(0) * self.amplitude
 
 
 def _kernel(points: Array, anchors: Array) -> Array:
@@ -221,21 +224,31 @@ class Words(View):
         return len(self.amplitude)
 
     def score(self, x: Array) -> Array:
-        def term(words: Array, counts: Array) -> Array:
-            xp = namespace(counts)
-            there = (counts > 0) & (counts < xp.inf)
-            return (there * xp.sqrt(xp.where(there, counts, 1)))[:, None] * self.coefficients[words]
-
-        return sum_stored(term, x) * damper(x, 0.5)
+        return sum_stored(lambda words, counts: _roots(counts) * self.coefficients[words], x) * damper(x, 0.5)
 
     def by_entry(self, x: scipy.sparse.csr_array) -> Float[np.ndarray, "entries classes"]:
         """On the host: each stored count's part of the score."""
-        roots = np.sqrt(np.nan_to_num(x.data, posinf=0).clip(0))
-        return roots[:, None] * self.coefficients[x.indices] * damper(x, 0.5)[entry_rows(x)]
+        return _roots(x.data) * self.coefficients[x.indices] * damper(x, 0.5)[entry_rows(x)]
 
-    def variance(self, x: scipy.sparse.csr_array) -> np.ndarray:
+    def variance(self, x: Array) -> Array:
         """As if the coefficients were independent."""
-        return (_unit(x).power(2) @ self.variances)[:, None] * self.amplitude
+        squares = sum_stored(lambda words, counts: _roots(counts) ** 2 * self.variances[words, None], x)
+        return squares * damper(x, 1) * self.amplitude
+
+    def realigned(self, before: Block, after: Block) -> Self:
+        """For a block that has more words. They say nothing."""
+        if before.labels == after.labels:
+            return self
+        known = {word: j for j, word in enumerate(before.labels or ())}
+        place = [known.get(word, -1) for word in after.labels or ()]
+        coefficients = np.pad(self.coefficients, ((0, 1), (0, 0)))[place]
+        return replace(self, coefficients=coefficients, variances=np.append(self.variances, 1)[place])
+
+
+def _roots(counts: Float[Array, " entries"]) -> Float[Array, "entries 1"]:
+    xp = namespace(counts)
+    there = (counts > 0) & (counts < xp.inf)
+    return (there * xp.sqrt(xp.where(there, counts, 1)))[:, None]
 
 
 def _unit(counts: scipy.sparse.csr_array) -> scipy.sparse.csr_array:

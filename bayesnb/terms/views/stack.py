@@ -1,20 +1,22 @@
 """The joint views of a stacked fit, with their weights. They score the cells that the terms have read."""
 
+import operator
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any, Self, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Bool, Float
 
 from bayesnb.families.density import MANY_ROWS
 from bayesnb.numerics.chunks import row_chunks
 from bayesnb.numerics.functions import Array, divide, in_jax, namespace, product
 from bayesnb.numerics.pytrees import label, pytree, static
-from bayesnb.terms.views.base import View, sums_at
-from bayesnb.terms.views.features import Features, Places
+from bayesnb.terms.term import Term
+from bayesnb.terms.views.base import Labels, Statistics, View, sums_at
+from bayesnb.terms.views.features import Features, Places, places_of
 from bayesnb.terms.views.process import Words
 
 Parts = Sequence[Any] | Mapping[int, Any]  # the cells of each term, by its position
@@ -34,9 +36,10 @@ class Stack:
     places: Places = static()
     importance: Float[Array, " features"]  # adds up to 1
     fallback: Float[Array, ""]  # what the terms gain, in units of their weights, in a row with no features
-
-    # For `summary`
-    calibrated_weight: float = label(default=1.0)  # already in the terms' weights
+    # A user's weight of 1, in the weights of the views' sample. Files of format 2 have none.
+    rate: Float[Array, " classes"]
+    fitted: Float[Array, ""]  # the share of the first fit's rows that is in the statistics
+    calibrated_weight: float = 1.0  # already in the terms' weights
     notes: tuple[tuple[str, str], ...] = label(default=())  # each view asked for, and what it left out
 
     @property
@@ -50,7 +53,7 @@ class Stack:
     def listed(self) -> list[tuple[str, float, str]]:
         """The name, weight and note of the calibrated score, and of each view that was asked for."""
         lines, pairs = (
-            [("calibrated", self.calibrated_weight, "")],
+            [("calibrated", float(self.calibrated_weight), "")],
             list(zip(self.views, self.weight, strict=True)),
         )
         for name, note in self.notes:
@@ -111,24 +114,95 @@ class Stack:
         views = zip(self.views, self.sources, self.weight, strict=True)
         return sum(weight * cast(Words, view).by_entry(x) for view, source, weight in views if source == term)
 
-    def draw(self, parts: Parts, rng: Any, draws: int) -> Float[np.ndarray, "classes rows draws"] | int:
-        """On the host: normal draws of the views' total. They saw the same rows, so they err together."""
+    def draw(self, parts: Parts, rng: Any, draws: int) -> Float[Array, "classes rows draws"] | int:
+        """Normal draws of the views' total. They saw the same rows, so they err together."""
         if not (inputs := self._inputs(parts)):
             return 0
-        mean = np.transpose(sum(w * in_tiles(view.score, x, view.width) for view, x, w in inputs))
-        spread = np.transpose(sum(w * in_tiles(view.variance, x, view.width) ** 0.5 for view, x, w in inputs))
-        return mean[..., None] + spread[..., None] * rng.standard_normal((*mean.shape, draws))
+        mean: Any = sum(w * in_tiles(view.score, x, view.width) for view, x, w in inputs)
+        spread: Any = sum(w * in_tiles(view.variance, x, view.width) ** 0.5 for view, x, w in inputs)
+        return mean.T[..., None] + spread.T[..., None] * rng.standard_normal((*mean.T.shape, draws))
 
     def _inputs(self, parts: Parts) -> list[tuple[View, Any, Array]]:
-        """Each view, what it reads, and its weight in each row."""
+        """Each view, what it reads, and its weight in each row. One that cannot forget fades instead."""
         inputs: dict[int | None, tuple[Any, Array]] = {term: (parts[term], 1) for term in self.terms}
         if self.features is not None:
             x, present = self.features(self.features.centred(parts, self.places))
             inputs[None] = x, completeness(present, self.importance)
+        weights = (
+            own if view.statistics else own * self.fitted.clip(max=1)
+            for view, own in zip(self.views, self.weight, strict=True)
+        )
         return [
-            (view, inputs[source][0], self.weight[j] * inputs[source][1])
-            for j, (view, source) in enumerate(zip(self.views, self.sources, strict=True))
+            (view, inputs[source][0], weight * inputs[source][1])
+            for view, source, weight in zip(self.views, self.sources, weights, strict=True)
         ]
+
+    # More rows. Features, points, splits and weights stay as they are, and so cells only gain rows.
+
+    def counted(self, parts: Parts, labels: Labels) -> Self:
+        """With the statistics of these rows alone.
+
+        A row with a gap is passed over, since a view would learn from its fill where the gaps were.
+        """
+        if self.features is None or not self.views:
+            return self.reweighted(0.0)
+        x, present = self.features(self.features.centred(parts, self.places))
+        labels = labels * self.rate * present.all(1, keepdims=True)
+        return self.with_statistics([view.counted(x, labels) for view in self.views], 0 * self.fitted)
+
+    @property
+    def statistics(self) -> list[Statistics]:
+        return [view.statistics for view in self.views]
+
+    def with_statistics(self, statistics: Sequence[Statistics], fitted: Array) -> Self:
+        """It scores by them once it is `refreshed`."""
+        views = tuple(replace(view, statistics=own) for view, own in zip(self.views, statistics, strict=True))
+        return replace(self, views=views, fitted=namespace(fitted).asarray(fitted))
+
+    def __add__(self, other: Self) -> Self:
+        both = jax.tree.map(operator.add, self.statistics, other.statistics)
+        return self.with_statistics(both, self.fitted + other.fitted)
+
+    def reweighted(self, factor: Array) -> Self:
+        return self.with_statistics(
+            jax.tree.map(lambda own: own * factor, self.statistics), self.fitted * factor
+        )
+
+    def refreshed(self) -> Self:
+        return replace(self, views=tuple(view.refreshed() for view in self.views))
+
+    def differs_from(self, other: Self) -> Bool[Array, ""]:
+        """Whether they come from different fits, which their weights show. The shapes must be the same."""
+        return (abs(self.weight - other.weight) > 1e-6 * self.weight).any()
+
+    def less(self, centres: Mapping[int, Array]) -> Self:
+        """For cells from which these centres, of some terms, have been taken."""
+        if self.features is None:
+            return self
+        steps = [
+            centres[term][np.array(cells)] if term in centres else np.zeros(len(cells), np.float32)
+            for term, cells in self.places
+        ]
+        high = self.features.high - namespace(*steps).concatenate(steps)
+        return replace(self, features=replace(self.features, high=high))
+
+    def realigned(self, before: Sequence[Term], after: Sequence[Term]) -> Self:
+        """For terms that have more levels or words, and so may be in another order."""
+        if (features := self.features) is not None:
+            columns = [before[term].columns[cell] for term, cells in self.places for cell in cells]
+            features = features.recoded(columns, before, after)
+            stack = replace(self, features=features, places=places_of(after, columns))
+        else:
+            stack = self
+        place = {term.columns[0]: k for k, term in enumerate(after) if term.generative}
+        sources = tuple(None if k is None else place[before[k].columns[0]] for k in self.sources)
+        views = tuple(
+            view
+            if old is None or new is None
+            else cast(Words, view).realigned(before[old].first, after[new].first)
+            for view, old, new in zip(self.views, self.sources, sources, strict=True)
+        )
+        return replace(stack, views=views, sources=sources)
 
 
 def completeness(present: Array, importance: Array) -> Float[Array, "rows 1"]:

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import Float, Int
 
 from bayesnb.numerics.chunks import map_chunks
-from bayesnb.numerics.functions import Array, namespace
+from bayesnb.numerics.functions import Array, fold, namespace
 from bayesnb.numerics.pytrees import pytree, static
 from bayesnb.terms.views.base import Examples, Labels, LeftOut, Statistics, View, class_shares, sums_at
 
@@ -70,7 +70,7 @@ class Trees(View):
         taken, proba = rows.indicators * rows.taken[:, None], np.zeros_like(labels)
         for leaf, out in zip(leaves, unseen, strict=True):
             proba[out] += _shares((counts[leaf[out]] - taken[out]).clip(0)) / ROUNDS
-        view = cls(**nodes, statistics={"counts": counts, "classes": rows.class_counts})
+        view = cls(**nodes, statistics={"classes": rows.class_counts, "counts": counts})
         return [(view, view._log_ratio(proba))]
 
     @property
@@ -79,13 +79,18 @@ class Trees(View):
 
     def _leaves(self, x: Array) -> Int[Array, "rows trees"]:
         xp = namespace(x)
-        roots, feature, children = (own.astype(int) for own in (self.roots, self.feature, self.children))
+        roots, feature, children = (
+            xp.asarray(own).astype(int) for own in (self.roots, self.feature, self.children)
+        )
+        threshold = xp.asarray(self.threshold)
         cells, start = x.ravel(), xp.arange(x.shape[0])[:, None] * x.shape[1]
-        node = xp.broadcast_to(roots, (x.shape[0], len(roots)))
-        for _ in range(self.depth):
+
+        def descend(node: Array, _: Array) -> Array:
             cell = cells.take(start + feature.take(node, mode="clip"), mode="clip")
-            node = children.take(2 * node + (cell > self.threshold.take(node, mode="clip")), mode="clip")
-        return node
+            return children.take(2 * node + (cell > threshold.take(node, mode="clip")), mode="clip")
+
+        # A loop, since XLA fuses unrolled steps into code that grows exponentially with their number.
+        return fold(descend, xp.broadcast_to(roots, (x.shape[0], len(roots))), xp.arange(self.depth))
 
     def _counts(self, x: Array) -> Float[Array, "rows trees classes"]:
         return self.statistics["counts"].take(self._leaves(x), 0, mode="clip")
@@ -98,7 +103,7 @@ class Trees(View):
     def score(self, x: Array) -> Array:
         return self._log_ratio(_shares(self._counts(x)).mean(1))
 
-    def variance(self, x: np.ndarray) -> np.ndarray:
+    def variance(self, x: Array) -> Array:
         """As of a share among the leaves' rows, which are taken to be halfway from the same to disjoint."""
         counts = self._counts(x)
         proba, rows = _shares(counts).mean(1), counts.sum((1, 2))[:, None] / len(self.roots) ** 0.5
