@@ -22,7 +22,7 @@ def test_a_fit_in_chunks_is_that_of_the_whole_file(bayesnb, table, small_chunks)
     predicted = bayesnb("predict m.bnb sites.csv --explain 2 --uncertainty").table()
     assert predicted.p_ill.tolist() == pytest.approx(expected.ill.tolist(), abs=1e-3)
     assert "8 in 'site'" in bayesnb("show m.bnb").out
-    assert "holds measurements" in bayesnb("fit sites.csv --target y --strata age -o m.bnb").err
+    assert "like an identifier" in bayesnb("fit sites.csv --target y --strata age -o m.bnb").err
 
 
 def test_compare_scores_known_and_new_strata_and_reports_them(bayesnb, table):

@@ -84,6 +84,7 @@ def test_a_file_written_by_hand_from_the_manual(tmp_path):
 
 
 # The fields that manifest.py and blocks.py write out, or work out from what they write.
+TERM = "family statistics range columns sparse blocks weight damping generative borrows stratum"
 BY_HAND = {
     "Schema": "names classes target unused notation",
     "Notation": "encoding decimal semicolons missing not_missing merge_spellings layouts placeholders naive",
@@ -96,9 +97,7 @@ BY_HAND = {
     "Calibration": "offsets posterior scores score_weights held_out",
     "HeldOut": "evidence y weight",
     "Stack": "views weight sources features salience regain places calibrated_weight notes",
-    "Term": (
-        TERM := "family statistics range columns sparse blocks weight damping generative borrows stratum"
-    ),
+    "Term": TERM,
     "Stratified": f"{TERM} num_strata",
     "Shares": f"{TERM} num_strata",
     "Strata": "column labels is_own",
