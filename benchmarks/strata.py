@@ -38,13 +38,17 @@ class Hierarchy:
         self.share = special.expit(spread * rng.normal(size=num_strata))
         self.loc = 0.5 * rng.normal(size=(2, 3)) + spread * rng.normal(size=(*shape, 3))
         self.scale = np.ones((num_strata, 2, 3))
-        self.probs = special.softmax(0.5 * rng.normal(size=(2, 2, 3)) + spread * rng.normal(size=(*shape, 2, 3)), -1)
+        self.probs = special.softmax(
+            0.5 * rng.normal(size=(2, 2, 3)) + spread * rng.normal(size=(*shape, 2, 3)), -1
+        )
 
     def rows(self, site):
         y = 1 * (self.rng.random(len(site)) < self.share[site])
         levels = (self.probs[site, y].cumsum(-1) < self.rng.random((len(site), 2, 1))).sum(-1)
         numbers = pd.DataFrame(self.rng.normal(self.loc[site, y], self.scale[site, y]), columns=list("abc"))
-        return numbers.assign(d=levels[:, 0].astype(str), e=levels[:, 1].astype(str), site=site.astype(str), y=y)
+        return numbers.assign(
+            d=levels[:, 0].astype(str), e=levels[:, 1].astype(str), site=site.astype(str), y=y
+        )
 
     def train(self):
         return self.rows(np.repeat(np.arange(len(self.sizes)), self.sizes))
@@ -52,14 +56,17 @@ class Hierarchy:
     def truth(self, rows):
         site, joint = rows.site.to_numpy(int), []
         for y, share in enumerate([1 - self.share, self.share]):
-            numbers = stats.norm.logpdf(rows[list('abc')], self.loc[site, y], self.scale[site, y])
+            numbers = stats.norm.logpdf(rows[list("abc")], self.loc[site, y], self.scale[site, y])
             own = np.log(share[site]) + numbers.sum(1)
-            joint.append(own + sum(np.log(self.probs[site, y, j, rows[name].to_numpy(int)]) for j, name in enumerate("de")))
+            joint.append(
+                own
+                + sum(np.log(self.probs[site, y, j, rows[name].to_numpy(int)]) for j, name in enumerate("de"))
+            )
         return special.softmax(np.stack(joint, 1), 1)
 
 
 class ConjugateHierarchy(Hierarchy):
-    """The kind that the model assumes: each stratum is drawn as if from 1 / spread² rows of the population."""
+    """Each stratum is drawn from the posterior after 1 / spread² rows of the population."""
 
     def __init__(self, spread, seed, num_strata=NUM_STRATA):
         super().__init__(0, seed, num_strata=num_strata)
@@ -160,19 +167,31 @@ def loss(folder, methods):
 
 
 def coverage(_, methods):
-    """Of the predicted class's true probability: in strata of at most 5 rows, of over 20, and in new ones."""
+    """Of the predicted class's probability: in new strata, and those of up to 5, 20 and more rows."""
     found = []
     for kind, spread in product((ConjugateHierarchy, Hierarchy), SPREADS[1:]):
         for seed in range(2 * SEEDS):
             world = kind(spread, seed, num_strata=2 * NUM_STRATA)
             world.sizes[NUM_STRATA:] = 0
             train, test = world.train(), world.rows(np.arange(2 * NUM_STRATA).repeat(10))
-            size = pd.cut(world.sizes.repeat(10), [-1, 0, 5, 20, np.inf], labels=["new", "small", "medium", "large"])
+            size = pd.cut(
+                world.sizes.repeat(10), [-1, 0, 5, 20, np.inf], labels=["new", "small", "medium", "large"]
+            )
             for method in methods:
                 doubt = bnb.fit(train, "y", method=method, strata="site").uncertainty(test)
                 truth = world.truth(test)[np.arange(len(test)), doubt.prediction]
                 covered = (doubt.lower <= truth) & (truth <= doubt.upper)
-                found.append(pd.DataFrame({"method": method, "kind": kind.__name__, "spread": spread, "size": size, "covered": covered}))
+                found.append(
+                    pd.DataFrame(
+                        {
+                            "method": method,
+                            "kind": kind.__name__,
+                            "spread": spread,
+                            "size": size,
+                            "covered": covered,
+                        }
+                    )
+                )
     table = pd.concat(found).pivot_table("covered", ["method", "kind", "spread"], "size", observed=True)
     print(table.round(3).to_string())
     print(f"{table.stack().between(0.85, 0.95).sum()} of {table.size} lie from 85% to 95%")

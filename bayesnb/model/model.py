@@ -110,14 +110,14 @@ class Model:
     def pooling(self, column: Any = None) -> pd.DataFrame:
         """How much the strata differ in each column. The strata's own column stands for the class shares.
 
-        `strength` is the most rows that the other strata count for, and is infinite under full pooling.
+        `strength` is the most rows that the other strata count for: the fewer, the more they differ.
         `difference` is 1 / (1 + strength), and `borrowed` is the other strata's share in the estimates of
         the median stratum. Given a `column`, there is a row for each of its parameters in each stratum and
         class, with the `own`, `pooled` and `population` estimates. `summary` shows the population alone.
 
         >>> model = bnb.fit(tennis, "play", method="posterior", strata="outlook")
-        >>> model.pooling().strength.to_dict()
-        {'outlook': inf, 'wind': inf}
+        >>> model.pooling().borrowed.round(1).to_dict()
+        {'outlook': 0.5, 'wind': 0.3}
         """
         return strata.pooling(self._fit, column)
 

@@ -32,9 +32,7 @@ from bayesnb.numerics.ranges import Range
 from bayesnb.terms.blocks import Block
 from bayesnb.terms.term import Term
 
-# Half the prior is on full pooling, and the rest is spread evenly over the other strengths.
-STRENGTHS = np.append(np.inf, 2.0 ** np.arange(12, -2, -1))
-LOG_PRIOR = np.where(np.isinf(STRENGTHS), 0, -np.log(len(STRENGTHS) - 1))
+STRENGTHS = np.append(np.inf, 2.0 ** np.arange(12, -4, -1))  # equally likely beforehand
 MOST_STRATA = 300  # the largest so many tell a column's strength
 ROWS = "stratum_rows"  # the statistic that counts a column's values, which a family need not do
 EMPTY = 1e-6  # the share of a row's weight that rounding may leave of its stratum
@@ -86,10 +84,13 @@ def share_lent(others: Array, strength: Array) -> Array:
     return 1 / (1 + others.clip(0) / strength)
 
 
-def _best_strength(log_evidence: Float[Array, "strengths columns"]) -> Float[Array, " columns"]:
+def _expected_strength(log_evidence: Float[Array, "strengths columns"]) -> Float[Array, " columns"]:
+    """That at the posterior mean of 1 / (1 + strength). The mode would make intervals too narrow."""
     xp = namespace(log_evidence)
-    best = xp.nan_to_num(log_evidence + LOG_PRIOR[:, None], nan=-np.inf).argmax(0)
-    return xp.asarray(STRENGTHS, log_evidence.dtype)[best]
+    log_evidence = xp.nan_to_num(log_evidence, nan=np.finfo(log_evidence.dtype).min)
+    odds = xp.exp(log_evidence - log_evidence.max(0))
+    difference = (odds / (1 + STRENGTHS[:, None]).astype(odds.dtype)).sum(0) / odds.sum(0)
+    return divide(1 - difference, difference, otherwise=np.inf)
 
 
 def _largest(rows: Float[Array, "columns strata"]) -> Int[Array, "columns largest"]:
@@ -127,6 +128,22 @@ class ByStratum(Density):
         per_cell = sum(map(np.size, jax.tree.leaves(self.density))) / len(self.density.weight)
         chunks = row_chunks(len(x), per_cell * len(self.weight))
         return np.concatenate([self.by_block(x[rows]).sum(1) for rows in chunks])
+
+
+@pytree
+class Others:
+    """For each class, column and slot, the rows of all other strata."""
+
+    together: Statistics
+    apart: Statistics  # without any spread between their strata
+    rows: Array
+    strata: Array  # how many have some
+
+    def lent(self, family: Conjugate, strength: Array) -> Statistics:
+        """What they count for. Of the spread between strata, only the share that chance explains is lent."""
+        chance = share_lent(divide(self.rows, self.strata), strength)
+        within = {k: a + (self.together[k] - a) * _leading(chance, a) for k, a in self.apart.items()}
+        return _scaled(family, within, share_lent(self.rows, strength) * (self.rows > 0))
 
 
 @pytree
@@ -225,28 +242,6 @@ class Stratified(WithinStrata):
     # Beliefs
 
     @cached_property
-    def strength(self) -> Float[Array, " columns"]:
-        """The one under which the other strata best foretell each stratum's rows."""
-        xp, some = namespace(self.rows), _largest(self.rows[..., :-1].sum(0))
-        at = np.arange(self.width)[:, None], some
-        own = _as_columns({name: a[:, *at] for name, a in self.statistics.items()})
-        family, prior = _repeated((self.family, self.population.prior), some.shape[1])
-        total = _repeated(self.population.statistics | {ROWS: self.rows.sum(2)}, some.shape[1], axis=1)
-
-        def log_evidence(strengths: np.ndarray) -> Float[Array, "strengths columns"]:
-            """Strengths pass for further classes."""
-            ours, all_rows = _repeated((own, total), len(strengths))
-            each = np.tile(strengths, len(self.rows))[:, None].astype(self.rows.dtype)
-            lent = share_lent(all_rows[ROWS] - ours[ROWS], each)
-            parts = _scaled(family, all_rows, lent), _scaled(family, ours, -lent), _of_family(ours)
-            evidence = family._across(_evidence_given_others, (prior,), parts)
-            return evidence.reshape(len(self.rows), len(strengths), *some.shape).sum((0, 3))
-
-        chunks = row_chunks(len(STRENGTHS), sum(a.size for a in own.values()))
-        best = _best_strength(xp.concatenate([log_evidence(STRENGTHS[chunk]) for chunk in chunks]))
-        return xp.where(self.informative, best, np.inf)
-
-    @cached_property
     def _own(self) -> Statistics:
         """Rows with no stratum are only the population's."""
         is_stratum = 0 * self.rows + (np.arange(self.num_slots) < self.num_strata)
@@ -254,10 +249,43 @@ class Stratified(WithinStrata):
         return _as_columns(own)
 
     @cached_property
-    def lent(self) -> Float[Array, "classes columns*slots"]:
-        """What a row of another stratum counts for."""
-        total = self.rows.sum(2).repeat(self.num_slots, 1)
-        return share_lent(total - self._own[ROWS], self.strength.repeat(self.num_slots))
+    def _others(self) -> Others:
+        family, own, xp = self.family, _of_family(self._own), namespace(self.rows)
+        whole, rows = self.population.statistics, self.rows.sum(2)
+        # Statistics that are centred have a part that lies between strata, which plain sums lack.
+        fixed = family.reweight(_of_family(self.statistics), 0.0)
+        apart = {k: (self.statistics[k] - fixed[k]).sum(2) for k in whole}
+        whole, apart, rows, strata = _repeated(
+            (whole, apart, rows, (self.rows > 0).sum(2)), self.num_slots, 1
+        )
+        together, less = Term.total(self, [whole, family.reweight(own, -1.0)]), family.reweight(own, 0.0)
+        centres = family.reweight(together, 0.0)
+        others = rows - self._own[ROWS]
+        return Others(
+            together=together,
+            apart={k: centres[k] + apart[k] - (own[k] - less[k]) for k in together},
+            rows=xp.where(others > EMPTY * rows, others, 0),
+            strata=strata - (self._own[ROWS] > 0),
+        )
+
+    @cached_property
+    def strength(self) -> Float[Array, " columns"]:
+        """By how well the other strata, at each strength, foretell each stratum's rows."""
+        xp, some = namespace(self.rows), _largest(self.rows[..., :-1].sum(0))
+        at = (self.num_slots * np.arange(self.width)[:, None] + some).reshape(-1)
+        own, others = jax.tree.map(lambda a: a[:, at], (_of_family(self._own), self._others))
+
+        def log_evidence(strengths: np.ndarray) -> Float[Array, "strengths columns"]:
+            """Strengths too pass for columns."""
+            family = _repeated(self.family, some.shape[1] * len(strengths))
+            ours, theirs = _repeated((own, others), len(strengths), axis=1)
+            lent = theirs.lent(family, np.tile(strengths, len(at)).astype(self.rows.dtype))
+            evidence = family._across(_evidence_given, (family._prior_of(lent),), (lent, ours))
+            return evidence.sum(0).reshape(*some.shape, -1).sum(1).T
+
+        chunks = row_chunks(len(STRENGTHS), sum(a.size for a in own.values()))
+        learned = _expected_strength(xp.concatenate([log_evidence(STRENGTHS[chunk]) for chunk in chunks]))
+        return xp.where(self.informative, learned, np.inf)
 
     @cached_property
     def _values(self) -> Float[Array, " columns*slots"]:
@@ -267,31 +295,35 @@ class Stratified(WithinStrata):
     def _family(self) -> Conjugate:
         return _repeated(self.family, self.num_slots)
 
-    def _belief(self, lent: Array) -> Belief:
-        """The posterior of a plain fit to each stratum's rows, and to the others' at this weight."""
-        family, total = self._family, _repeated(self.population.statistics, self.num_slots, axis=1)
-        mixed = Term.total(self, [_scaled(family, total, lent), _scaled(family, self._own, 1 - lent)])
-        informative = self.informative.repeat(self.num_slots) + 0 * lent
+    def _belief(self, strength: Array) -> Belief:
+        """The posterior of a plain fit to each stratum's rows and to those that the others lend it."""
+        family = self._family
+        mixed = Term.total(self, [self._others.lent(family, strength), _of_family(self._own)])
+        informative = self.informative.repeat(self.num_slots) + 0 * self._own[ROWS]
         return family._updated(family._prior_of(mixed), _scaled(family, mixed, informative))
 
     @cached_property
     def posterior(self) -> Any:
         """A `Belief` of (classes, columns · slots, ...). That of a stratum with no values is wide."""
-        return self._belief(self.lent)
+        return self._belief(self.strength.repeat(self.num_slots))
 
     @cached_property
     def _expected(self) -> Any:
         """The same, with the population's own for such a stratum."""
-        return self._belief(namespace(self.lent).where(self._values > 0, self.lent, 1))
+        return self._belief(
+            namespace(self.rows).where(self._values > 0, self.strength.repeat(self.num_slots), np.inf)
+        )
 
     def prior_of_strata(self) -> Belief:
         """What each stratum believes before its own rows."""
-        taken = _scaled(self._family, self._own, 0 * self.lent - self.informative.repeat(self.num_slots))
+        taken = _scaled(
+            self._family, self._own, 0 * self._own[ROWS] - self.informative.repeat(self.num_slots)
+        )
         return self._family._across(_updated, (), (self.posterior, taken))
 
     def rows_lent(self) -> Float[Array, "classes columns*slots"]:
         """How many rows the other strata count for."""
-        return self.lent * (self.rows.sum(2).repeat(self.num_slots, 1) - self._own[ROWS])
+        return self._others.rows * share_lent(self._others.rows, self.strength.repeat(self.num_slots))
 
     def point_estimates(self, method: Point) -> tuple[Parameters, Parameters, Parameters]:
         """From each stratum's own rows by this method, from its posterior, and from the population's."""
@@ -375,10 +407,11 @@ def _scaled(family: Conjugate, statistics: Statistics, factor: Array) -> Statist
     """`reweight`, with a factor for each entry of the leading axes."""
     statistics = _of_family(statistics)
     fixed = family.reweight(statistics, 0.0)
-    return {
-        name: fixed[name] + (a - fixed[name]) * factor.reshape(factor.shape + (1,) * (a.ndim - factor.ndim))
-        for name, a in statistics.items()
-    }
+    return {name: fixed[name] + (a - fixed[name]) * _leading(factor, a) for name, a in statistics.items()}
+
+
+def _leading(factor: Array, array: Array) -> Array:
+    return factor.reshape(factor.shape + (1,) * (array.ndim - factor.ndim))
 
 
 def _updated(family: Conjugate, belief: Belief, statistics: Statistics) -> Belief:
@@ -389,10 +422,8 @@ def _point(family: Conjugate, belief: Belief) -> Parameters:
     return belief.point()
 
 
-def _evidence_given_others(
-    family: Conjugate, prior: Belief, everyone: Statistics, less_own: Statistics, own: Statistics
-) -> Array:
-    return family.log_evidence(prior.update(everyone).update(less_own), own)
+def _evidence_given(family: Conjugate, prior: Belief, lent: Statistics, own: Statistics) -> Array:
+    return family.log_evidence(prior.update(lent), own)
 
 
 @pytree
@@ -441,7 +472,7 @@ class Shares(WithinStrata):
     def strength(self) -> Float[Array, " 1"]:
         own = self._own[_largest(self._own.sum(1)[None])[0]]
         lent = self._lent(own, STRENGTHS[:, None, None].astype(own.dtype))
-        return _best_strength(dirichlet.log_evidence(lent, own).sum(1, keepdims=True))
+        return _expected_strength(dirichlet.log_evidence(lent, own).sum(1, keepdims=True))
 
     def prior_of_strata(self) -> dirichlet.Dirichlet:
         """Of the class shares in each slot."""

@@ -68,7 +68,6 @@ def log_loss(model, rows):
 @pytest.fixture
 def strength_of_4(monkeypatch):
     monkeypatch.setattr(strata, "STRENGTHS", np.array([4.0]))
-    monkeypatch.setattr(strata, "LOG_PRIOR", np.zeros(1))
 
 
 def test_a_small_table_by_hand(strength_of_4):
@@ -80,7 +79,18 @@ def test_a_small_table_by_hand(strength_of_4):
     assert_allclose(np.exp(fit(table).predict_joint_log_proba(table[:1]))[:1], [shares * of_x])
 
 
-def test_the_strength_is_the_one_that_best_foretells_each_stratum():
+def test_the_spread_between_other_strata_is_not_lent_as_spread_within(strength_of_4):
+    table = pd.DataFrame({"site": list("abbcc"), "x": [1.0, 0, 2, 10, 12], "y": "n"})
+    model = fit(table, families={"x": bnb.Gaussian(loc=0, scale=1)}, classes=["n", "y"])
+    # Sites b and c have squares of 4 within and 100 between, and 2 rows each. Their 4 rows count as 2.
+    lent = (4 + 100 * 4 / (4 + 2)) / 2
+    # The prior has 1 row at 0, and squares of 2. With a's own row, the mean is (0 + 2 · 6 + 1) / 4.
+    squares = 2 + lent + 2 * 6**2 + 1 - 4 * (13 / 4) ** 2
+    expected = stats.t(5, 13 / 4, (squares / 5 * (1 + 1 / 4)) ** 0.5).logpdf(1)
+    assert model.explain(table[:1]).n[0]["x"].sum() == pytest.approx(expected)
+
+
+def test_the_strength_follows_how_well_the_others_foretell_each_stratum():
     counts = pd.crosstab([TABLE.y, TABLE.site], TABLE.sign).to_numpy().reshape(2, 8, 2)
     others = counts.sum(1, keepdims=True) - counts
 
@@ -89,11 +99,11 @@ def test_the_strength_is_the_one_that_best_foretells_each_stratum():
         return stats.dirichlet_multinomial.logpmf(counts, prior, counts.sum(2)).sum()
 
     found = fit(TABLE).pooling()
-    assert found.strength["sign"] == max(strata.STRENGTHS, key=evidence)
+    posterior = special.softmax([evidence(strength) for strength in strata.STRENGTHS])
+    assert found.difference["sign"] == pytest.approx(posterior @ (1 / (1 + strata.STRENGTHS)))
     assert found.index.tolist() == ["site", "level", "age", "sign"]
-    assert found.strength["age"] == np.inf
-    assert found.difference["age"] == 0 < found.difference["level"]
-    assert found.borrowed["level"] < 0.2 < 0.8 < found.borrowed["age"]
+    assert found.difference["age"] < 0.02 < 0.3 < found.difference["level"]
+    assert found.borrowed["level"] < 0.2 < 0.5 < found.borrowed["age"]
 
 
 FAMILIES = [
@@ -120,7 +130,7 @@ def test_a_stratum_is_a_plain_fit_to_its_rows_and_the_others_at_a_lower_weight(f
     table = pd.DataFrame(cells, columns=["u", "v"])
     if family.reads == "dates":
         table = (table * 10**6 + 1.7e9).apply(pd.to_datetime, unit="s")
-    table = table.assign(y=list("ny") * 18, site=list("aabbcc") * 6)
+    table = table.assign(y=list("ny") * 18, site=list("aabbaa") * 6)
     model, own, plain = fit(table, families=family), table[table.site == "b"], table.drop(columns="site")
     parts = [
         bnb.fit(plain[rows], "y", method="posterior", families=family)._fit

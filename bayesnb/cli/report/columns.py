@@ -55,7 +55,7 @@ def strata_sections(model: Model) -> list[Markup]:
         return []
     pooling = model.pooling().rename({model._fit.strata_name: "(class shares)"})
     rows = [
-        [name, "all" if np.isinf(own.strength) else f"{own.strength:,.4g}", f"{own.borrowed:.0%}"]
+        [name, "all" if own.strength > 1000 else f"{own.strength:.3g}", f"{own.borrowed:.0%}"]
         for name, own in pooling.sort_values("strength", kind="stable").head(MOST_PLOTS).iterrows()
     ]
     text = (
