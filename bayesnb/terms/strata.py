@@ -523,8 +523,9 @@ class Shares(WithinStrata):
                 key = jax.random.key(seed)
                 drawn = jax.vmap(lambda s: of_stratum(s, Keys(jax.random.fold_in(key, s), own.dtype)))(slots)
             else:
-                seen, place = np.unique(slots, return_inverse=True)
-                drawn = np.stack([of_stratum(s, np.random.default_rng([seed, s])) for s in seen])[place]
+                drawn = np.empty((len(slots), 2, own.shape[1], draws))
+                for slot in np.unique(slots):
+                    drawn[slots == slot] = of_stratum(slot, np.random.default_rng([seed, slot]))
             without, with_row = drawn.transpose(1, 2, 0, 3)
             return weight[0] * namespace(drawn).where(joins(chosen, own.shape[1]), with_row, without)
 

@@ -158,6 +158,7 @@ def test_a_new_stratum_or_none_gets_the_population_and_a_wider_interval():
         assert_same(fitted(), plain, rows.assign(site=site))
         assert width(fitted(), rows.assign(site=site)) > 1.5 * max(width(fitted(), rows), width(plain, rows))
     assert fitted().uncertainty(NEW).num_unseen.tolist() == [0] * 40 + [1] * 3
+    assert fitted().uncertainty(NEW[:0]).empty
 
 
 def test_the_mean_of_the_draws_is_the_prediction():
