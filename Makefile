@@ -53,7 +53,7 @@ limits: $(VENV)/.with-nothing
 
 quality: $(VENV)/.with-nothing
 	$(BIN)/python -m benchmarks.coverage
-	for name in quality intervals streams handover; do $(BIN)/python -m benchmarks.$$name $(DATA) || exit; done
+	for name in quality intervals streams handover strata; do $(BIN)/python -m benchmarks.$$name $(DATA) || exit; done
 
 # The lowest version that pyproject.toml allows of each dependency, with today's tools for testing.
 $(OLDEST)/.installed: pyproject.toml | $(BIN)/uv

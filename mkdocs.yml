@@ -25,6 +25,7 @@ nav:
       - choosing.md
       - calibration.md
       - uncertainty.md
+      - strata.md
       - comparing.md
       - handover.md
       - jax.md

@@ -43,12 +43,19 @@ def classes(count):
     return rng.normal(rng.normal(size=(count, 10))[y]), y, None
 
 
+def strata(count):
+    x, y = inputs.numbers(100 * count, 20, 2)
+    site = np.random.default_rng(0).integers(count, size=len(y))
+    return pd.DataFrame(x + np.sin(site)[:, None]).assign(site=site), y, None
+
+
 # Each limit, and a table that is large along that axis alone, with its families.
 AXES = {
     "rows": (5_000_000, lambda size: (*inputs.numbers(size, 10, 3), None)),
     "columns": (50_000, lambda size: (*inputs.numbers(200, size, 3), None)),
     "classes": (5_000, classes),
     "levels": (100_000, levels),
+    "strata": (10_000, strata),
     "words": (1_000_000, lambda size: (*inputs.documents(20_000, size, 5), bnb.Multinomial())),
 }
 
@@ -66,10 +73,11 @@ class Job:
     families: Any
     method: str
     many: slice  # the new rows, for a call whose result has a few numbers for each
+    strata: str | None
     model: Any = None
 
     def fit(self):
-        self.model = bnb.fit(self.x, self.y, method=self.method, families=self.families)
+        self.model = bnb.fit(self.x, self.y, method=self.method, families=self.families, strata=self.strata)
 
     def rows(self, some=slice(NEW_ROWS)):
         return self.x[some], self.y[some]
@@ -94,7 +102,8 @@ class Job:
 
     def evaluate(self, function, **options):
         fold = ShuffleSplit(1, test_size=0.2, random_state=0)  # one of the default five
-        return function(self.x, self.y, methods=[self.method], families=self.families, folds=fold, **options)
+        options |= {"families": self.families, "strata": self.strata}
+        return function(self.x, self.y, methods=[self.method], folds=fold, **options)
 
 
 CALLS = {
@@ -114,6 +123,7 @@ CALLS = {
     "to_sql": lambda job: job.model.to_sql("rows"),
     "drift": lambda job: job.model.drift(job.x),
     "summary": lambda job: job.model.summary(),
+    "pooling": lambda job: (job.model.pooling(), job.model.pooling(job.first_column)),
     "log_evidence": lambda job: job.model.log_evidence,
     "loo": lambda job: job.model.loo(job.x, job.y),
     "to_arviz": lambda job: job.model.to_arviz(),
@@ -135,6 +145,7 @@ CALLS = {
     "prior_sensitivity": lambda job: job.evaluate(bnb.prior_sensitivity, strengths=[10]),
     "plots.density": lambda job: job.plot(bnb.plots.density, job.model, job.x, job.y, job.first_column),
     "plots.parameters": lambda job: job.plot(bnb.plots.parameters, job.model, job.first_column),
+    "plots.pooling": lambda job: job.plot(bnb.plots.pooling, job.model, job.first_column),
     "plots.evidence": lambda job: job.plot(bnb.plots.evidence, job.model, job.x[:1]),
     "plots.predictions": lambda job: job.plot(bnb.plots.predictions, job.model, job.new),
     "plots.importance": lambda job: job.plot(bnb.plots.importance, job.model.importance(job.new)),
@@ -149,7 +160,8 @@ CALLS = {
 def work(axis, size, method, names, pipe):
     """Make each call. It reports the resident memory before a call, and the result after."""
     warnings.simplefilter("ignore")
-    job = Job(*AXES[axis][1](size), method, slice(size // 10 if axis == "rows" else NEW_ROWS))
+    many = slice(size // 10 if axis == "rows" else NEW_ROWS)
+    job = Job(*AXES[axis][1](size), method, many, "site" if axis == "strata" else None)
     bnb.fit(*inputs.numbers(200), method=method).predict(inputs.numbers(200)[0])  # loads the libraries
     for name in names:
         ctypes.CDLL(None).malloc_trim(0)  # or memory that an earlier call freed would hide this one's

@@ -198,7 +198,7 @@ def coverage(_, methods):
 
 
 def scale(_, methods):
-    """A fit and its first prediction, which derives the strengths and beliefs. Seconds are of the processor."""
+    """A fit and its first prediction, which derives the strengths and beliefs, in processor time."""
     rng = np.random.default_rng(0)
     y = rng.integers(2, size=10**6)
     table = pd.DataFrame(rng.normal(size=(10**6, 20)) + 0.2 * y[:, None]).assign(y=y)
@@ -225,8 +225,8 @@ def scale(_, methods):
             ratios = seconds / plain
             print(
                 f"{method}, {count:,} strata: fit {seconds[0]:.2f} s, {ratios[0]:.1f} times plain, "
-                f"{verdict(ratios[0], at_most=5)}; with a first prediction {seconds[1]:.2f} s, {ratios[1]:.1f} "
-                f"times; {megabytes:.0f} MB, {verdict(megabytes, at_most=1000)}"
+                f"{verdict(ratios[0], at_most=5)}; with a first prediction {seconds[1]:.2f} s, "
+                f"{ratios[1]:.1f} times; {megabytes:.0f} MB, {verdict(megabytes, at_most=1000)}"
             )
 
 

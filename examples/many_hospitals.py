@@ -32,7 +32,9 @@ model = bnb.fit(patients, "ill", method="posterior", strata="hospital")
 print(model.pooling().round(2), end="\n\n")
 
 largest = patients.hospital.value_counts().index[0]
-new = pd.DataFrame({"marker": 1.0, "age": 60, "hospital": [largest, "elsewhere"]}, [largest, "a new hospital"])
+new = pd.DataFrame(
+    {"marker": 1.0, "age": 60, "hospital": [largest, "elsewhere"]}, [largest, "a new hospital"]
+)
 doubt = model.uncertainty(new)[["prediction", "probability", "lower", "upper"]]
 print(doubt.round(2))
 width = doubt.upper - doubt.lower

@@ -103,7 +103,7 @@ BY_HAND = {
     "Strata": "column labels is_own",
     "Range": "low high whole",
     "TwoFloats": "high low",
-    "Block": "name columns family given sparse rare strata suggested",  # the last serves only while calibrating
+    "Block": "name columns family given sparse rare strata suggested",  # the last serves only to calibrate
     "RareWords": "words counts",
 }
 
