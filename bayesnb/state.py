@@ -279,7 +279,9 @@ def _fitted(calibrated: bool, blank: Fit, none: Weights, x: Encoded, y: Array, w
 
 @_jit
 def _updated(state: State, x: Encoded, y: Array, weight: Array) -> State:
+    earlier = state._weights.total.sum()
     state = _with_more(state, *_counted(state._fit, state._centres, x, y, weight))
+    state = replace(state, _fit=online.with_faded_misfit(state._fit, earlier, state._weights.total.sum()))
     state = _noting(state, arrays.faults_in(x, y, weight, state._fit.num_classes))
     return (
         _with_weights(state, online.with_batch, x, y, weight) if online.learns_weights(state._fit) else state

@@ -36,6 +36,7 @@ def state_of(fit: Fit) -> State:
 def with_more_rows(before: Fit, after: Fit, training: Training) -> Fit:
     """A pooled fit that has counted more rows, with weights that know of them too."""
     fit = online.realigned(before, after, positions_of(after.schema.classes, before.schema.classes))
+    fit = online.with_faded_misfit(fit, before.class_counts.sum(), fit.class_counts.sum())
     if not online.learns_weights(fit) or not len(training.y):
         return fit
     rows = training.among(fit.schema.classes, "").rows(Cells.of(fit.schema, training.table))

@@ -12,7 +12,7 @@ from bayesnb.inference.calibration import Calibration, Misfit, PoolPosterior
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.loo import traced_scores
 from bayesnb.numerics.batch import Batch
-from bayesnb.numerics.functions import Array, fold, log, namespace
+from bayesnb.numerics.functions import Array, divide, fold, log, namespace
 from bayesnb.pooling.pool import Labels, Scores
 from bayesnb.pooling.posterior import MOST_PRECISE, own_errors, view_keys
 from bayesnb.pooling.prior import Screening, weight_prior
@@ -76,9 +76,7 @@ def _with_more(fit: Fit, scores: Scores, labels: Labels, growth: Array) -> Fit:
     weights = xp.split(
         xp.append(mode, 0)[place], np.cumsum([len(term.weight) for term in fit.terms[:-1]], dtype=int)
     )
-    posterior = replace(
-        posterior, precision=precision, misfit=posterior.misfit and posterior.misfit.faded(growth)
-    )
+    posterior = replace(posterior, precision=precision)
     return replace(
         fit,
         terms=tuple(replace(term, weight=own) for term, own in zip(fit.terms, weights, strict=True)),
@@ -86,6 +84,15 @@ def _with_more(fit: Fit, scores: Scores, labels: Labels, growth: Array) -> Fit:
             calibration, offsets=mode[len(blocks) :] * posterior.has_offsets, posterior=posterior
         ),
     )
+
+
+def with_faded_misfit(fit: Fit, earlier_rows: Array, rows: Array) -> Fit:
+    """A fit that has grown to so many `rows`, and so may have mended what the earlier ones showed."""
+    if fit.pool is None or fit.pool.misfit is None:
+        return fit
+    growth = 1 - divide(earlier_rows, rows, otherwise=1)
+    posterior = replace(fit.pool, misfit=fit.pool.misfit.faded(growth.clip(0, 1)))
+    return replace(fit, calibration=replace(cast(Calibration, fit.calibration), posterior=posterior))
 
 
 def learns_weights(fit: Fit) -> bool:

@@ -181,4 +181,9 @@ def _with_class_shares(fit: Fit, rows: Unlabelled) -> Fit:
     for _ in range(3 * NUM_STEPS):
         shares = fit.prior_on_classes.update(counts).mean
         counts = fit.class_counts + shares * (likelihood @ (weight / (shares @ likelihood)))
-    return replace(fit, class_counts=counts)
+    # James and Stein's factor: as far as chance explains how all rows differ from the labelled, it is undone.
+    seen, usual = fit.class_counts > 0, fit.class_counts / fit.class_counts.sum()
+    everything = fit.class_counts + (counts - fit.class_counts) * rows.weight.sum() / weight.sum()
+    chi_square = ((everything - everything.sum() * usual)[seen] ** 2 / usual[seen]).sum() / everything.sum()
+    chance = min((seen.sum() - 1) / max(chi_square, 1e-9), 1)
+    return replace(fit, class_counts=(1 - chance) * counts + chance * counts.sum() * usual)
