@@ -18,7 +18,7 @@ from bayesnb.messages import quote
 from bayesnb.numerics.functions import divide
 from bayesnb.terms.term import Term, singles_of
 
-MOST_COLUMNS = 5000
+MOST_COLUMNS = 2000
 NUM_CUTS = 64  # in each of the ways in which a column of numbers is cut
 
 

@@ -20,12 +20,12 @@ from bayesnb.families.joint.forest import ForestFamily
 from bayesnb.inference.balance import MAX_CLASSES
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import check_number, check_share, listing, quote, warn
-from bayesnb.model.columns import MOST_COLUMNS
 from bayesnb.model.shifts import Levels, Numbers, Shift, of_share
 from bayesnb.numerics.chunks import row_chunks
 from bayesnb.numerics.functions import diagonal, divide
 from bayesnb.terms.term import Term, singles_of
 
+MOST_COLUMNS = 10_000
 BALANCE = "class balance"
 CHANGES = ("new levels", "unit", "gaps", "values", "new values")  # of several, the first is named
 # A test, and what makes its cells of a column's numbers or codes.

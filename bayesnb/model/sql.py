@@ -34,19 +34,21 @@ Sql = Any  # an expression of SQLGlot's
 Scores = list[Sql]  # for each class; NULL where a cell is missing, or outside the family's support
 
 MOST_COLUMNS, MOST_CLASSES = 400, 100  # PostgreSQL selects at most 1,664 values, and a number takes a few
+MOST_CASES = 100_000
 RULED_OUT = -1e300  # stands for log 0
 DEGREE, TOLERANCE, MOST_PIECES = 12, 1e-11, 200  # of the polynomials for a density with no formula in SQL
-# These would copy a subquery's expressions into every place that uses them, unless it has an OFFSET.
-FLATTENING = ("SQLite", "Postgres")
 
 
 def to_sql(fit: Fit, table: Any, dialect: str, keep: Sequence[str]) -> str:
-    engine, columns = Dialect.get_or_raise(dialect), additive_columns(fit, "to_sql")
-    if len(columns) > MOST_COLUMNS or fit.num_classes > MOST_CLASSES:
+    engine, blocks = Dialect.get_or_raise(dialect), [b for term in fit.generative_terms for b in term.blocks]
+    levels = sum(len(block.level_labels or ()) for block in blocks)
+    if len(blocks) > MOST_COLUMNS or fit.num_classes > MOST_CLASSES or levels * fit.num_classes > MOST_CASES:
         raise ValueError(
-            f"to_sql takes at most {MOST_COLUMNS} columns and {MOST_CLASSES} classes, and the model has "
-            f"{len(columns):,} and {fit.num_classes:,}. Databases refuse much longer queries."
+            f"to_sql takes at most {MOST_COLUMNS} columns, {MOST_CLASSES} classes and {MOST_CASES:,} levels "
+            f"times classes. The model has {len(blocks):,} columns, {fit.num_classes:,} classes and "
+            f"{levels:,} levels. Databases refuse much longer queries."
         )
+    columns = additive_columns(fit, "to_sql")
     keep, cells = [keep] if isinstance(keep, str) else list(keep), dict[Sql, str]()
     prior = [_double(_number(own)) for own in fit.predictor._log_prior]
     inputs = {f"in_{j}": _read(column) for j, column in enumerate(columns)}
@@ -59,7 +61,9 @@ def to_sql(fit: Fit, table: Any, dialect: str, keep: Sequence[str]) -> str:
     places = range(fit.num_classes)
 
     def layer(source: Sql, name: str, values: dict[str, Sql]) -> Sql:
-        source = source.offset(0, copy=False) if type(engine).__name__ in FLATTENING else source
+        # These would copy a subquery's expressions into every place that uses them, but for an OFFSET.
+        if (kind := type(engine).__name__) in ("SQLite", "Postgres"):
+            source = (source.limit(-1, copy=False) if kind == "SQLite" else source).offset(0, copy=False)
         return _select(kept | values, source.subquery(name, copy=False))
 
     query = _select(dict(zip(kept, map(_input, keep), strict=True)) | inputs, _table(table))

@@ -138,6 +138,8 @@ def test_what_sql_cannot_say_is_refused_by_name():
         bnb.fit(pd.DataFrame({"a": ["y", "x\0z"]}), [0, 1]).to_sql("t")
     with pytest.raises(ValueError, match="letter case"):
         bnb.fit(rows[["hour"]][:4], list("aAaA")).to_sql("t")
+    with pytest.raises(ValueError, match="401 columns"):
+        bnb.fit(np.eye(4, 401), [0, 0, 1, 1]).to_sql("t")
     with pytest.raises(ValueError, match="Unknown dialect"):
         bnb.fit(rows[["hour"]], y).to_sql("t", "sqlight")
 

@@ -22,7 +22,7 @@ def as_text(frame: pd.DataFrame) -> tuple[list[str], list[list[str]]]:
     def cell(value: Any) -> str:
         if pd.isna(value) is True:
             return ""
-        return f"{value:.3f}" if isinstance(value, float) else str(value)
+        return f"{value:z.3f}" if isinstance(value, float) else str(value)
 
     steps = {"step": frame.step.map(str)} if "step" in frame else {}  # a level keeps all its digits
     return list(frame.columns), [
@@ -58,13 +58,15 @@ def describe_points(model: Model, card: pd.DataFrame) -> str:
 
 def scorecard_section(model: Model, **scale: Any) -> Markup:
     heading = tag("h2", "Scorecard")
+    too_long = tag("p", "It is too long for this page: see `bayesnb show --scorecard --csv`.", class_="note")
+    if 2 * len(model.schema) > MOST_LINES:
+        return tag("section", heading, too_long)
     try:
         card = model.scorecard(**scale)
     except ValueError as error:
         return tag("section", heading, tag("p", f"There is none: {error}", class_="note"))
     if card.size > 6 * MOST_LINES:
-        text = f"Its {len(card):,} lines are too many. `bayesnb show --scorecard --csv` writes them."
-        return tag("section", heading, tag("p", text, class_="note"))
+        return tag("section", heading, too_long)
     lines = table(*as_text(card.drop(columns=["lower", "upper", "error"])), id="scorecard")
     return tag("section", heading, tag("p", describe_points(model, card)), lines)
 
@@ -81,7 +83,7 @@ def drift_section(drift: pd.DataFrame, verdict: Sequence[str]) -> Markup:
         tag("h2", "Drift"),
         tag("p", text),
         _bars(plots.drift, drift, "Each column's population stability index"),
-        table(*as_text(ranked.reset_index()), id="drift"),
+        table(*as_text(ranked.reset_index()), id="drift", class_="words"),
     )
 
 
