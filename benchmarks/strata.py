@@ -211,13 +211,14 @@ def scale(_, methods):
         return fitted - start, time.process_time() - start
 
     for method in methods:
-        plain = np.min([job(table, method) for _ in range(3)], 0)
+        repeats = 5 if method == "posterior" else 1
+        plain = np.min([job(table, method) for _ in range(repeats + 1)], 0)
         print(f"{method}, plain: fit {plain[0]:.2f} s, with a first prediction {plain[1]:.2f} s")
         for count in (1000, 10_000):
             site = rng.integers(count, size=len(y))
             own = table.assign(site=site)
             own[0] += rng.normal(size=count)[site]
-            seconds = np.min([job(own, method, strata="site") for _ in range(2)], 0)
+            seconds = np.min([job(own, method, strata="site") for _ in range(repeats)], 0)
             tracemalloc.start()
             job(own, method, strata="site")
             megabytes = tracemalloc.get_traced_memory()[1] / 1e6

@@ -106,7 +106,14 @@ class Cells(Source):
             column = range(strata.column, strata.column + 1)
             self._done[key] = self.cells(Term.of([Block("", column, Categorical(levels=strata.labels))]))
         codes = self._done[key]
-        return lambda rows: np.concatenate([read(rows), codes[rows]], 1)
+
+        def with_strata(rows: slice | np.ndarray) -> np.ndarray:
+            x = read(rows)  # whose order in memory is kept, since a transposing copy is slow
+            both = np.empty_like(x, np.result_type(x, codes), shape=(len(x), x.shape[1] + 1))
+            both[:, :-1], both[:, -1:] = x, codes[rows]
+            return both
+
+        return with_strata
 
     def gaps(self, columns: Sequence[int], rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         """Which cells of a dense table are missing."""

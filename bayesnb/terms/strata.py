@@ -5,7 +5,7 @@ the population by as much as the mean of `strength` rows does can learn no more 
 are kept by stratum, and all else is derived from them.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property, partial
 from typing import Any, Self
@@ -17,7 +17,7 @@ from jaxtyping import Bool, Float, Int
 from bayesnb.families import Conjugate
 from bayesnb.families.belief import Belief, Parameters, Statistics
 from bayesnb.families.conjugate import Broadcasting, Scorer, leave_out
-from bayesnb.families.density import Density
+from bayesnb.families.density import Density, rows_of
 from bayesnb.families.levels import dirichlet
 from bayesnb.families.levels.categorical import Lookup, is_monotone, level_codes
 from bayesnb.messages import quote
@@ -242,65 +242,83 @@ class Stratified(WithinStrata):
     # Beliefs
 
     @cached_property
-    def _own(self) -> Statistics:
+    def _own_rows(self) -> Float[Array, "classes columns*slots"]:
         """Rows with no stratum are only the population's."""
-        is_stratum = 0 * self.rows + (np.arange(self.num_slots) < self.num_strata)
-        own = _scaled(self.family, self.statistics, is_stratum) | {ROWS: self.rows * is_stratum}
-        return _as_columns(own)
+        return (self.rows * (np.arange(self.num_slots) < self.num_strata)).reshape(len(self.rows), -1)
 
     @cached_property
-    def _others(self) -> Others:
-        family, own, xp = self.family, _of_family(self._own), namespace(self.rows)
-        whole, rows = self.population.statistics, self.rows.sum(2)
-        # Statistics that are centred have a part that lies between strata, which plain sums lack.
-        fixed = family.reweight(_of_family(self.statistics), 0.0)
-        apart = {k: (self.statistics[k] - fixed[k]).sum(2) for k in whole}
-        whole, apart, rows, strata = _repeated(
-            (whole, apart, rows, (self.rows > 0).sum(2)), self.num_slots, 1
+    def _values(self) -> Float[Array, " columns*slots"]:
+        return self._own_rows.sum(0)
+
+    @cached_property
+    def _sums(self) -> tuple[Statistics, Array, Array]:
+        """Over strata: their statistics less any centres, their rows, and how many have some."""
+        statistics = _of_family(self.statistics)
+        centres = self.family.reweight(statistics, 0.0)
+        apart = {name: (a - centres[name]).sum(2) for name, a in statistics.items()}
+        return apart, self.rows.sum(2), (self.rows > 0).sum(2)
+
+    def _own(self, at: Int[Array, " entries"]) -> tuple[Conjugate, Statistics]:
+        """The family and the strata's own statistics, at these places among columns · slots."""
+        column, slot = at // self.num_slots, at % self.num_slots
+        own = {name: a[:, column, slot] for name, a in self.statistics.items()}
+        family = jax.tree.map(lambda leaf: rows_of(leaf, column), self.family)
+        return family, _scaled(family, own, 0 * own[ROWS] + (slot < self.num_strata))
+
+    def _others(self, at: Int[Array, " entries"], own: Statistics) -> Others:
+        family, own_rows = self.family, self._own_rows[:, at]
+        whole, (apart, rows, strata) = jax.tree.map(
+            lambda a: a[:, at // self.num_slots], (self.population.statistics, self._sums)
         )
-        together, less = Term.total(self, [whole, family.reweight(own, -1.0)]), family.reweight(own, 0.0)
-        centres = family.reweight(together, 0.0)
-        others = rows - self._own[ROWS]
+        together = Term.total(self, [whole, family.reweight(own, -1.0)])
+        centres, own_centres = family.reweight(together, 0.0), family.reweight(own, 0.0)
         return Others(
             together=together,
-            apart={k: centres[k] + apart[k] - (own[k] - less[k]) for k in together},
-            rows=xp.where(others > EMPTY * rows, others, 0),
-            strata=strata - (self._own[ROWS] > 0),
+            apart={name: centres[name] + apart[name] - (own[name] - own_centres[name]) for name in together},
+            rows=namespace(rows).where(rows - own_rows > EMPTY * rows, rows - own_rows, 0),
+            strata=strata - (own_rows > 0),
         )
+
+    def _in_chunks(self, work: Callable[[Array], Any], at: Array, copies: int = 1) -> Any:
+        """The results for these entries, end to end on their second axis. On the host, a few at a time."""
+        if in_jax(self.rows):
+            return work(at)
+        per_entry = copies * sum(a[:, 0, 0].size for a in self.statistics.values())
+        parts = (work(at[chunk]) for chunk in row_chunks(len(at), per_entry))
+        return jax.tree.map(lambda *each: np.concatenate(each, 1), *parts)
 
     @cached_property
     def strength(self) -> Float[Array, " columns"]:
         """By how well the other strata, at each strength, foretell each stratum's rows."""
-        xp, some = namespace(self.rows), _largest(self.rows[..., :-1].sum(0))
-        at = (self.num_slots * np.arange(self.width)[:, None] + some).reshape(-1)
-        own, others = jax.tree.map(lambda a: a[:, at], (_of_family(self._own), self._others))
 
-        def log_evidence(strengths: np.ndarray) -> Float[Array, "strengths columns"]:
+        def log_evidence(at: Array) -> Float[Array, "strengths entries"]:
             """Strengths too pass for columns."""
-            family = _repeated(self.family, some.shape[1] * len(strengths))
-            ours, theirs = _repeated((own, others), len(strengths), axis=1)
-            lent = theirs.lent(family, np.tile(strengths, len(at)).astype(self.rows.dtype))
-            evidence = family._across(_evidence_given, (family._prior_of(lent),), (lent, ours))
-            return evidence.sum(0).reshape(*some.shape, -1).sum(1).T
+            family, own = self._own(at)
+            own, others = _repeated((own, self._others(at, own)), len(STRENGTHS), axis=1)
+            family = _repeated(family, len(STRENGTHS))
+            lent = others.lent(family, np.tile(STRENGTHS, len(at)).astype(self.rows.dtype))
+            evidence = family._across(_evidence_given, (family._prior_of(lent),), (lent, own))
+            return evidence.sum(0).reshape(len(at), -1).T
 
-        chunks = row_chunks(len(STRENGTHS), sum(a.size for a in own.values()))
-        learned = _expected_strength(xp.concatenate([log_evidence(STRENGTHS[chunk]) for chunk in chunks]))
-        return xp.where(self.informative, learned, np.inf)
+        at = self.num_slots * np.arange(self.width)[:, None] + _largest(self.rows[..., :-1].sum(0))
+        evidence = self._in_chunks(log_evidence, at.reshape(-1), len(STRENGTHS))
+        learned = _expected_strength(evidence.reshape(-1, *at.shape).sum(2))
+        return namespace(learned).where(self.informative, learned, np.inf)
 
-    @cached_property
-    def _values(self) -> Float[Array, " columns*slots"]:
-        return self._own[ROWS].sum(0)
+    @property
+    def _all(self) -> Int[np.ndarray, " columns*slots"]:
+        return np.arange(self.width * self.num_slots)
 
-    @cached_property
-    def _family(self) -> Conjugate:
-        return _repeated(self.family, self.num_slots)
-
-    def _belief(self, strength: Array) -> Belief:
+    def _belief(self, strength: Float[Array, " columns*slots"]) -> Belief:
         """The posterior of a plain fit to each stratum's rows and to those that the others lend it."""
-        family = self._family
-        mixed = Term.total(self, [self._others.lent(family, strength), _of_family(self._own)])
-        informative = self.informative.repeat(self.num_slots) + 0 * self._own[ROWS]
-        return family._updated(family._prior_of(mixed), _scaled(family, mixed, informative))
+
+        def of_entries(at: Array) -> Belief:
+            family, own = self._own(at)
+            mixed = Term.total(self, [self._others(at, own).lent(family, strength[at]), own])
+            informative = self.informative[at // self.num_slots] + 0 * self._own_rows[:, at]
+            return family._updated(family._prior_of(mixed), _scaled(family, mixed, informative))
+
+        return self._in_chunks(of_entries, self._all)
 
     @cached_property
     def posterior(self) -> Any:
@@ -316,23 +334,24 @@ class Stratified(WithinStrata):
 
     def prior_of_strata(self) -> Belief:
         """What each stratum believes before its own rows."""
-        taken = _scaled(
-            self._family, self._own, 0 * self._own[ROWS] - self.informative.repeat(self.num_slots)
-        )
-        return self._family._across(_updated, (), (self.posterior, taken))
+        family, own = self._own(self._all)
+        taken = _scaled(family, own, 0 * self._own_rows - self.informative.repeat(self.num_slots))
+        return family._across(_updated, (), (self.posterior, taken))
 
     def rows_lent(self) -> Float[Array, "classes columns*slots"]:
         """How many rows the other strata count for."""
-        return self._others.rows * share_lent(self._others.rows, self.strength.repeat(self.num_slots))
+        others = self.rows.sum(2).repeat(self.num_slots, 1) - self._own_rows
+        return others * share_lent(others, self.strength.repeat(self.num_slots))
 
     def point_estimates(self, method: Point) -> tuple[Parameters, Parameters, Parameters]:
         """From each stratum's own rows by this method, from its posterior, and from the population's."""
-        pairs = (self._family, self._expected), (self.family, self.population.posterior)
-        pooled, population = (family._across(_point, (), (belief,)) for family, belief in pairs)
-        return self._family._point_estimate(_of_family(self._own), method), pooled, population
+        family, own = self._own(self._all)
+        pooled = family._across(_point, (), (self._expected,))
+        population = self.family._across(_point, (), (self.population.posterior,))
+        return family._point_estimate(own, method), pooled, population
 
     def _predictive(self, belief: Belief) -> Density:
-        density = self._family._predictive(belief, self.width * self.num_slots)
+        density = _repeated(self.family, self.num_slots)._predictive(belief, self.width * self.num_slots)
         return ByStratum(density=density, weight=np.ones((self.width, 1))).masked(self.informative)
 
     @cached_property
@@ -393,10 +412,6 @@ class Stratified(WithinStrata):
 
 def _of_family(statistics: Statistics) -> Statistics:
     return {name: a for name, a in statistics.items() if name != ROWS}
-
-
-def _as_columns(statistics: Statistics) -> Statistics:
-    return {name: a.reshape(len(a), -1, *a.shape[3:]) for name, a in statistics.items()}
 
 
 def _repeated(tree: Any, times: int, axis: int = 0) -> Any:
