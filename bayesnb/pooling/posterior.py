@@ -24,6 +24,7 @@ MOST_PRECISE = 1e6  # which float32 can still solve beside the rest
 # A row's own error has a standard deviation of 1 in log odds at so many rows. It falls as their cube root.
 UNIT_ROWS = 400
 RELATIVE = 0.45  # that of its log temperature there
+WITH_JOINT_VIEWS = 0.75  # the share of both that those leave
 PER_CORRELATION = 12.0  # the variance that the correlation of neighbours' residuals adds
 MAX_NEIGHBOURS, NUM_NEIGHBOURS = 2000, 3
 
@@ -37,10 +38,13 @@ def view_keys(terms: Sequence[Term]) -> list[Hashable]:
     ]
 
 
-def own_errors(num_rows: Array, correlation: float = 0.0) -> dict[str, Array]:
+def own_errors(num_rows: Array, correlation: float = 0.0, share: float = 1.0) -> dict[str, Array]:
     """A posterior's `nugget` and `relative`."""
     unit = (UNIT_ROWS / (num_rows + 1)) ** (1 / 3)
-    return {"nugget": unit**2 + PER_CORRELATION * correlation, "relative": RELATIVE * unit**0.5}
+    return {
+        "nugget": (share * unit) ** 2 + PER_CORRELATION * correlation,
+        "relative": share * RELATIVE * unit**0.5,
+    }
 
 
 def posterior_of(learned: Learned, counted: Fit) -> PoolPosterior:
@@ -64,7 +68,7 @@ def posterior_of(learned: Learned, counted: Fit) -> PoolPosterior:
         has_offsets=has_offsets,
         precision=precision / np.outer(excess, excess),
         misfit=misfit,
-        **own_errors(learned.validation.weight.sum(), correlation),
+        **own_errors(learned.validation.weight.sum(), correlation, WITH_JOINT_VIEWS if blocks is None else 1),
     )
 
 
