@@ -112,6 +112,7 @@ def test_chunks_a_saved_model_and_weights_give_the_same(tmp_path):
     pd.testing.assert_frame_equal(bnb.load(tmp_path / "m.bnb").drift(chunks), model.drift(rows))
     both = pd.concat([rows, make_table(900, 2)[0]], ignore_index=True)
     assert drifted(model, both, np.repeat([1, 1e-3], 900)) == {"size": "values"}
+    assert drifted(model, both, np.repeat([1e-3, 1], 900)) == {}
     assert drifted(model, both.assign(w=np.repeat([0, 5], 900)), "w") == {}
 
 
