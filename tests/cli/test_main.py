@@ -27,10 +27,9 @@ def test_help_loads_nothing_heavy(command, shown):
     assert shown in out
 
 
-def test_comparing_all_methods_on_a_csv_loads_only_what_that_needs(plants, tmp_path):
-    out, loaded = started(
-        "compare", tmp_path / "plants.csv", "--target=kind", "--methods=all", "--folds=2", "--json"
-    )
+def test_comparing_the_default_methods_on_a_csv_loads_only_what_that_needs(plants, tmp_path):
+    """Only the stacked method, whose trees it grows, needs scikit-learn."""
+    out, loaded = started("compare", tmp_path / "plants.csv", "--target=kind", "--folds=2", "--json")
     assert loaded & {"pandas", "sklearn", "matplotlib", "arviz"} == {"pandas"}
     assert not loaded & {"python_calamine", "bayesnb.files.arff", "pyarrow.parquet"}
     assert list(json.loads(out))[:4] == ["zero_r", "point", "posterior", "calibrated"]

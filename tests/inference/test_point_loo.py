@@ -88,7 +88,7 @@ def test_counts_lose_just_the_row_even_from_a_class_that_it_has_alone(x, family,
 
 def test_the_work_for_a_row_does_not_grow_with_the_levels(monkeypatch):
     monkeypatch.setattr(
-        "bayesnb.inference.loo._estimated_again", None
+        "bayesnb.terms.term._estimated_again", None
     )  # which would estimate every level again for each row
     x, family = np.array([[0], [0], [1], [1]]), bnb.Categorical(levels=range(100_000))
     found = bnb.fit(x, [0, 0, 1, 1], families=family, class_prior="uniform").loo(x, [0, 0, 1, 1])

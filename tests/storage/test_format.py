@@ -96,7 +96,7 @@ BY_HAND = {
     "ClassPrior": "values fixed uniform",
     "Calibration": "offsets posterior scores score_weights held_out",
     "HeldOut": "evidence y weight",
-    "Stack": "views weight sources features salience regain places calibrated_weight notes",
+    "Stack": "views weight sources features importance fallback rate fitted places calibrated_weight notes",
     "Term": TERM,
     "Stratified": f"{TERM} num_strata",
     "Shares": f"{TERM} num_strata",
