@@ -9,8 +9,8 @@ OLDEST_PYTHON ?= $(BIN)/python
 # What `make test-oldest QUICK=1` runs: the tests that lean most on pandas, Arrow, scikit-learn, JAX and ArviZ.
 QUICK_TESTS = tests/files tests/data tests/cli/test_awkward_files.py tests/cli/test_doors.py \
 	tests/cli/test_predicting.py tests/model/test_worked_examples.py tests/sklearn/test_classifier.py \
-	tests/sklearn/test_namesakes.py tests/model/test_export.py tests/test_program.py \
-	tests/storage/test_migrations.py tests/storage/test_round_trip.py tests/test_state.py tests/test_threads.py \
+	tests/model/test_export.py tests/model/test_counts.py tests/storage/test_migrations.py \
+	tests/test_state.py::test_bad_labels_and_weights_raise_where_they_can_and_give_nan_before \
 	tests/model/test_model.py::test_a_model_shares_no_array_with_its_caller
 
 unexport PYTHONDONTWRITEBYTECODE  # many tests start a new Python

@@ -212,7 +212,7 @@ def _leaving_out_is_a_refit(case: _Case) -> None:
         refit = term.family._predictive(term.family._updated(term.prior, case.statistics(others)), term.width)
         expected.append(np.asarray(refit.by_block(case.x))[i].sum(0))
     x, y, own = case.x[:6], case.y[:6], np.eye(3)[case.y[:6]]
-    found = case.predictive[:6].sum(1) + term.left_out_elsewhere(x, own)
+    found = (case.predictive[:6] + term.left_out_elsewhere(x, own)).sum(1)
     found[own > 0] = term.family._leave_out(term.posterior, x, y, np.ones((6, 1))).sum(1)
     _agree(found, expected)
 

@@ -142,7 +142,8 @@ def map_conditioned(
             picked, counting = _resample(table, chosen, rng)
             score = score + weigh(weight * (fit.stack.boost(cells) if fit.stack else 1), picked)
             effective = np.minimum(effective, counting[np.arange(len(chosen)), proba[rows].argmax(1)])
-        score, _ = below_best(with_pool(score, cells, proba[rows], rng), log(proba[rows].T)[..., None])
+        clipped = [x for _, x in _as_scored(fit, cells)]
+        score, _ = below_best(with_pool(score, clipped, proba[rows], rng), log(proba[rows].T)[..., None])
         return reduce(rows, score), int((effective < FEW_DRAWS).sum())
 
     starved = 0

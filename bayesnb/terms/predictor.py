@@ -118,7 +118,7 @@ class Predictor:
 
     def log_density(self, x: Any) -> Float[jax.Array, " *rows"]:
         """log p(x) of the cells that are present, with no calibration."""
-        return self._apply(lambda own, parts: jax.nn.logsumexp(own._generative()._joint(parts), -1), x)
+        return self._apply(Predictor._log_density, x)
 
     def __repr__(self) -> str:
         return f"Predictor({self._layout.num_columns} columns, {np.shape(self._log_prior)[-1]} classes)"
@@ -151,6 +151,11 @@ class Predictor:
         if self._stack is None:
             return joint
         return sum(self._stack.by_view(parts), self._stack.boosted(joint, self._log_prior, parts))
+
+    def _log_density(self, parts: Sequence[Any]) -> Array:
+        joint = self._generative()._joint(parts)
+        # The fused logsumexp of JAX 0.10 on a CPU turns NaN into a number.
+        return jnp.where(jnp.isnan(joint).any(-1), jnp.nan, jax.nn.logsumexp(joint, -1))
 
     def _joint_by_draw(self, parts: Sequence[Any]) -> tuple[Callable[[Any], Array], Any]:
         """The joint as a function of one draw, and the draws."""

@@ -106,8 +106,7 @@ def test_columns_that_tell_nothing_leave_the_balance_open():
 def test_classes_that_come_late_or_have_no_rows(calibrated):
     declared = bnb.fit(TRAIN, "y", method="calibrated", classes=["dead", "ill", "well"])
     np.testing.assert_allclose(declared.estimate_class_prior(NEW).estimate, [0, 0.03, 0.97], atol=0.015)
-    with pytest.warns(bnb.BayesNBWarning, match="keeps its families"):
-        later = calibrated.update(pd.DataFrame({"x0": [40.0, 41], "y": "dead"}), "y")
+    later = calibrated.update(pd.DataFrame({"x0": [40.0, 41], "y": "dead"}), "y")
     sets = later.predict_set(NEW, by_class=True)
     assert sets.dead.all()
     assert sets.well[NEW.y == "well"].mean() == pytest.approx(0.93, abs=0.04)

@@ -178,7 +178,7 @@ def test_fit_arrays_leaves_out_unlabelled_rows_and_keeps_digits_in_float32():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"method": "nuts"}, "'point' or 'posterior'"),
+        ({"method": "nuts"}, "'point', 'posterior' or 'calibrated'"),
         ({"num_classes": 2}, "classes 0 to 1.*not 2"),
         ({"y": Y[1:]}, r"y must have shape \(300,\)"),
         ({"families": bnb.Categorical()}, "levels of column 0"),
