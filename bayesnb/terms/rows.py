@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -100,7 +100,10 @@ class Rows(Batch):
         read = self.x.reader(term)
 
         def of_chunk(rows: slice) -> Term:
-            return term.counted(self.part(read(rows), rows), step)
+            batch = self.part(read(rows), rows)
+            if step == 1 or not term.conjugate:
+                return term.counted(batch)
+            return replace(term, statistics=term.count(batch), range=None)
 
         if not term.conjugate:  # medians and kernels do not add up
             return of_chunk(slice(None))
@@ -116,7 +119,10 @@ class Rows(Batch):
             parts.append(part)
             if len(parts) * size > 2**15:  # small ones are added up many at a time
                 parts = [Term.plus(*parts)]
-        return Term.plus(*parts)
+        whole = Term.plus(*parts)
+        return (
+            whole if step == 1 else replace(whole, range=term.range_of(read(np.arange(0, len(self.y), step))))
+        )
 
 
 def _largest_statistic(term: Term) -> int:

@@ -203,8 +203,8 @@ class Stratified(WithinStrata):
             for name, a in (statistics | {ROWS: rows}).items()
         }
 
-    def _range_of(self, x: Array) -> Range | None:
-        return Term._range_of(self, _cells(x))
+    def range_of(self, x: Array) -> Range | None:
+        return Term.range_of(self, _cells(x))
 
     def total(self, parts: Sequence[Statistics]) -> Statistics:
         return Term.total(self, list(map(_of_family, parts))) | {ROWS: sum(part[ROWS] for part in parts)}

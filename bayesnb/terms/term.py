@@ -187,14 +187,14 @@ class Term:
         each = jax.vmap(of_class)(shares) if in_jax(shares) else _stacked(list(map(of_class, shares)))
         return {name: array[:, 0] for name, array in each.items()}
 
-    def counted(self, batch: Batch, step: int = 1) -> Self:
-        """With the statistics of these cells alone, and the range of every `step`th row."""
-        x = batch.x[::step] if step > 1 else batch.x
+    def counted(self, batch: Batch) -> Self:
+        """With the statistics and the range of these cells alone."""
+        x = batch.x
         if in_jax(x):  # there, rows that count for nothing are still among the cells
             x = namespace(x).where((batch.weights * batch.shares.sum(1) > 0)[:, None], x, np.nan)
-        return replace(self, statistics=self.count(batch), range=self._range_of(x))
+        return replace(self, statistics=self.count(batch), range=self.range_of(x))
 
-    def _range_of(self, x: Array) -> Range | None:
+    def range_of(self, x: Array) -> Range | None:
         """That of some cells, if a calibrated score may clip cells to it or `impute` fill gaps in it."""
         family = self.family
         if not (family._has_tails or (self.generative and not self.sparse and self.reads_numbers)):
