@@ -59,21 +59,19 @@ class PoolPosterior:
     # the calibrated score as a whole and the joint views.
     blocks: tuple[int, ...] | None = static()
     has_offsets: bool = static()
-    precision: Float[Array, "views+classes views+classes"]
+    precision: Float[Array, "free free"]  # of the weights, and then of any offsets
     misfit: Misfit | None
     nugget: Float[Array, ""]  # the variance of a row's own error in log odds
     relative: Float[Array, ""]  # the standard deviation of the log of a row's own temperature
 
-    def scales(self, weights: Float[Array, " views"]) -> tuple[Array, Float[Array, " classes"]]:
+    def scales(self, weights: Float[Array, " views"]) -> tuple[Array, Float[Array, " #classes"]]:
         """The standard deviations of a factor on all these weights, and of each offset."""
-        views, offsets = (
-            self.precision[: len(weights), : len(weights)],
-            self.precision.diagonal()[len(weights) :],
-        )
+        of_factor = (1 + weights @ self.precision[: len(weights), : len(weights)] @ weights) ** -0.5
+        if not self.has_offsets:
+            return of_factor, np.zeros(1 if self.misfit is None else len(self.misfit.mean))
         # Only their differences matter, so one of the offsets is not free.
-        return (1 + weights @ views @ weights) ** -0.5, self.has_offsets * (
-            (1 - 1 / len(offsets)) / offsets
-        ) ** 0.5
+        offsets = self.precision.diagonal()[len(weights) :]
+        return of_factor, ((1 - 1 / len(offsets)) / offsets) ** 0.5
 
     def shared_draws(
         self, terms: Sequence[Term], weights: Array, rng: Random, draws: int
@@ -92,8 +90,8 @@ class PoolPosterior:
             xp = namespace(evidence)
             basis = xp.ones((evidence.shape[1], 1), np.float32)
             basis = xp.concatenate([basis, misfit.basis.of_cells(terms, cells)], 1) if misfit else basis
-            total = basis @ coefficients
-            total += evidence[..., None].astype(np.float32) * factor
+            total = evidence[..., None].astype(np.float32) * factor
+            total += basis @ coefficients
             return total
 
         return draw

@@ -114,7 +114,10 @@ def _draw_pool(fit: Fit, rng: np.random.Generator, draws: int) -> Sites:
         return {"factor": np.ones(draws), "offsets": np.tile(fit.offsets, (draws, 1))}
     mode = np.append(weights := fit.pool_weights(pool.blocks), fit.offsets)
     free = np.append(weights > 0, np.full(fit.num_classes, pool.has_offsets))
-    root, drawn = np.linalg.cholesky(pool.precision[np.ix_(free, free)]), np.tile(mode, (draws, 1))
+    root, drawn = (
+        np.linalg.cholesky(pool.precision[np.ix_(*[np.flatnonzero(free)] * 2)]),
+        np.tile(mode, (draws, 1)),
+    )
     drawn[:, free] += np.linalg.solve(root.T, rng.normal(size=(len(root), draws))).T
     drawn_weights, offsets = np.split(drawn, [len(weights)], 1)
     along = pool.precision[: len(weights), : len(weights)] @ weights

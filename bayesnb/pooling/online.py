@@ -28,11 +28,10 @@ MAX_SCORES = 2**23
 
 
 def laplace_step(mean: Array, precision: Array, scores: Scores, labels: Labels) -> tuple[Array, Array]:
-    """The mode and precision of weights and offsets after these rows, by projected Newton steps."""
+    """The mode and precision of weights and any offsets after these rows, by projected Newton steps."""
     xp, (num_views, num_classes, num_rows) = namespace(mean, scores), scores.shape
-    ones = xp.broadcast_to(
-        xp.eye(num_classes, dtype=scores.dtype)[..., None], (num_classes, *scores.shape[1:])
-    )
+    of_offsets = xp.eye(len(mean) - num_views, num_classes, dtype=scores.dtype)
+    ones = xp.broadcast_to(of_offsets[..., None], (*of_offsets.shape, num_rows))
     design, is_weight = xp.concatenate([scores, ones]), np.arange(len(mean)) < num_views
     targets = labels.targets  # which is cached, and so must not be made inside the loop
 
@@ -65,10 +64,10 @@ def _with_more(fit: Fit, scores: Scores, labels: Labels, growth: Array) -> Fit:
     posterior, xp = cast(PoolPosterior, calibration.posterior), namespace(scores)
     blocks, precision = np.array(posterior.blocks), posterior.precision
     drift = DRIFT * growth / (fit.class_counts.sum() * (1 - growth) + 1) / len(blocks) ** 0.5
-    is_free = (np.arange(len(precision)) < len(blocks)) | posterior.has_offsets
-    precision = xp.linalg.solve(xp.eye(len(precision)) + drift * precision * is_free, precision)
-    precision = xp.where(is_free & is_free[:, None], precision, MOST_PRECISE * xp.eye(len(precision)))
-    mean = xp.concatenate([fit.pool_weights(posterior.blocks), fit.offsets]).astype(scores.dtype)
+    precision = xp.linalg.solve(xp.eye(len(precision)) + drift * precision, precision)
+    mean = xp.concatenate([fit.pool_weights(posterior.blocks), fit.offsets])[: len(precision)].astype(
+        scores.dtype
+    )
     mode, precision = laplace_step(mean, ((precision + precision.T) / 2).astype(mean.dtype), scores, labels)
     # A block outside the pool has no weight.
     place = np.full(sum(len(term.weight) for term in fit.terms), len(mode))
@@ -81,7 +80,9 @@ def _with_more(fit: Fit, scores: Scores, labels: Labels, growth: Array) -> Fit:
         fit,
         terms=tuple(replace(term, weight=own) for term, own in zip(fit.terms, weights, strict=True)),
         calibration=replace(
-            calibration, offsets=mode[len(blocks) :] * posterior.has_offsets, posterior=posterior
+            calibration,
+            offsets=mode[len(blocks) :] if posterior.has_offsets else fit.offsets,
+            posterior=posterior,
         ),
     )
 
@@ -123,7 +124,9 @@ def with_first_weights(fit: Fit, batch: Batch) -> Fit:
     posterior = PoolPosterior(
         blocks=blocks,
         has_offsets=has_offsets,
-        precision=jnp.diag(prior.scale.clip(MOST_PRECISE**-0.5) ** -2),
+        precision=jnp.diag(
+            prior.scale[: None if has_offsets else len(blocks)].clip(MOST_PRECISE**-0.5) ** -2
+        ),
         misfit=None,
         **own_errors(labels.weight.sum()),
     )
@@ -145,7 +148,10 @@ def with_batch(fit: Fit, batch: Batch) -> Fit:
 def with_sample(fit: Fit, sample: Sample) -> Fit:
     """`with_batch` for a sample of the new rows."""
     blocks, rows = np.array(cast(PoolPosterior, fit.pool).blocks), sample.batch.class_counts.sum()
-    total, size = fit.class_counts.sum(), (len(blocks) + fit.num_classes) * fit.num_classes * len(sample.y)
+    total, size = (
+        fit.class_counts.sum(),
+        len(cast(PoolPosterior, fit.pool).precision) * fit.num_classes * len(sample.y),
+    )
     sample = sample.take(np.arange(0, len(sample.y), -(-size // MAX_SCORES)))
     scores = view_scores(fit, sample, np.sort(blocks))[blocks.argsort().argsort()]
     labels = replace(sample.labels(fit), earlier=max(total - sample.weight.sum(), 0))
@@ -156,11 +162,12 @@ def realigned(before: Fit, after: Fit, classes: np.ndarray) -> Fit:
     """`after` has more levels and rows, and `classes` gives each of its classes' earlier place, or -1."""
     if (posterior := before.pool) is None:
         return after
-    num_views, blocks = len(posterior.precision) - before.num_classes, posterior.blocks
+    num_views, blocks = len(before.pool_weights(posterior.blocks)), posterior.blocks
     if blocks is not None:
         keys, place = view_keys(before.terms), {key: j for j, key in enumerate(view_keys(after.terms))}
         blocks = tuple(place[keys[j]] for j in blocks)
-    order = np.append(np.arange(num_views), np.where(classes < 0, -1, num_views + classes))
+    offsets = np.where(classes < 0, -1, num_views + classes)
+    order = np.append(np.arange(num_views), offsets) if posterior.has_offsets else np.arange(num_views)
     precision = np.pad(posterior.precision, (0, 1))[np.ix_(order, order)] + np.diag(1.0 * (order < 0))
     misfit = posterior.misfit and _realigned_misfit(posterior.misfit, before, after, classes)
     posterior = replace(posterior, blocks=blocks, precision=precision, misfit=misfit)

@@ -15,7 +15,7 @@ from bayesnb.methods import Calibrated
 from bayesnb.numerics.functions import Array
 from bayesnb.pooling.crossfit import Learned
 from bayesnb.pooling.features import Design
-from bayesnb.pooling.pool import FIXED, Labels, Pooled
+from bayesnb.pooling.pool import FIXED, MAX_OFFSETS, Labels, Pooled
 from bayesnb.program import AMPLITUDES
 from bayesnb.terms.term import Term
 
@@ -57,11 +57,9 @@ def posterior_of(learned: Learned, counted: Fit) -> PoolPosterior:
     has_offsets = bool(pool.free[-1])
     # The weights may have been tempered since.
     factor = max(fit.pool_weights(blocks).sum() / max(pool.weights.sum(), FIXED), FIXED)
-    precision = np.eye(len(kept) + fit.num_classes)
-    size = len(kept) + has_offsets * fit.num_classes
-    precision[:size, :size] = pool.precision(kept, has_offsets) / factor**2
+    precision = pool.precision(kept, has_offsets) / factor**2
     excess = (precision.diagonal() / MOST_PRECISE).clip(1) ** 0.5
-    if fit.num_classes > 1 and (residuals := Residuals.of(learned, counted)):
+    if 1 < fit.num_classes <= MAX_OFFSETS and (residuals := Residuals.of(learned, counted)):
         misfit, correlation = residuals.misfit, residuals.correlation
     return PoolPosterior(
         blocks=blocks,

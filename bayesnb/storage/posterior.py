@@ -32,7 +32,7 @@ def read_posterior(written: dict[str, Any], numbers: Numbers, fit: Fit) -> PoolP
         fit.stack if blocks is None else blocks and all(type(j) is int and j in places for j in blocks),
         PROBLEM,
     )
-    size = len(fit.pool_weights(blocks)) + fit.num_classes
+    size = len(fit.pool_weights(blocks)) + fit.num_classes * bool(written["has_offsets"])
     precision = numbers.checked("precision", written["precision"], (size, size), signed=True)
     require(np.linalg.eigvalsh(precision)[0] > 0, PROBLEM)
     for name in ("nugget", "relative"):

@@ -1,5 +1,6 @@
 """The calibrated method with few rows, and with many classes."""
 
+import pickle
 import tracemalloc
 
 import numpy as np
@@ -67,6 +68,7 @@ def test_a_thousand_classes_are_calibrated_in_little_memory():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 40 * 1000 * 500  # less than a score for each view, class and sampled row
+    assert len(pickle.dumps(model._fit.pool)) < 10**5  # nothing in it is square in the classes
     best = special.log_softmax(-spatial.distance.cdist(x[:1000], centres, "sqeuclidean") / 2, axis=1)
     assert np.diag(best - model.predict_log_proba(new)).mean() < 0.15
     assert np.diag(model.predict_set(new, allow_empty=True)).mean() == pytest.approx(0.9, abs=0.04)

@@ -97,6 +97,11 @@ def test_new_levels_and_classes_leave_the_misfit_with_its_own_levels():
     np.testing.assert_allclose(after, before, atol=0.08)
 
 
-def test_a_fixed_class_prior_gains_no_offsets():
+def test_a_fixed_class_prior_gains_no_offsets(tmp_path):
     model = bnb.fit(X[:40], Y[:40], method="calibrated", class_prior={0: 0.9, 1: 0.1}).update(X[40:], Y[40:])
     np.testing.assert_allclose(model.predict_proba(np.full((1, 6), np.nan)), [[0.9, 0.1]])
+    model.save(tmp_path / "m.bnb")
+    pd.testing.assert_frame_equal(bnb.load(tmp_path / "m.bnb").uncertainty(X[:9]), model.uncertainty(X[:9]))
+    assert "offsets" not in model.to_arviz(draws=5).posterior
+    traced = fitted(X[:300], Y[:300], class_prior=[0.9, 0.1]).predictor()
+    np.testing.assert_allclose(np.exp(traced.log_proba(np.full(6, np.nan))), [0.9, 0.1], rtol=1e-5)
