@@ -4,6 +4,7 @@ VENV ?= .venv
 DATA ?= ../shared/data
 DIST ?= dist
 BIN = $(VENV)/bin
+STUBS = $(VENV)/stubs
 OLDEST = .venv-oldest
 OLDEST_PYTHON ?= $(BIN)/python
 # What `make test-oldest QUICK=1` runs: the tests that lean most on pandas, Arrow, scikit-learn, JAX and ArviZ.
@@ -31,10 +32,10 @@ test-oldest: $(OLDEST)/.installed
 	$(OLDEST)/bin/python -m pytest -W ignore::DeprecationWarning \
 		$(if $(QUICK),$(QUICK_TESTS),--numprocesses auto --dist loadfile)
 
-lint: $(VENV)/.with-dev
+lint: $(VENV)/.with-dev $(STUBS)/numpy
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	PYTHONPATH=$(STUBS) $(BIN)/mypy
 	$(BIN)/lint-imports
 
 docs: $(VENV)/.with-docs
@@ -61,6 +62,10 @@ $(OLDEST)/.installed: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable '.[dask]'
 	$(BIN)/uv pip install --quiet --python $(OLDEST) duckdb openpyxl polars pytest pytest-xdist
 	touch $@
+
+# For mypy alone: the overloads in NumPy 2.6's stubs take it ten minutes, and those of 2.5 one.
+$(STUBS)/numpy: | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --target $(STUBS) 'numpy<2.6'
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -62,7 +62,8 @@ def check_family(family: Family, data: Any = None, seed: int = 0) -> None:
 def _drawn_cells(family: Family, seed: int) -> pd.DataFrame:
     """Two columns, drawn from a fit to the first of some tame tables that the family takes."""
     rng = np.random.default_rng(seed)
-    tame = [rng.integers(0, 2, (ROWS, 2)), rng.integers(1, 5, (ROWS, 2)), rng.uniform(0.1, 0.9, (ROWS, 2))]
+    tame: list[np.ndarray] = [rng.integers(0, 2, (ROWS, 2)), rng.integers(1, 5, (ROWS, 2))]
+    tame.append(rng.uniform(0.1, 0.9, (ROWS, 2)))
     if family._level_labels:
         tame.append(rng.choice(np.fromiter(family._level_labels, object), (ROWS, 2)))
     if family.reads == "text":
@@ -223,8 +224,10 @@ def _predictive_averages_the_likelihood(case: _Case) -> None:
         each, draws = jax.vmap(LogLikelihood(case.term.fitted), (0, None)), case.draws(case.term.posterior)
         terms = np.asarray(run_once(each, draws, as_floats(plain(case.x))))  # (draws, rows, classes, blocks)
     rows = np.arange(len(case.y))
-    ratios = np.exp(terms[:, rows, case.y] - case.predictive[rows, :, case.y])
-    errors = (ratios.mean(0) - 1) / (ratios.std(0) / DRAWS**0.5 + 1e-9)
+    drawn, expected = terms[:, rows, case.y], case.predictive[rows, :, case.y]
+    ratios = np.exp(drawn - expected)
+    standard_error = ratios.std(0) / DRAWS**0.5
+    errors = (ratios.mean(0) - 1) / (standard_error + 1e-9)
     if not abs(errors).max() < 6:
         raise AssertionError(f"One average is {ratios.mean(0).flat[abs(errors).argmax()]:.3g} times it.")
 

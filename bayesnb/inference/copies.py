@@ -121,7 +121,9 @@ def _expected_repeats(columns: Sequence[Column], y: np.ndarray, repeats: np.ndar
         in_class *= (np.bincount(pair)[pair] >= least) * np.bincount(pair, repeats)[pair] / totals
     # Where most rows are there once, the others may owe their repeats to columns that go together in pairs.
     are_single = np.bincount(y, repeats == 1) >= SINGLE * np.bincount(y)
-    return np.maximum(np.where(are_single[y], np.sqrt(in_class * totals), in_class), in_table)
+    in_pairs = np.sqrt(in_class * totals)
+    in_class = np.where(are_single[y], in_pairs, in_class)
+    return np.maximum(in_class, in_table)
 
 
 def near_copies(columns: Sequence[Column], y: Int[np.ndarray, " rows"]) -> Int[np.ndarray, "2 pairs"]:
@@ -139,11 +141,13 @@ def near_copies(columns: Sequence[Column], y: Int[np.ndarray, " rows"]) -> Int[n
         if number == NUM_SORTS // 4 and not _are_common(np.hstack(found), y, COMMON / 4).any():
             return none
     pairs = np.hstack(found)
-    alike = y[pairs[0]] == y[pairs[1]]
+    labels, others = y[pairs]
+    alike = labels == others
     if alike.sum() < AGREEING * len(alike):  # copies share their label, so these merely share some columns
         return none
-    pairs = pairs[:, alike]
-    return pairs[:, _are_common(pairs, y, COMMON)[y[pairs[0]]]]
+    pairs, labels = pairs[:, alike], labels[alike]
+    are_common = _are_common(pairs, y, COMMON)[labels]
+    return pairs[:, are_common]
 
 
 def _are_common(pairs: np.ndarray, y: np.ndarray, share: float) -> Bool[np.ndarray, " classes"]:

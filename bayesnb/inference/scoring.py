@@ -130,7 +130,7 @@ def _score_compiled(fit: Fit, source: Source, what: str, reduce: Reduce | None) 
         starved = (np.asarray(scores.get("draws", [np.inf]))[:count] < FEW_DRAWS).sum()
         return int(impossible), int(starved)
 
-    impossible, starved = np.sum(list(map_chunks(run, _chunks(fit, source, on_cpu))), axis=0)
+    impossible, starved = np.sum(list(map_chunks(run, _chunks(fit, source, on_cpu))), axis=0).tolist()
     warn_of_impossible(impossible)
     warn_of_few_draws(starved)
     return result

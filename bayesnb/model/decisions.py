@@ -35,7 +35,7 @@ def read_cost(cost: Any, classes: Sequence[Any]) -> tuple[Float[np.ndarray, "cla
     actions = [label for label in classes if label in columns] + [a for a in columns if a not in classes]
     table = cost.iloc[[rows.index(label) for label in classes], [columns.index(action) for action in actions]]
     numbers = table.apply(pd.to_numeric, errors="coerce").to_numpy(float, na_value=np.nan)
-    for row, column in np.argwhere(~np.isfinite(numbers)):
+    for row, column in np.argwhere(~np.isfinite(numbers)).tolist():
         raise ValueError(
             f"The cost of {quote(actions[column])} when the class is {quote(classes[row])} is "
             f"{quote(table.iloc[row, column])}. Give a finite number."
@@ -80,7 +80,7 @@ def warn_of_neglected(rows: HeldOut, sets: np.ndarray, coverage: float, classes:
     covered = np.bincount(rows.y, rows.weight * sets[np.arange(len(sets)), rows.y], len(counts))
     at_most = special.betaincinv(covered + 1, (counts - covered).clip(1e-9), 1 - 0.05 / len(counts))
     if len(low := np.flatnonzero(at_most < coverage - FAR)):
-        worst = low[np.argmin(covered[low] / counts[low])]
+        worst = int(low[np.argmin(covered[low] / counts[low])])
         found = covered[worst] / counts[worst]
         others = {1: "", 2: ", and one other class is far short too"}.get(
             len(low), f", and {len(low) - 1} other classes are far short too"

@@ -136,7 +136,7 @@ def _class_means(family: Family, parameters: Parameters) -> Float[np.ndarray, "c
         try:
             means = np.asarray(family.likelihood(flat).mean, float).reshape(draws, num_classes, -1).mean(0)
         except NotImplementedError:
-            means = np.array(np.nan)
+            means = np.full((num_classes, 1), np.nan)
     if np.isfinite(means).all():
         return means
     y = np.arange(num_classes).repeat(MEDIAN_DRAWS)

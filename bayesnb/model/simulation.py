@@ -149,7 +149,7 @@ def replicate(
 
 Statistic = Callable[[np.ndarray], Any]
 KEYS, FIGURES = ["column", "class", "statistic", "level"], ["observed", "lower", "upper", "p_value"]
-OF_NUMBERS: dict[str, Callable[..., np.ndarray]] = {
+OF_NUMBERS: dict[str, Callable[..., Any]] = {
     "mean": np.mean,
     "sd": np.std,
     "min": partial(np.min, initial=np.inf),

@@ -347,7 +347,7 @@ def tree(model: Model, column: Any = None, *, ax: Axes | None = None) -> Axes:
     while waiting:
         j, depth = waiting.pop()
         places[j] = depth, len(places)
-        waiting += [(child, depth + 1) for child in np.flatnonzero(parents == j)[::-1] if child != j]
+        waiting += [(child, depth + 1) for child in np.flatnonzero(parents == j)[::-1].tolist() if child != j]
 
     ax = axes(ax, len(places) - 3)
     for j, (x, y) in places.items():

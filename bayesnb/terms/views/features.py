@@ -205,5 +205,5 @@ def _line(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _indicators(codes: np.ndarray, weight: np.ndarray) -> list[tuple[int, float]]:
     """Each one's code and height. Any two levels then lie 2 apart."""
     counts = np.bincount(codes.astype(int), weight)
-    seen = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    seen = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
     return [(seen[0], 2.0)] if len(seen) == 2 else [(code, 2**0.5) for code in seen[:MAX_LEVELS]]
