@@ -60,7 +60,7 @@ class State:
         return cls(_fit=fit, _weights=weights, _centres=centres, _recent=recent, _faults=faults)
 
     def _total(self) -> Fit:
-        fit = with_discount(_added(self._fit, self._recent), self._weights.discount(self._fit.method))
+        fit = with_discount(self._fit + self._recent, self._weights.discount(self._fit.method))
         return replace(fit, stack=fit.stack and fit.stack.refreshed())
 
     def _checked(self) -> "State":
@@ -204,12 +204,6 @@ def _cast(tree: Any, fit: Fit) -> Any:
 # Learning
 
 
-def _added(fit: Fit, other: Fit) -> Fit:
-    terms = tuple(ours + theirs for ours, theirs in zip(fit.terms, other.terms, strict=True))
-    stack = fit.stack and other.stack and fit.stack + other.stack
-    return replace(fit, class_counts=fit.class_counts + other.class_counts, terms=terms, stack=stack)
-
-
 def _counted(
     fit: Fit, centres: Centres, x: Encoded, y: Array, weight: Array, ranged: bool = False
 ) -> tuple[Fit, Weights]:
@@ -237,10 +231,10 @@ def _noting(state: State, faults: dict[str, Array]) -> State:
 
 
 def _with_more(state: State, more: Fit, weights: Weights) -> State:
-    fit, recent = state._fit, _added(state._recent, more)
+    fit, recent = state._fit, state._recent + more
     fit, recent = jax.lax.cond(
         recent.class_counts.sum() >= SETTLING_SHARE * fit.class_counts.sum(),
-        lambda: _cast((_added(fit, recent), recent.reweighted(0.0)), fit),
+        lambda: _cast((fit + recent, recent.reweighted(0.0)), fit),
         lambda: _cast((fit, recent), fit),
     )
     return _cast(replace(state, _fit=fit, _weights=state._weights + weights, _recent=recent), state._fit)
@@ -253,11 +247,11 @@ def _with_weights(
 
     def pool(state: State, *rows: Any) -> Any:
         learned = learn(total := state._total(), _left_out(state, total, *rows))
-        return [term.weight for term in learned.terms], learned.calibration
+        return jnp.concatenate([term.weight for term in learned.terms]), learned.calibration
 
     weights, calibration = partitioned(pool, jax.tree.leaves(x)[0], kept_axes=0)(state, x, y, weight)
-    terms = tuple(replace(term, weight=own) for term, own in zip(state._fit.terms, weights, strict=True))
-    return _cast(replace(state, _fit=replace(state._fit, terms=terms, calibration=calibration)), state._fit)
+    fit = replace(state._fit.with_weights(weights), calibration=calibration)
+    return _cast(replace(state, _fit=fit), state._fit)
 
 
 def _left_out(state: State, total: Fit, x: Encoded, y: Array, weight: Array) -> Batch:
@@ -292,7 +286,7 @@ def _updated(state: State, x: Encoded, y: Array, weight: Array) -> State:
 def _merged(state: State, other: State) -> State:
     centres = jax.tree.map(lambda ours, theirs: jnp.where(ours, ours, theirs), state._centres, other._centres)
     ours, other = _about(state, centres), _about(other, centres)
-    theirs = _added(other._fit, other._recent)
+    theirs = other._fit + other._recent
     edges = ([a for term in fit.terms for a in centring.edges_of(term.family)] for fit in (ours._fit, theirs))
     gaps = (jnp.abs(a - b) > 1e-6 * jnp.abs(a).sum(-1, keepdims=True) for a, b in zip(*edges, strict=True))
     ours = _noting(_noting(ours, other._faults), {"edges": sum(gap.sum() for gap in gaps)})

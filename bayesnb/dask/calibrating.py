@@ -17,7 +17,7 @@ from bayesnb.data.labels import Training
 from bayesnb.data.table import Table
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.units import Distinct
-from bayesnb.pooling.method import pooled
+from bayesnb.pooling.method import finished, learn
 from bayesnb.pooling.sample import SamplePlan, sample_of
 from bayesnb.terms.blocks import selector
 from bayesnb.terms.rows import Rows
@@ -38,7 +38,7 @@ def calibrate(fit: Fit, partitions: Partitions) -> Fit:
     def recount(terms: Sequence[Term]) -> tuple[Term, ...]:
         return in_a_tree(_add, partitions.map(partial(_count, fit, terms)))
 
-    return pooled(fit, sample, recount)
+    return finished(learn(fit, sample, recount))
 
 
 def _pick(fit: Fit, partitions: Partitions) -> tuple[Distinct, np.ndarray, bool]:

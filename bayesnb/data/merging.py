@@ -87,7 +87,7 @@ def check_same_recipe(left: Fit, right: Fit) -> None:
     """Refuse to add fits whose sum no single fit would give."""
     if left.method != right.method:
         raise ValueError(f"The methods differ: {left.method} and {right.method}. Fit all with one.")
-    if left.counts_gaps != right.counts_gaps:
+    if bool(left.gap_terms) != bool(right.gap_terms):
         raise ValueError('Only some of the models have missing="evidence". Fit all with the same `missing`.')
     if odd := set(left.schema.names) ^ set(right.schema.names):
         raise ValueError(f"The columns differ, in {listing(odd)}. Fit all models on the same columns.")

@@ -77,7 +77,7 @@ def draw_shares(
     return np.stack([draw() for _ in range(NUM_DRAWS)])
 
 
-def trusting(evidence: Float[np.ndarray, "rows classes"], class_counts: np.ndarray) -> HeldOut:
+def as_if_calibrated(evidence: Float[np.ndarray, "rows classes"], class_counts: np.ndarray) -> HeldOut:
     """For want of known rows: these ones, in each class as far as the model believes it.
 
     Each class weighs as much as its training rows, from which that belief comes.

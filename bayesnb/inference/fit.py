@@ -1,8 +1,10 @@
 """A fit in numbers: what is kept of the rows, and the densities and predictor that follow from it."""
 
+import operator
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import starmap
 from typing import Any, TypeVar
 
 import jax
@@ -10,8 +12,6 @@ import numpy as np
 from jaxtyping import Float
 
 from bayesnb.families.belief import Parameters
-from bayesnb.families.clipped import Clipped
-from bayesnb.families.counts.tokens import Damped
 from bayesnb.families.density import Density, MostlyZeros
 from bayesnb.families.levels.dirichlet import ClassPrior
 from bayesnb.inference.calibration import Calibration, PoolPosterior
@@ -100,8 +100,9 @@ class Fit:
         return [term for term in self.terms if term.generative]
 
     @property
-    def counts_gaps(self) -> bool:
-        return any(term.family.reads == "gaps" for term in self.terms)
+    def gap_terms(self) -> list[Term]:
+        """Those that `missing="evidence"` adds."""
+        return [term for term in self.terms if term.of_gaps]
 
     @property
     def shares(self) -> Shares | None:
@@ -269,7 +270,7 @@ class Fit:
         if self.calibration is not None:
             pairs = list(zip(densities, self.terms, strict=True))
             uncalibrated = log_prior, tuple(density.weight * term.generative for density, term in pairs)
-            log_prior, densities = log_prior + self.offsets, tuple(_weighted(*pair) for pair in pairs)
+            log_prior, densities = log_prior + self.offsets, tuple(t.calibrated(d) for d, t in pairs)
         return Predictor(
             _log_prior=log_prior,
             _densities=densities,
@@ -316,14 +317,26 @@ class Fit:
         )
         return next(shapes) == next(shapes)
 
+    def each(self, change: Callable[..., Any], *others: "Fit") -> "Fit":
+        """With `change(term, *the others' terms)` for each term, and for the joint views as one more."""
+        fits = self, *others
+        terms = tuple(starmap(change, zip(*(fit.terms for fit in fits), strict=True)))
+        return replace(self, terms=terms, stack=self.stack and change(*(fit.stack for fit in fits)))
+
+    def __add__(self, other: "Fit") -> "Fit":
+        """With the rows of a fit whose statistics line up."""
+        return replace(self.each(operator.add, other), class_counts=self.class_counts + other.class_counts)
+
+    def with_weights(self, weights: Float[Array, " blocks"]) -> "Fit":
+        """Those of all terms' blocks, end to end."""
+        starts = np.cumsum([len(term.weight) for term in self.terms[:-1]], dtype=int)
+        pairs = zip(self.terms, namespace(weights).split(weights, starts), strict=True)
+        return replace(self, terms=tuple(replace(term, weight=own) for term, own in pairs))
+
     def tempered(self, factor: float) -> "Fit":
         """A calibrated or stacked fit with all its weights and offsets multiplied."""
-        terms = tuple(replace(term, weight=factor * term.weight) for term in self.terms)
-        stack, calibration = (
-            self.stack and self.stack.scaled(factor),
-            Calibration(offsets=factor * self.offsets),
-        )
-        return replace(self, terms=terms, stack=stack, calibration=calibration)
+        calibration = Calibration(offsets=factor * self.offsets)
+        return replace(self.each(lambda term: term.scaled(factor)), calibration=calibration)
 
     def exact(self) -> "Fit":
         """The closed form of the posterior, which NUTS or SVI may only have approximated."""
@@ -331,13 +344,8 @@ class Fit:
 
     def reweighted(self, factor: Array) -> "Fit":
         """The fit had every row's weight been multiplied."""
-        terms = tuple(term.reweighted(factor) for term in self.terms)
-        return replace(
-            self,
-            class_counts=self.class_counts * factor,
-            terms=terms,
-            stack=self.stack and self.stack.reweighted(factor),
-        )
+        fit = self.each(lambda term: term.reweighted(factor))
+        return replace(fit, class_counts=self.class_counts * factor)
 
     def with_stronger_priors(self, factor: float) -> "Fit":
         """Each conjugate prior counts for `factor` times as many rows, as does a point fit's smoothing."""
@@ -349,16 +357,3 @@ class Fit:
             on_classes = replace(on_classes, values=on_classes.values * factor)
         terms = tuple(term.stronger(factor, alpha) for term in self.terms)
         return replace(self, method=method, class_prior=on_classes, terms=terms)
-
-
-def _weighted(density: Any, term: Term) -> Density:
-    """The density as a calibrated score counts it."""
-    bounds = term.clips_to
-    if term.reads_counts and (term.damping or bounds):
-        most = bounds and bounds.bounds[1]
-        density = Damped(tokens=density, damping=term.damping, most=most, weight=density.weight)
-    elif bounds and isinstance(density, MostlyZeros):
-        density = replace(MostlyZeros.of(Clipped.of(density.dense, bounds, term.family)), unclipped=density)
-    elif bounds:
-        density = Clipped.of(density, bounds, term.family)
-    return density.scaled(term.weight)

@@ -59,14 +59,14 @@ def _summary(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """One class's evidence, labels and weights, at even steps of a smoothed quantile function of its odds.
 
-    The other classes share the rest as they do, on average, in the rows with the same likeliest rival.
+    The other classes share the rest as they do, on average, in rows where the same one of them is likeliest.
     """
     size = min(max(round(weight.sum()), 1), MOST_POINTS)
     labels, weights = np.full(size, label), np.full(size, weight.sum() / size)
     if evidence.shape[1] == 1:
         return np.zeros((size, 1)), labels, weights
-    rivals = np.delete(evidence, label, 1).clip(IMPOSSIBLE)
-    against = special.logsumexp(rivals, axis=1)
+    of_others = np.delete(evidence, label, 1).clip(IMPOSSIBLE)
+    against = special.logsumexp(of_others, axis=1)
     odds = evidence[:, label].clip(IMPOSSIBLE) - against
     order = np.argsort(odds, kind="stable")
     ends, points = weight[order].cumsum() / weight.sum(), (np.arange(size) + 0.5) / size
@@ -78,11 +78,11 @@ def _summary(
     at, rounded = special.ndtri(knots.clip(points[0], points[-1])), (middles / step).round() * step
     own = np.interp(special.ndtri(points), at, rounded)
 
-    likeliest = rivals.argmax(1)
+    likeliest = of_others.argmax(1)
     likeliest[np.bincount(likeliest)[likeliest] < LEAST_POOLED] = -1
     kind = np.unique(likeliest, return_inverse=True)[1]
-    shares = np.zeros((kind.max() + 1, rivals.shape[1]))
-    np.add.at(shares, kind, weight[:, None] * np.exp(rivals))
+    shares = np.zeros((kind.max() + 1, of_others.shape[1]))
+    np.add.at(shares, kind, weight[:, None] * np.exp(of_others))
     log_shares = special.log_softmax((4 * np.log(shares / shares.max(1, keepdims=True))).round() / 4, axis=1)
     others = log_shares[kind[order[np.searchsorted(ends, points)]]]
     return special.log_softmax(np.insert(others, label, own, 1), axis=1), labels, weights

@@ -84,8 +84,7 @@ def score_on_host(fit: Fit, source: Source, what: str, reduce: Reduce | None = N
         parts = [read(rows) for read in readers]
         for density, x in zip(predictor._densities, parts, strict=True):
             joint += density.on_host(x).T
-        if stack := predictor._stack:
-            joint[:] = np.transpose(sum(stack.by_view(parts), stack.boosted(joint.T, log_prior.T, parts)))
+        joint = np.ascontiguousarray(predictor._with_views(joint.T, parts).T)
         impossible: Any = np.False_
         if what == "log_proba":
             joint, impossible = normalise(joint, log_prior)

@@ -220,13 +220,13 @@ def of_table(
 def of_draws(scores: Scores, proba: Array, predicted: Int[Array, " rows"], level: float) -> dict[str, Array]:
     """The predicted class's probability and interval, and the entropy split in two."""
     xp, (num_classes, num_rows, draws) = namespace(scores), scores.shape
-    rows, is_rival = np.arange(num_rows), predicted[:, None] != np.arange(num_classes)
+    rows, is_other = np.arange(num_rows), predicted[:, None] != np.arange(num_classes)
     least = 0.85 * float(np.log(np.finfo(scores.dtype).tiny))  # so that 0 log 0 is no special case
     scores = scores.clip(least, 0)
     odds = xp.exp(scores)
     # The odds against the prediction keep the digits that a probability near 1 loses.
-    own, rivals = odds[predicted, rows], (is_rival[:, None].astype(odds.dtype) @ odds.swapaxes(0, 1))[:, 0]
-    against, total = xp.sort(rivals / own, axis=1), rivals + own
+    own, others = odds[predicted, rows], (is_other[:, None].astype(odds.dtype) @ odds.swapaxes(0, 1))[:, 0]
+    against, total = xp.sort(others / own, axis=1), others + own
     odds *= 1 / total
     mean_entropy = xp.log(total).mean(1) - xp.vecdot(odds, scores).sum(0) / draws
     # Measured against the draws' own mean, this mutual information is never negative.

@@ -25,7 +25,7 @@ def estimate(fit: Fit, cells: Cells, calibration: Any, level: float, seed: int) 
             f"{fit.num_classes:,}. Join classes, or give known shares to with_class_prior."
         )
     evidence, seen = _evidence(fit, cells), fit.class_counts > 0
-    known = _known_rows(fit, calibration) or balance.trusting(evidence, fit.class_counts)
+    known = _known_rows(fit, calibration) or balance.as_if_calibrated(evidence, fit.class_counts)
     if lacking := [fit.schema.classes[c] for c in np.flatnonzero(seen & (known.class_counts == 0))]:
         raise ValueError(
             f"No calibration row is of the classes {listing(lacking)}, so nothing shows how their rows are "

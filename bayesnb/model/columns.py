@@ -46,7 +46,7 @@ class Column:
     def views(self) -> list[tuple[Term, Density]]:
         """The terms that read its values and count, with their weighted densities."""
         pairs = zip(self.fit.terms, self.fit.predictor._densities, strict=True)
-        return [(term, own) for term, own in pairs if term.family.reads != "gaps" and term.weight.any()]
+        return [(term, own) for term, own in pairs if not term.of_gaps and term.weight.any()]
 
     def evidence(self, cells: Float[np.ndarray, " cells"]) -> Float[np.ndarray, "cells classes"]:
         """What these cells add to the score."""
@@ -60,7 +60,7 @@ class Column:
     def gap_evidence(self) -> Float[np.ndarray, "2 classes"]:
         """What a cell adds by being present, and by being missing."""
         pairs = zip(self.fit.terms, self.fit.predictor._densities, strict=True)
-        each = (at(own, np.array([0, np.nan])) for term, own in pairs if term.family.reads == "gaps")
+        each = (at(own, np.array([0, np.nan])) for term, own in pairs if term.of_gaps)
         return sum(each, np.zeros((2, self.fit.num_classes)))
 
     def grid(self, beyond: float = 0.0) -> Grid:

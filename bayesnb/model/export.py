@@ -189,7 +189,7 @@ def log_proba_of_labels(
     scorers = [
         _by_draw(term, parameters_at(term, sites, fit.num_classes), fit.num_classes, flat) for term in terms
     ]
-    for term in [term for term in fit.terms if term.family.reads == "gaps"]:
+    for term in fit.gap_terms:
         drawn = term.posterior.draw(rng, (len(log_classes), *term.belief_shape(fit.num_classes)))
         terms, scorers = [*terms, term], [*scorers, _by_draw(term, drawn, fit.num_classes)]
     readers = [batch.x.reader(term) for term in terms]

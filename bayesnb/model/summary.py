@@ -210,8 +210,9 @@ def describe(fit: Fit) -> str:
     }
     if fit.shares is not None:
         lines["strata"] = f"{fit.shares.num_strata:,} in {quote(fit.strata_name)}"
-    gaps = [term for term in fit.terms if term.family.reads == "gaps"]
-    if gapped := [schema.names[j] for term in gaps for j in np.array(term.columns)[term.informative]]:
+    if gapped := [
+        schema.names[j] for term in fit.gap_terms for j in np.array(term.columns)[term.informative]
+    ]:
         lines["Gaps"] = listing(gapped, 6)
     if fit.stack is not None and fit.stack.views:
         lines["joint views"] = ", ".join(dict.fromkeys(view.name for view in fit.stack.views))

@@ -102,10 +102,10 @@ def _by_column(fit: Fit, screening: Screening) -> Float[np.ndarray, "2 columns"]
 
 def _weighted(fit: Fit, weights: Float[np.ndarray, " views"]) -> tuple[Term, ...]:
     """The terms with their weights, less the further views that got none."""
-    ends, terms = np.cumsum([len(term.blocks) for term in fit.terms]), []
-    for term, weight in zip(fit.terms, np.split(weights, ends[:-1]), strict=True):
-        if kept := np.flatnonzero(term.generative | (weight > 0)).tolist():
-            terms.append(some_of(replace(term, weight=weight), kept))
+    terms = []
+    for term in fit.with_weights(weights).terms:
+        if kept := np.flatnonzero(term.generative | (term.weight > 0)).tolist():
+            terms.append(some_of(term, kept))
     if len({(term.first.likeness, term.generative) for term in terms}) == len(terms):
         return tuple(terms)
     return gather(single for term in terms for single in term.split())  # learned priors have made some alike

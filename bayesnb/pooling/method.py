@@ -21,7 +21,7 @@ from bayesnb.numerics.functions import log, normalise
 from bayesnb.pooling.calibrated import calibrated
 from bayesnb.pooling.crossfit import Learned, Procedure, Refits, are_few, evidence_of_new, shrunk
 from bayesnb.pooling.posterior import Residuals, posterior_of
-from bayesnb.pooling.sample import Sample, draw_sample
+from bayesnb.pooling.sample import Sample, draw_sample, folds
 from bayesnb.pooling.stacked import stacked
 from bayesnb.pooling.views import Count
 from bayesnb.terms.rows import Rows
@@ -39,15 +39,15 @@ def learn(fit: Fit, sample: Sample, recount: Count, every_fold: bool = True) -> 
     return procedure_of(fit)(fit, sample, recount)
 
 
-def pooled(fit: Fit, sample: Sample, recount: Count) -> Fit:
-    return finished(learn(fit, sample, recount))
+def _prepared(counted: Fit, rows: Rows, groups: np.ndarray | None) -> tuple[Fit, Sample, Count]:
+    """What a `Procedure` takes, from rows that are at hand and in the user's weights."""
+    counted, sample = draw_sample(counted, rows, groups)
+    rows = counted.discounted(rows)
+    return run.sample(counted, rows), sample, rows.count
 
 
 def of_rows(counted: Fit, rows: Rows, groups: np.ndarray | None, every_fold: bool = True) -> Learned:
-    """From rows that are at hand, in the user's weights."""
-    counted, sample = draw_sample(counted, rows, groups)
-    rows = counted.discounted(rows)
-    return learn(run.sample(counted, rows), sample, rows.count, every_fold)
+    return learn(*_prepared(counted, rows, groups), every_fold)
 
 
 def finished(learned: Learned, counted: Fit | None = None) -> Fit:
@@ -77,7 +77,7 @@ def _unpooled(fit: Fit, rows: Rows) -> Fit:
     terms = [
         replace(term, weight=np.ones(len(term.weight)), damping=0.0)
         for term in fit.terms
-        if term.generative or term.family.reads == "gaps"
+        if term.generative or term.of_gaps
     ]
     rows = fit.discounted(rows)
     counted = {"terms": rows.count(terms), "class_counts": rows.class_counts}
@@ -92,7 +92,7 @@ def cross_validated(fit: Fit, rows: Rows, groups: np.ndarray | None) -> Float[np
     rows = replace(rows, groups=together).take(order)
     draws = (units.weights / units.taken[:, 0]).clip(1)[order].round()
     result = np.zeros(len(order))
-    for held in Sample(rows, np.arange(len(order)), rows.weights, draws[:, None], draws).folds(LOO_FOLDS):
+    for held in folds(LOO_FOLDS, draws, rows.groups, np.arange(len(order))):
         if not held.any():
             continue
         if (held == 1).all():
@@ -111,9 +111,8 @@ def cross_validated(fit: Fit, rows: Rows, groups: np.ndarray | None) -> Float[np
 
 def pool_program(fit: Fit, rows: Rows, groups: np.ndarray | None) -> Callable[[], None]:
     """`program.pool` of the training rows' held-out scores."""
-    counted, sample = draw_sample(_unpooled(fit, rows), rows, groups)
-    rows = counted.discounted(rows)
-    learned = procedure_of(fit)(run.sample(counted, rows), sample, rows.count)
+    counted, sample, recount = _prepared(_unpooled(fit, rows), rows, groups)
+    learned = procedure_of(fit)(counted, sample, recount)
     own, labels, size = learned.pool, learned.pool.labels, len(learned.pool.scores)
     if own.scores.shape[1] < fit.num_classes:
         raise ValueError(

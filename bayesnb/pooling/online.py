@@ -72,19 +72,9 @@ def _with_more(fit: Fit, scores: Scores, labels: Labels, growth: Array) -> Fit:
     # A block outside the pool has no weight.
     place = np.full(sum(len(term.weight) for term in fit.terms), len(mode))
     place[blocks] = np.arange(len(blocks))
-    weights = xp.split(
-        xp.append(mode, 0)[place], np.cumsum([len(term.weight) for term in fit.terms[:-1]], dtype=int)
-    )
-    posterior = replace(posterior, precision=precision)
-    return replace(
-        fit,
-        terms=tuple(replace(term, weight=own) for term, own in zip(fit.terms, weights, strict=True)),
-        calibration=replace(
-            calibration,
-            offsets=mode[len(blocks) :] if posterior.has_offsets else fit.offsets,
-            posterior=posterior,
-        ),
-    )
+    offsets = mode[len(blocks) :] if posterior.has_offsets else fit.offsets
+    calibration = replace(calibration, offsets=offsets, posterior=replace(posterior, precision=precision))
+    return replace(fit.with_weights(xp.append(mode, 0)[place]), calibration=calibration)
 
 
 def with_faded_misfit(fit: Fit, earlier_rows: Array, rows: Array) -> Fit:
@@ -130,9 +120,8 @@ def with_first_weights(fit: Fit, batch: Batch) -> Fit:
         misfit=None,
         **own_errors(labels.weight.sum()),
     )
-    weights = jnp.split(prior.loc, np.cumsum([len(term.weight) for term in fit.terms]))
-    terms = tuple(replace(term, weight=own) for term, own in zip(fit.terms, weights, strict=False))
-    first = replace(fit, terms=terms, calibration=Calibration(offsets=weights[-1], posterior=posterior))
+    weights, offsets = jnp.split(prior.loc, [len(blocks)])
+    first = replace(fit.with_weights(weights), calibration=Calibration(offsets=offsets, posterior=posterior))
     return _with_more(first, scores, labels, 0.0)
 
 

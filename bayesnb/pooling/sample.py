@@ -65,15 +65,7 @@ class Sample:
         return Labels(self.y, self.weight, log_prior, 1 / self.independent.clip(1))
 
     def folds(self, number: int) -> Float[np.ndarray, "folds all_rows"]:
-        """How much of each row is in each fold. Groups, or else a row's observations, are dealt in turn."""
-        folds = np.arange(number)[:, None]
-        if self.batch.groups is None:
-            end, draws = self.independent.cumsum(), self.independent
-            return (np.ceil((end - folds) / number) - np.ceil((end - draws - folds) / number)) / draws
-        group = np.unique(self.batch.groups, return_inverse=True)[1]
-        places, sampled = np.arange(len(self.positions)), group[self.positions]
-        total, size = (np.bincount(sampled, own, group.max() + 1) for own in (places, None))
-        return 1.0 * (np.argsort(divide(total, size, -1), kind="stable").argsort()[group] % number == folds)
+        return folds(number, self.independent, self.batch.groups, self.positions)
 
     def take(self, rows: np.ndarray, share: Array = 1.0) -> Self:
         """This share of these of its rows."""
@@ -93,6 +85,23 @@ class Sample:
         if rest.groups is not None and np.ptp(rest.groups) == 0:
             rest = replace(rest, groups=None)
         return replace(sample, batch=rest, positions=((held < 1).cumsum() - 1)[sample.positions])
+
+
+def folds(
+    number: int, observations: np.ndarray, groups: np.ndarray | None, positions: np.ndarray
+) -> Float[np.ndarray, "folds all_rows"]:
+    """How much of each row is in each fold.
+
+    The rows' observations are dealt in turn; or their groups are, by where their rows lie among `positions`.
+    """
+    fold = np.arange(number)[:, None]
+    if groups is None:
+        end = observations.cumsum() - fold
+        return (np.ceil(end / number) - np.ceil((end - observations) / number)) / observations
+    group = np.unique(groups, return_inverse=True)[1]
+    places, sampled = np.arange(len(positions)), group[positions]
+    total, size = (np.bincount(sampled, own, group.max() + 1) for own in (places, None))
+    return 1.0 * (np.argsort(divide(total, size, -1), kind="stable").argsort()[group] % number == fold)
 
 
 @dataclass(frozen=True, eq=False)

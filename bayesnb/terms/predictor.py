@@ -148,9 +148,10 @@ class Predictor:
         if self._log_prior.ndim == 2:
             return log_mean_exp(*self._joint_by_draw(parts))
         joint = sum((d.total(x) for d, x in zip(self._densities, parts, strict=True)), self._log_prior)
-        if self._stack is None:
-            return joint
-        return sum(self._stack.by_view(parts), self._stack.boosted(joint, self._log_prior, parts))
+        return self._with_views(joint, parts)
+
+    def _with_views(self, joint: Array, parts: Sequence[Any]) -> Float[Array, "rows classes"]:
+        return joint if self._stack is None else self._stack.total(joint, self._log_prior, parts)
 
     def _log_density(self, parts: Sequence[Any]) -> Array:
         joint = self._generative()._joint(parts)

@@ -15,10 +15,10 @@ from jaxtyping import Bool, Float
 from bayesnb.families import Conjugate, Family, KernelDensity, MultivariateGaussian, conjugate
 from bayesnb.families.base import is_joint, parameters_of, site_shape
 from bayesnb.families.belief import Parameters, Statistics
-from bayesnb.families.clipped import clip, in_range
+from bayesnb.families.clipped import Clipped, clip, in_range
 from bayesnb.families.conjugate import Scorer
-from bayesnb.families.counts.tokens import capped, damper
-from bayesnb.families.density import Density
+from bayesnb.families.counts.tokens import Damped, capped, damper
+from bayesnb.families.density import Density, MostlyZeros
 from bayesnb.families.levels.categorical import is_monotone
 from bayesnb.methods import Method, Point
 from bayesnb.numerics.batch import Batch
@@ -151,6 +151,11 @@ class Term:
         return self.family.reads in ("numbers", "parts")
 
     @property
+    def of_gaps(self) -> bool:
+        """Whether it reads only which cells are missing."""
+        return self.family.reads == "gaps"
+
+    @property
     def is_located(self) -> bool:
         """Whether moving the cells and `loc` together changes nothing."""
         return self.family._is_located
@@ -240,7 +245,7 @@ class Term:
     @cached_property
     def num_values(self) -> Float[Array, "classes columns"] | None:
         """For a class that has none to borrow a density; None where columns do not lend theirs."""
-        if not self.borrows or self.reads_counts or self.family.reads == "gaps":
+        if not self.borrows or self.reads_counts or self.of_gaps:
             return None
         return self.family._num_values(self.statistics, self.width)
 
@@ -317,6 +322,22 @@ class Term:
         if self.reads_counts:
             return capped(x, self.clips_to.bounds[1])
         return clip(x, self.clips_to, self.family)
+
+    def calibrated(self, density: Any) -> Density:
+        """Its density as a calibrated score counts it: clipped, damped and weighted."""
+        bounds = self.clips_to
+        if self.reads_counts and (self.damping or bounds):
+            most = bounds and bounds.bounds[1]
+            density = Damped(tokens=density, damping=self.damping, most=most, weight=density.weight)
+        elif bounds and isinstance(density, MostlyZeros):
+            clipped = Clipped.of(density.dense, bounds, self.family)
+            density = replace(MostlyZeros.of(clipped), unclipped=density)
+        elif bounds:
+            density = Clipped.of(density, bounds, self.family)
+        return density.scaled(self.weight)
+
+    def scaled(self, factor: float) -> Self:
+        return replace(self, weight=factor * self.weight)
 
     def damped(self, scores: Array, x: Array) -> Array:
         """Scores of (..., rows, any), as a calibrated fit counts a row of that length."""

@@ -79,7 +79,7 @@ def strata_sections(model: Model) -> list[Markup]:
 
 
 def _weight(terms: list[Term]) -> float:
-    return sum(term.weight[0] for term in terms if term.family.reads != "gaps")
+    return sum(term.weight[0] for term in terms if not term.of_gaps)
 
 
 def _article(model: Model, terms: list[Term], rows: Training) -> Markup:

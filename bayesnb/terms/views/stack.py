@@ -76,6 +76,10 @@ class Stack:
             xp.where(possible, joint, 0) - xp.where(possible, log_prior, 0)
         )
 
+    def total(self, joint: Array, log_prior: Array, parts: Parts) -> Float[Array, "rows classes"]:
+        """The whole score, given the log prior plus the terms' evidence."""
+        return sum(self.by_view(parts), self.boosted(joint, log_prior, parts))
+
     def by_view(self, parts: Parts) -> list[Float[Array, "rows classes"]]:
         """Each view's weighted score."""
         return [weight * in_tiles(view.score, x, view.width) for view, x, weight in self._inputs(parts)]
