@@ -73,7 +73,8 @@ def in_strata(
         y = numpyro.sample("y", dist.Categorical(jnp.asarray(class_probs)[stratum]), obs=y)
         for term, x in cells.items():
             own = {name: jnp.asarray(a)[y, stratum] for name, a in parameters[term].items()}
-            sample_cells(term, {name: a[:, None] for name, a in own.items()} if term.wide else own, x)
+            by_column = term.wide and not term.family.joint
+            sample_cells(term, {name: a[:, None] for name, a in own.items()} if by_column else own, x)
 
 
 def pool(

@@ -345,7 +345,7 @@ def _draw(
     fit = state._total()
     log_proba = _cast(_predictor(state).log_proba(x), fit).reshape(-1, fit.num_classes)
     rng, proba = Keys(key, log_proba.dtype), jnp.exp(log_proba)
-    scorer = uncertainty.closed_form_scorer(fit, rng, draws, row_by_row=purpose == "intervals")
+    scorer = uncertainty.closed_form_scorer(fit, rng, draws, purpose)
     _, scores = scorer(arrays.dense_cells(fit, x, state._centres), proba, rng)
     scores = uncertainty.pool_scorer(fit, rng, draws, purpose)(scores, x.flat().parts, proba, rng)
     return proba, _cast(below_best(scores, log_proba.T[..., None])[0], fit)

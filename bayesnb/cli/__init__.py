@@ -129,6 +129,10 @@ def fit(
         str | None,
         Option(metavar="COL", help="Calibrate by leaving out all rows that share this column's value."),
     ] = None,
+    least_rows: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="With --strata, save no statistics of fewer rows; 1 keeps them all."),
+    ] = None,
     flags: ModelFlags,
     reading: FileFlags,
 ) -> None:
@@ -143,7 +147,7 @@ def fit(
     """
     from bayesnb.cli.fitting import run
 
-    run(file, flags, reading, method, group, output)
+    run(file, flags, reading, method, group, output, least_rows)
 
 
 @app.command()

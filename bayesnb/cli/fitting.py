@@ -37,7 +37,13 @@ ENOUGH_TESTED = 500  # rows, on which an accuracy has a standard error of at mos
 
 
 def run(
-    file: Path, flags: ModelFlags, reading: FileFlags, method: str | None, group: str | None, output: Path
+    file: Path,
+    flags: ModelFlags,
+    reading: FileFlags,
+    method: str | None,
+    group: str | None,
+    output: Path,
+    least_rows: int | None,
 ) -> None:
     spec = under_flags(read_spec(flags.spec, reading), flags)
     spec = replace(spec, groups=group or spec.groups)
@@ -51,7 +57,7 @@ def run(
         model, sample, notes = table.scan(partial(_fit, roles))
     say_what_was_read(file, table, model.schema, describe_target(roles.target, len(model.classes)))
     say_notes(notes)
-    with_notation(model, table).save(output)
+    with_notation(model, table).save(output, least_rows=least_rows)
     say(f"Saved the {name_of(model.method)} fit to {output}.")
     with progress_bar("Scoring"):
         lines = held_out_lines(model, roles, sample)

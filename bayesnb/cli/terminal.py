@@ -25,6 +25,7 @@ _FLAGS = {
     'method="posterior"': "--method posterior",
     'missing="evidence"': "--missing-evidence",
     'unlabelled="learn"': "--unlabelled learn",
+    "with least_rows=": "with --least-rows ",
 }
 
 
@@ -51,7 +52,7 @@ def report_error(error: Exception) -> None:
     elif isinstance(error, OSError) and error.filename and error.strerror:
         say(f"error: {error.filename}: {error.strerror}.")
     else:
-        say(f"error: {' '.join(str(error).splitlines())}")
+        say(f"error: {_with_flags(' '.join(str(error).splitlines()))}")
 
 
 @contextmanager

@@ -15,7 +15,7 @@ from bayesnb.data.tokens import count_tokens, into_vocabulary
 from bayesnb.families import Categorical, Family, Gaussian
 from bayesnb.families.base import Support, cell_support
 from bayesnb.messages import listing, quote, warn
-from bayesnb.numerics.cells import as_floats, entry_rows, take_rows
+from bayesnb.numerics.cells import as_floats, entry_rows, take_rows, with_last_column
 from bayesnb.numerics.chunks import each_chunk, map_chunks, row_chunks
 from bayesnb.terms.blocks import Block, compact, selector
 from bayesnb.terms.rows import HELD_CELLS, Reader, Source
@@ -84,18 +84,18 @@ class Cells(Source):
             "parts": self._parts,
             "gaps": self._presence,
         }.get(term.family.reads, self._in_support)(term)
+        if not (term.sparse or term.width == len(term.blocks) or term.marginalises):
+            read = self._noting_gaps(read, term.first)
         if term.stratum is not None:
             self._strata = term.stratum
-        if term.cell_columns is not term.columns:
-            return self._with_strata(read, term.first.strata)
-        if term.sparse or term.width == len(term.blocks) or term.marginalises:
-            return read
+        return read if term.cell_columns is term.columns else self._with_strata(read, term.first.strata)
 
+    def _noting_gaps(self, read: Reader, block: Block) -> Reader:
         def note_gaps(rows: slice | np.ndarray) -> Any:
             x = read(rows)
             missing = x < 0 if x.dtype.kind == "i" else np.isnan(x)
             if (missing.any(1) & ~missing.all(1)).any():
-                self._gaps.add(term.first)
+                self._gaps.add(block)
             return x
 
         return note_gaps
@@ -105,15 +105,7 @@ class Cells(Source):
         if (key := (strata.column, strata.labels)) not in self._done:
             column = range(strata.column, strata.column + 1)
             self._done[key] = self.cells(Term.of([Block("", column, Categorical(levels=strata.labels))]))
-        codes = self._done[key]
-
-        def with_strata(rows: slice | np.ndarray) -> np.ndarray:
-            x = read(rows)  # whose order in memory is kept, since a transposing copy is slow
-            both = np.empty_like(x, np.result_type(x, codes), shape=(len(x), x.shape[1] + 1))
-            both[:, :-1], both[:, -1:] = x, codes[rows]
-            return both
-
-        return with_strata
+        return lambda rows: with_last_column(read(rows), self._done[key][rows, 0])
 
     def gaps(self, columns: Sequence[int], rows: slice | np.ndarray = slice(None)) -> np.ndarray:
         """Which cells of a dense table are missing."""

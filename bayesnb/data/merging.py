@@ -317,11 +317,14 @@ def moved(term: Term, block: Block) -> Term:
     """A term of one block, laid out as this other block. A new level or word has no counts."""
     if block is term.first:
         return term
-    family, statistics, strata = term.family, dict(term.statistics), ["strata"] * (term.stratum is not None)
+    family, statistics = term.family, dict(term.statistics)
+    first = ["columns"] * (not family.joint)
+    if term.stratum is not None:
+        first = [*(first or ["block"]), "strata"]
     for axis in ("columns", "levels"):
         before, after = _entries(term.first, axis), _entries(block, axis)
         for name in statistics if before != after else ():
-            axes = ("classes", *["columns"] * (not family.joint), *strata, *family.axes.get(name, ()))
+            axes = ("classes", *first, *family.axes.get(name, ()))
             for position in (at for at, own in enumerate(axes) if own == axis):
                 statistics[name] = take(statistics[name], positions_of(after, before), position)
     return term.with_blocks([block], statistics=statistics)

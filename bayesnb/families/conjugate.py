@@ -21,7 +21,7 @@ from bayesnb.methods import Point
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import plain
 from bayesnb.numerics.compiling import on_host_too
-from bayesnb.numerics.functions import Array, joins, namespace
+from bayesnb.numerics.functions import Array, joins, leading, namespace
 from bayesnb.numerics.locking import numpyro_alone
 from bayesnb.numerics.pytrees import ByValue, exportable, pytree
 from bayesnb.numerics.random import Keys, Random, new_seed
@@ -120,10 +120,10 @@ class Conjugate(Options):
         return self._across(type(self).prior, (self.combine(statistics),))
 
     def _updated(self, prior: Belief, statistics: Statistics) -> Belief:
-        return self._across(_update, (prior,), (statistics,))
+        return self._across(updated, (prior,), (statistics,))
 
     def _initial_values(self, statistics: Statistics) -> Parameters:
-        return self._across(_point, (), (self._updated(self._prior_of(statistics), statistics),))
+        return self._across(point_of, (), (self._updated(self._prior_of(statistics), statistics),))
 
     def _point_estimate(self, statistics: Statistics, method: Point) -> Parameters:
         return self._initial_values(statistics)
@@ -198,9 +198,12 @@ class Conjugate(Options):
         return None
 
     def _stronger(self, factor: float, alpha: float) -> Self:
-        """With a prior that counts for `factor` times as many rows. A strength of None is `alpha`."""
+        """With a prior that counts for `factor` times as many rows, or so many for each column.
+
+        A strength of None is `alpha`.
+        """
         given = {name: alpha if (own := getattr(self, name)) is None else own for name in self.strengths}
-        return self._with_options(**jax.tree.map(lambda strength: strength * factor, given))
+        return self._with_options(**jax.tree.map(lambda own: own * leading(factor, own), given))
 
     def _hyperparameters(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _options_of_kind(type(self))[0]}
@@ -240,11 +243,11 @@ def _options_of_kind(kind: type[Conjugate]) -> tuple[list[str], list[str]]:
     return numbers, [own.name for own in fields(kind) if own.name not in (*numbers, "levels")]
 
 
-def _update(family: Conjugate, prior: Belief, statistics: Statistics) -> Belief:
+def updated(family: Conjugate, prior: Belief, statistics: Statistics) -> Belief:
     return prior.update(statistics)
 
 
-def _point(family: Conjugate, belief: Belief) -> Parameters:
+def point_of(family: Conjugate, belief: Belief) -> Parameters:
     return belief.point()
 
 

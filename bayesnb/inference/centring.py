@@ -68,7 +68,7 @@ def moved(fit: Fit, centres: Centres) -> Fit:
 
 
 def _moved_term(term: Term, centre: Array) -> Term:
-    by_slot = centre if term.stratum is None else centre[:, None]
+    by_slot = centre if term.stratum is None or term.family.joint else centre[:, None]
     statistics = {name: a - by_slot if name in LOCATIONS else a for name, a in term.statistics.items()}
     family, seen = _moved_family(term.family, centre), term.range and term.range.less(centre)
     return replace(term, family=family, statistics=statistics, range=seen)

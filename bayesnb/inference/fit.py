@@ -26,7 +26,7 @@ from bayesnb.terms.borrowing import weighted_gain, with_borrowed_tokens, with_bo
 from bayesnb.terms.predictor import Layout, Predictor
 from bayesnb.terms.schema import Schema
 from bayesnb.terms.sites import over_draws, parameters_at
-from bayesnb.terms.strata import Shares
+from bayesnb.terms.strata.shares import Shares
 from bayesnb.terms.term import Term
 from bayesnb.terms.views.stack import Stack
 

@@ -15,12 +15,13 @@ from bayesnb.families.belief import Belief
 from bayesnb.inference.fit import Fit
 from bayesnb.messages import quote
 from bayesnb.numerics.functions import Array
-from bayesnb.terms.strata import Shares, Stratified, slots_of
+from bayesnb.terms.strata.base import Stratified
+from bayesnb.terms.strata.shares import Shares
 from bayesnb.terms.term import Term
 
 
-def columns_of(fit: Fit) -> Iterator[Stratified]:
-    """A term for each column of the program but that of the strata."""
+def blocks_of(fit: Fit) -> Iterator[Stratified]:
+    """A term for each block of the program but that of the strata."""
     return (own for term in fit.generative_terms for own in term.split() if isinstance(own, Stratified))
 
 
@@ -31,11 +32,16 @@ def _beliefs(fit: Fit, prior: bool) -> tuple[Array, dict[Term, Belief]]:
             "place for a class_prior. Use that of model.with_class_prior(None)."
         )
     shares = cast(Shares, fit.shares)
-    beliefs = {t.population: t.prior_of_strata() if prior else t.posterior for t in columns_of(fit)}
+    beliefs = {t.population: t.prior_of_strata() if prior else t.posterior for t in blocks_of(fit)}
     for term in (term for term, belief in beliefs.items() if type(belief).sites is Belief.sites):
         raise TypeError(
             f"In column {quote(term.first.name)}, a stratum's prior is a belief, so the program needs "
             f"{type(beliefs[term]).__name__} to have `sites`."
+        )
+    for term in (term for term in beliefs if term.shares_parameters):
+        raise ValueError(
+            f"Each site of the program is for one class, and the classes of {quote(term.first.name)} "
+            'share a covariance. Use covariance="class", or the draws of to_arviz.'
         )
     return (shares.prior_of_strata() if prior else shares.posterior).concentration, beliefs
 
@@ -48,7 +54,7 @@ def run_program(fit: Fit, cells: dict[str, Any], y: Any, weight: Array) -> None:
         with program.rows(weight):
             stratum = numpyro.sample(f"{shares.first.name}.x", dist.Categorical(sizes / sizes.sum()))
     else:
-        stratum = slots_of(given, shares.num_strata)
+        stratum = shares.slots(given)
     if y is not None:  # a training row with no stratum is in the priors alone
         weight = weight * (stratum < shares.num_strata)
     program.in_strata(concentration, priors, {t: cells[t.first.name] for t in priors}, stratum, y, weight)
@@ -68,8 +74,7 @@ def draw_sites(fit: Fit, rng: np.random.Generator, draws: int, prior: bool) -> d
     belief, size = shares.prior_of_strata() if prior else shares.posterior, (draws, shares.num_slots)
     odds = belief.draw(rng, size)["probs"] * fit.class_probs / shares.population_shares
     sites = {"class_probs": (odds / odds.sum(2, keepdims=True)).swapaxes(1, 2)}
-    for term in columns_of(fit):
-        belief, size = term.prior_of_strata() if prior else term.posterior, (fit.num_classes, term.num_slots)
-        drawn = belief.draw(rng, (draws, *size))
+    for term in blocks_of(fit):
+        drawn = term.draw_sites(term.prior_of_strata() if prior else term.posterior, rng, draws)
         sites |= {f"{term.first.name}.{name}": value for name, value in drawn.items()}
     return jax.device_get(sites)

@@ -34,22 +34,23 @@ MANY_COLUMNS = 16  # from so many on, a sum's cumulants serve as well as a draw 
 
 
 def closed_form_scorer(
-    fit: Fit, rng: Random, draws: int, row_by_row: bool
+    fit: Fit, rng: Random, draws: int, purpose: Purpose
 ) -> Callable[[list[Array], Array, Random], tuple[Array, Scores]]:
     """From each term's cells and the predictive, to the class that each row joins and its scores.
 
     The terms that have cumulants go by those if their parameters' draws would not fit, or if they have
-    many columns and the draws need only be right `row_by_row`.
+    many columns and the draws need only be right row by row.
     """
     choose = _choosing(rng, draws)
     weights = {t: t.weight * (t.family.joint or t.informative) for t in fit.terms if not fit.is_drawn(t)}
     summed = {t: own for t, weight in weights.items() if (own := t.cumulants(weight))}
     parameters = sum(max(map(np.size, jax.tree.leaves(term.posterior))) for term in summed)
     if parameters * draws <= cumulants.ROOM and not (
-        row_by_row and sum(t.width for t in summed) >= MANY_COLUMNS
+        purpose == "intervals" and sum(t.width for t in summed) >= MANY_COLUMNS
     ):
         summed = {}
     scorers = {t: t.conditioned(rng, draws, weights[t]) for t in weights if t not in summed}
+    errors = {t: t.shared_errors(rng, draws, weights[t]) for t in weights if purpose == "totals"}
     # Sampled class probabilities are among the stored draws.
     classes = fit.posterior_on_classes if fit.class_draws is None else ClassPrior.equal(fit.num_classes)
     log_prior = classes.conditioned(rng, draws) + fit.offsets[:, None]
@@ -67,7 +68,8 @@ def closed_form_scorer(
             scores = with_sum(sum(summed[term](x) for term, x in pairs if term in summed), chosen)
         # A factor that no parameter bears on leaves the draws' mean the predictive.
         scores = sum((fit.borrowed_evidence(t, x).T[..., None] for t, x in pairs if fit.borrows(t)), scores)
-        scores = sum((t.damped(scorers[t](x, chosen, rng), x) for t, x in pairs if t in scorers), scores)
+        for own in (scorers, errors):
+            scores = sum((t.damped(own[t](x, chosen, rng), x) for t, x in pairs if t in own), scores)
         if fit.stack is not None:
             scores = fit.stack.boosted(scores, prior(chosen), cells) + fit.stack.draw(cells, rng, draws)
         return chosen, scores
@@ -130,7 +132,7 @@ def map_conditioned(
     """
     readers = [source.reader(term) for term in fit.terms]
     shared = np.random.default_rng(seed)
-    exact = closed_form_scorer(fit, shared, draws, row_by_row=purpose == "intervals")
+    exact = closed_form_scorer(fit, shared, draws, purpose)
     with_pool = pool_scorer(fit, shared, draws, purpose)
     chunks = _chunks(fit, source, draws)
     size = padded_width(chunks[0].stop) if chunks[0].stop > 8 else chunks[0].stop  # each size compiles

@@ -24,11 +24,6 @@ class Counts:
 
     def __init__(self, fit: Fit, draws: int, seed: int) -> None:
         fit.require_posterior("predict_counts")
-        fit.refuse_strata(
-            "predict_counts",
-            "strata are drawn apart, so the interval would lack the doubt that they share. "
-            "For the estimates alone, add up predict_proba",
-        )
         check_whole("draws", draws)
         check_whole("seed", seed, least=0)
         self._fit, self._draws, self._seed = fit, draws, seed

@@ -15,6 +15,7 @@ from bayesnb.numerics.chunks import map_chunks
 from bayesnb.numerics.functions import log, weigh
 from bayesnb.terms.blocks import Block
 from bayesnb.terms.rows import Source
+from bayesnb.terms.strata.base import Stratified
 from bayesnb.terms.term import Term
 
 PRIOR, SHARED, OTHER = "(prior)", "(shared)", "(other)"
@@ -26,7 +27,10 @@ Lines = tuple[int, np.ndarray, np.ndarray, Float[np.ndarray, "terms classes"]]
 def explain(fit: Fit, source: Source, top: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Each term's row, block, name and value for each class, ordered by row and then by column."""
     names, readers = fit.schema.names, [source.reader(term) for term in fit.terms]
-    itemised = [_itemised(fit, *pair) for pair in zip(fit.terms, fit.predictor._densities, strict=True)]
+    own_densities, of_population = fit.predictor._densities, fit.population.predictor._densities
+    triples = zip(fit.terms, own_densities, of_population, strict=True)
+    densities = [own if term is fit.shares else usual for term, own, usual in triples]
+    itemised = [_itemised(fit, *pair) for pair in zip(fit.terms, densities, strict=True)]
     joint = None if fit.user_program is None else score(fit, source, "joint")
 
     def lines_of(chunk: slice) -> Iterator[Lines]:
@@ -41,10 +45,16 @@ def explain(fit: Fit, source: Source, top: int) -> tuple[np.ndarray, np.ndarray,
                     whole[place] = whole.get(place, 0) + values
         of_stratum: dict[int, np.ndarray] = {}
         for k, (term, density, by_entry, x) in enumerate(
-            zip(fit.terms, fit.predictor._densities, itemised, cells, strict=True)
+            zip(fit.terms, densities, itemised, cells, strict=True)
         ):
+            x, with_stratum = term.own_cells(x), x
             by_block = np.asarray(density.by_block(x if isinstance(density, Sparse) else plain(x)))
             explained = explained + by_block.sum(1)
+            if isinstance(term, Stratified):
+                is_known = term.slots(with_stratum)[:, None, None] < term.num_slots - 1
+                change = np.where(is_known, _less(own_densities[k].by_block(with_stratum), by_block), 0)
+                for j, block in enumerate(term.blocks):
+                    of_stratum[block.columns[0]] = of_stratum.get(block.columns[0], 0) + boost * change[:, j]
             if by_entry is not None:
                 complete = by_entry is density and term.reads_counts
                 values = weigh(by_entry.weight, by_entry.by_entry(x))
@@ -55,12 +65,6 @@ def explain(fit: Fit, source: Source, top: int) -> tuple[np.ndarray, np.ndarray,
                 yield term.columns[0], rows[entry_rows(x)[kept]], tokens, values[kept]
                 yield term.columns[0], rows, np.full(len(rows), OTHER, object), others + rest
                 continue
-            if term.stratum is not None and term is not fit.shares:  # as if the row had no stratum
-                usual = np.asarray(density.by_block(np.column_stack([x[:, :-1], np.full(len(rows), -1)])))
-                for j, block in enumerate(term.blocks):
-                    own = boost * _less(by_block[:, j], usual[:, j])
-                    of_stratum[block.columns[0]] = of_stratum.get(block.columns[0], 0) + own
-                by_block = usual
             for j, block in enumerate(term.blocks):  # all views of a column make one term
                 whole[block.columns[0]] = whole.get(block.columns[0], 0) + boost * by_block[:, j]
         if joint is not None:

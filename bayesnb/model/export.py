@@ -22,7 +22,6 @@ from bayesnb.inference.scoring import score
 from bayesnb.model.explanations import token_names
 from bayesnb.model.requirements import held_out
 from bayesnb.model.simulation import (
-    BY_STRATUM,
     describe_sizes,
     draw_in_batches,
     joined,
@@ -36,7 +35,7 @@ from bayesnb.numerics.compiling import on_host_too
 from bayesnb.numerics.functions import Array, log
 from bayesnb.terms.rows import Rows
 from bayesnb.terms.sites import over_draws, parameters_at
-from bayesnb.terms.strata import Shares, slots_of
+from bayesnb.terms.strata.shares import Shares
 from bayesnb.terms.term import Term
 
 CHAINS = 4  # independent draws, exact or from SVI, are cut into chains because ArviZ's diagnostics want some
@@ -59,8 +58,6 @@ def to_arviz(
     shape = (CHAINS, draws) if fit.samples is None else fit.samples.shape
     if fit.samples is not None and not fit.samples.sampler and shape[1] % CHAINS == 0:
         shape = (CHAINS, shape[1] // CHAINS)
-    if predictive:
-        fit.refuse_strata("predictive=True", BY_STRATUM)
     sizes = site_sizes(fit)
     _check_size(fit, sizes, batch, shape, predictive, max_bytes)
     import arviz
@@ -167,10 +164,7 @@ def _pointwise(fit: Fit, batch: Rows, sites: Sites, rng: np.random.Generator) ->
 def _within_strata(fit: Fit, batch: Rows, sites: Sites, rng: np.random.Generator) -> np.ndarray:
     """`log_proba_of_labels`, in which a row has its stratum's parameters."""
     shares = cast(Shares, fit.shares)
-    slots, result = (
-        slots_of(batch.x.cells(shares), shares.num_strata),
-        np.empty((len(sites["class_probs"]), len(batch.y))),
-    )
+    slots, result = shares.slots(batch.x.cells(shares)), np.empty((len(sites["class_probs"]), len(batch.y)))
     plain_fit = replace(fit, terms=tuple(term.population for term in fit.terms if term is not shares))
     for slot in np.unique(slots):
         rows, own = np.flatnonzero(slots == slot), {name: a[:, :, slot] for name, a in sites.items()}
@@ -212,7 +206,7 @@ def _by_draw(
     """The term's log likelihood of some rows. Tokens cost only as much as their stored entries."""
     if term.conjugate and (flat or term.reads_counts or not term.generative):
         # Each pair of a draw and a class passes for a class.
-        own = term.family._point_density(
+        own = term.fitted._point_density(
             {k: a.reshape(-1, *a.shape[2:]) for k, a in parameters.items()}, term.width
         )
         own = own if term.family.joint else own.scaled(term.informative)

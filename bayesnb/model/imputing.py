@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from jaxtyping import Bool, Float, Int
 from scipy import special
 
@@ -38,7 +39,6 @@ Filling = tuple[int, Any]  # a column's position, and values for its gaps in the
 
 
 def impute(fit: Fit, data: Any, draws: int | None, seed: int) -> pd.DataFrame:
-    fit.refuse_strata("impute", "it would fill a gap with the population's value, and not the stratum's")
     check_whole("seed", seed, least=0)
     check_whole("draws", 1 if draws is None else draws)
     refuse_tracers(data)
@@ -60,7 +60,8 @@ def impute(fit: Fit, data: Any, draws: int | None, seed: int) -> pd.DataFrame:
     if (left := filled.iloc[:, list(cells.table.positions)].isna().any().to_numpy()).any():
         warn(
             f"The gaps in {listing(fit.schema.names[left])} stay. The model has nothing to put in texts, "
-            "token counts, dates, columns that had no values, or blocks that cannot marginalise a cell."
+            "token counts, dates, strata, columns that had no values, or blocks that cannot marginalise "
+            "a cell."
         )
     return filled
 
@@ -102,7 +103,7 @@ def _best_guesses(
         parameters = own.typical_parameters(rng)
         for j, family, rows in own.columns():
             if family._level_labels is None and not own.term.is_joint:
-                means = _expected(own.term.fitted, parameters, proba[rows], j)
+                means = _expected(own.term.fitted, parameters, own.by_slot(proba[rows], rows), j)
                 yield own.filling(j, own.unless_constant(j, means))
                 continue
             cells = own.candidates(j, family, parameters, rng)
@@ -147,7 +148,7 @@ def _class_means(family: Family, parameters: Parameters) -> Float[np.ndarray, "c
 
 
 def _expected(
-    family: Family, parameters: Parameters, proba: np.ndarray, j: int
+    family: Family, parameters: Parameters, proba: scipy.sparse.csr_array, j: int
 ) -> Float[np.ndarray, " rows"]:
     """A column's mean under draws of the parameters, in rows with these class probabilities."""
     if isinstance(family, Cyclic):
@@ -178,7 +179,8 @@ class Incomplete:
     def all_of(cls, fit: Fit, source: Source, gaps: np.ndarray) -> Iterator["Incomplete"]:
         for term, density in zip(fit.terms, fit.densities, strict=True):
             own, family = gaps[:, list(term.columns)], term.family
-            if not (term.generative and own.any() and family.reads in ("numbers", "levels", "parts")):
+            is_fillable = family.reads in ("numbers", "levels", "parts") and term is not fit.shares
+            if not (term.generative and own.any() and is_fillable):
                 continue
             if not term.is_joint or term.marginalises:
                 yield cls(fit, term, density, as_floats(plain(source.cells(term))), own)
@@ -188,6 +190,13 @@ class Incomplete:
         for j, family in enumerate(self.term.families):
             if self.gaps[:, j].any() and family._level_labels != ():
                 yield j, family, np.flatnonzero(np.tile(self.gaps[:, j], copies))
+
+    def by_slot(self, proba: Float[np.ndarray, "rows classes"], rows: np.ndarray) -> scipy.sparse.csr_array:
+        """These rows' probabilities, with each class's slots end to end as in the parameters."""
+        num_slots = self.term.num_slots
+        sets = np.arange(proba.shape[1]) * num_slots + self.term.slots(self.x[rows])[:, None]
+        entries = proba.ravel(), sets.ravel(), np.arange(0, proba.size + 1, proba.shape[1])
+        return scipy.sparse.csr_array(entries, (len(proba), proba.shape[1] * num_slots))
 
     def filling(self, j: int, values: Any) -> Filling:
         """Numbers become the nearest that the column could hold: inside its range, and whole if it is."""
@@ -233,7 +242,7 @@ class Incomplete:
     ) -> Float[np.ndarray, "rows cells"]:
         """The same, in rows with these class probabilities."""
         by_class = partial(self.by_class, j=j, cells=cells)
-        if not self.term.is_joint:
+        if not self.term.is_joint and self.term.stratum is None:
             return proba @ by_class(np.full((1, self.term.width), np.nan))[0].T
         chunks = row_chunks(len(x), len(cells) * self.term.width * self.fit.num_classes, 2**20)
         return np.concatenate([np.einsum("rkc,rc->rk", by_class(x[rows]), proba[rows]) for rows in chunks])
@@ -243,7 +252,8 @@ class Incomplete:
     ) -> Iterator[Filling]:
         copies, parameters = len(y) // len(self.x), parameters_at(self.term, sites, self.fit.num_classes)
         some = np.flatnonzero(np.tile(self.gaps.any(1), copies))
-        cells = draw_from(self.term.fitted, parameters, draw[some], y[some], rng)
+        sets = y * self.term.num_slots + np.tile(self.term.slots(self.x), copies)
+        cells = draw_from(self.term.fitted, parameters, draw[some], sets[some], rng)
         for j, family, rows in self.columns(copies):
             own = self.unless_constant(j, cells[np.searchsorted(some, rows), j])
             yield self.filling(j, family._as_values(own, rng))

@@ -487,11 +487,16 @@ class Model:
         fit = merging.add(self._fit, more).checked()
         return Model(fit if fit.calibration is None else states.with_more_rows(self._fit, fit, training))
 
-    def save(self, path: str | PathLike[str]) -> None:
-        """Write one file of arrays and JSON, atomically. `bayesnb.load` reads it."""
+    def save(self, path: str | PathLike[str], *, least_rows: int | None = None) -> None:
+        """Write one file of arrays and JSON, atomically. `bayesnb.load` reads it.
+
+        Where a class has only one or two rows in a stratum, its statistics give their cells away, and
+        `least_rows` must say what to do. 1 saves the model as it is. With 3 or more, the file counts any
+        fewer rows toward the population alone, which changes the predictions in their strata.
+        """
         from bayesnb import storage
 
-        storage.write(self._fit, path)
+        storage.write(strata.to_save(self._fit, least_rows), path)
 
     def encode(self, data: Any) -> Any:
         """The rows as an opaque pytree for `predictor` and `program`, with rows on each leaf's first axis."""

@@ -25,7 +25,6 @@ from bayesnb.terms.term import Term
 Replicas = Float[np.ndarray, "draws rows columns"]
 MAX_COLUMNS = 50_000  # of a sample; only a sparse matrix has more
 MAX_CHECK_BYTES = 2**28  # of a predictive check's parameters; its statistics take a few times as much
-BY_STRATUM = "it draws rows from one set of parameters. Draw from model.program with numpyro.infer.Predictive"
 
 
 def site_sizes(fit: Fit) -> dict[str, int]:
@@ -62,14 +61,14 @@ def joined(batches: Iterable[Sites], draws: int) -> Sites:
 
 
 def replicated_terms(fit: Fit) -> list[Term]:
-    """Sparse blocks are too wide to replicate, and a date's cell is a code whose mean says nothing."""
-    return [term for term in fit.generative_terms if not term.sparse and term.family.reads != "dates"]
+    """Sparse blocks are too wide, a date's cell is a code whose mean says nothing, and strata are given."""
+    terms = (term for term in fit.generative_terms if term is not fit.shares)
+    return [term for term in terms if not term.sparse and term.family.reads != "dates"]
 
 
 def draw_sites(fit: Fit, rng: np.random.Generator, draws: int, prior: bool) -> Sites:
     """Those from which `replicate` draws."""
-    fit.refuse_strata("predictive_check", BY_STRATUM)
-    dense = replace(fit, terms=tuple(replicated_terms(fit)))
+    dense = replace(fit, terms=(*replicated_terms(fit), *filter(None, [fit.shares])))
     sizes = site_sizes(dense)
     if (total := 8 * draws * sum(sizes.values())) > MAX_CHECK_BYTES:
         raise ValueError(
@@ -90,7 +89,6 @@ def _proper(sites: Sites) -> Sites:
 
 def sample(fit: Fit, num_rows: int, seed: int, prior: bool) -> tuple[dict[int, Any], np.ndarray]:
     """Each column by position, and the classes. Rows share a pool of parameter draws that fits in memory."""
-    fit.refuse_strata("sample", BY_STRATUM)
     if fit.num_columns > MAX_COLUMNS:
         raise ValueError(
             f"sample gives a dense table, here of {fit.num_columns:,} columns and "
@@ -100,14 +98,21 @@ def sample(fit: Fit, num_rows: int, seed: int, prior: bool) -> tuple[dict[int, A
     rng, size = np.random.default_rng(seed), sum(site_sizes(fit).values())
     draws = int(np.clip(2**22 // size, 1, min(num_rows, 1000)))
     sites, draw = _proper(draw_in_batches(fit, rng, draws, prior)), np.arange(num_rows) % draws
-    y = (sites["class_probs"][draw].cumsum(1)[:, :-1] <= rng.random((num_rows, 1))).sum(1)
     columns: dict[int, Any] = {}
-    for term in fit.generative_terms:
+    slot = np.zeros(num_rows, int)
+    if (shares := fit.shares) is not None:  # as often as in training
+        sizes = shares.rows[:, 0, :-1].sum(0)
+        slot = rng.choice(len(sizes), num_rows, p=sizes / sizes.sum())
+        columns[shares.columns[0]] = _values(fit, shares.population, slot[:, None], rng)[0]
+    class_probs = sites["class_probs"].reshape(draws, fit.num_classes, -1)[draw, :, slot]
+    y = (class_probs.cumsum(1)[:, :-1] <= rng.random((num_rows, 1))).sum(1)
+    for term in (term for term in fit.generative_terms if term is not shares):
+        sets = y * term.num_slots + slot
         parameters, parts = parameters_at(term, sites, fit.num_classes), []
         # A text takes far less room than its counts of every word.
         for some in row_chunks(num_rows, term.width * (term.family.reads == "text"), 2**22):
             parts.append(
-                _values(fit, term, draw_from(term.fitted, parameters, draw[some], y[some], rng), rng)
+                _values(fit, term, draw_from(term.fitted, parameters, draw[some], sets[some], rng), rng)
             )
         for column, own in zip(term.columns, zip(*parts, strict=True), strict=True):
             columns[column] = pd.concat(own, ignore_index=True) if own[1:] else own[0]
@@ -129,7 +134,7 @@ def _values(fit: Fit, term: Term, cells: np.ndarray, rng: np.random.Generator) -
 def replicate(
     fit: Fit, batch: Rows, sites: Sites, rng: np.random.Generator
 ) -> tuple[list[int], Float[np.ndarray, "rows columns"], Iterator[Replicas]]:
-    """The dense terms' columns, their cells, and batches of replicas with the same classes and gaps."""
+    """The dense terms' columns and cells, and batches of replicas with the same classes, strata and gaps."""
     terms, none = replicated_terms(fit), np.empty((len(batch.y), 0))
     cells = [term.as_observed(plain(batch.x.cells(term))) for term in terms]
     cells = [np.where(term.informative, own, np.nan) for term, own in zip(terms, cells, strict=True)]
@@ -137,8 +142,11 @@ def replicate(
 
     def batches() -> Iterator[Replicas]:
         parameters = {term: parameters_at(term, sites, fit.num_classes) for term in terms}
+        sets = batch.y
+        if fit.shares is not None:
+            sets = batch.y * fit.shares.num_slots + fit.shares.slots(batch.x.cells(fit.shares))
         for some in row_chunks(len(draws), observed.size, 2**22) if terms else ():
-            draw, y = np.repeat(draws[some], len(batch.y)), np.tile(batch.y, len(draws[some]))
+            draw, y = np.repeat(draws[some], len(batch.y)), np.tile(sets, len(draws[some]))
             replicas = np.hstack(
                 [draw_from(term.fitted, own, draw, y, rng) for term, own in parameters.items()]
             )

@@ -1,5 +1,7 @@
-"""How much the strata differ, and each one's own estimates beside its pooled ones."""
+"""How much the strata differ, each one's own estimates beside its pooled ones, and what a file may hold."""
 
+import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,16 +10,35 @@ import pandas as pd
 from bayesnb.data.labels import as_index
 from bayesnb.families.levels import dirichlet
 from bayesnb.inference.fit import Fit
-from bayesnb.inference.strata import columns_of
-from bayesnb.messages import no_such_column
-from bayesnb.methods import Point
-from bayesnb.terms.strata import Shares, Stratified
+from bayesnb.inference.strata import blocks_of
+from bayesnb.messages import check_whole, no_such_column
+from bayesnb.methods import Stacked
+from bayesnb.model.explanations import token_names
+from bayesnb.terms.strata.base import Stratified
+from bayesnb.terms.strata.shares import Shares
+
+
+def to_save(fit: Fit, least_rows: int | None) -> Fit:
+    """A file gives the rows of small strata away only by choice."""
+    terms = [term for term in fit.terms if isinstance(term, Stratified)]
+    if least_rows is not None:
+        check_whole("least_rows", least_rows)
+        changed = {term: term.with_least_rows(least_rows) for term in terms if least_rows > 1}
+        return replace(fit, terms=tuple(changed.get(term, term) for term in fit.terms))
+    least = (fit.method if isinstance(fit.method, Stacked) else Stacked()).least_rows
+    if least > 1 and (shown := max((term.rows_shown(least) for term in terms), default=0)):
+        raise ValueError(
+            f"The file would give away the cells of about {math.ceil(shown):,} rows, whose class has fewer "
+            f"than {least} in their stratum. Save with least_rows={least} to count those rows toward the "
+            "population alone, or with least_rows=1 to keep the model as it is."
+        )
+    return fit
 
 
 def pooling(fit: Fit, column: Any) -> pd.DataFrame:
     if (shares := fit.shares) is None:
         raise ValueError("This model has no strata to pool. Fit with strata=, the name of a column.")
-    terms: list[Shares | Stratified] = [shares, *sorted(columns_of(fit), key=lambda term: term.columns[0])]
+    terms: list[Shares | Stratified] = [shares, *sorted(blocks_of(fit), key=lambda term: term.columns[0])]
     names = [fit.schema.names[term.columns[0]] for term in terms]
     if column is None:
         strength = np.concatenate([term.strength for term in terms])
@@ -45,7 +66,7 @@ def _of_shares(term: Shares) -> dict[str, tuple[np.ndarray, ...]]:
 
 
 def _of_column(term: Stratified) -> dict[str, tuple[np.ndarray, ...]]:
-    own, pooled, population = term.point_estimates(Point(alpha=0, ddof=0))
+    own, pooled, population = term.point_estimates()
     return {name: (own[name], pooled[name], population[name]) for name in pooled}
 
 
@@ -61,9 +82,11 @@ def _table(fit: Fit, term: Shares | Stratified, parameter: str, *estimates: np.n
         "pooled": pooled,
         "population": population,
     }
-    if not term.informative[0]:
+    if not term.informative.any():
         figures |= dict.fromkeys(["own", "pooled", "population"], np.full(shape, np.nan))
     levels = term.first.level_labels
+    if term.family.joint:
+        levels = token_names(term.first, np.arange(term.width), fit.schema.names)
     if isinstance(term, Shares) or levels is None or len(levels) != shape[2]:
         levels = range(shape[2]) if shape[2] > 1 else [None]
     stratum, label, level = np.indices((term.num_strata, shape[0], shape[2])).reshape(3, -1)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Self
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
@@ -72,6 +73,31 @@ def plain(x: Array) -> Array:
         zeros = jnp.zeros((rows.shape[0], x.num_columns), jnp.result_type(x.values))
         return zeros.at[rows, x.columns].add(x.values)
     return x.toarray() if scipy.sparse.issparse(x) else x
+
+
+def first_columns(x: Array, width: int) -> Array:
+    """So many of them, of cells in any form."""
+    if isinstance(x, SparseRows):
+        kept = x.columns < width
+        return SparseRows(columns=x.columns * kept, values=jnp.where(kept, x.values, 0), num_columns=width)
+    return jax.tree.map(lambda leaf: leaf if leaf.shape[1] == width else leaf[:, :width], x)
+
+
+def last_column(x: Array) -> Float[Array, " rows"]:
+    if isinstance(x, SparseRows):
+        return jnp.where(x.columns == x.num_columns - 1, x.values, 0).sum(1)
+    return plain(jax.tree.map(lambda leaf: leaf[:, -1:], x))[:, 0]
+
+
+def with_last_column(x: Array, column: Float[Array, " rows"]) -> Array:
+    """A dense or CSR array with one more. Its order in memory is kept, since a transposing copy is slow."""
+    if scipy.sparse.issparse(x):
+        return scipy.sparse.hstack([x, scipy.sparse.csr_array(column[:, None])], "csr")
+    if in_jax(x, column):
+        return jnp.concatenate([x, column[:, None].astype(x.dtype)], 1)
+    both = np.empty_like(x, np.result_type(x, column), shape=(len(x), x.shape[1] + 1))
+    both[:, :-1], both[:, -1] = x, column
+    return both
 
 
 def as_floats(x: np.ndarray) -> np.ndarray:

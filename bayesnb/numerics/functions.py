@@ -76,6 +76,12 @@ def log_rising(a: Array, x: Array) -> Array:
     return stirling - four_steps(a) - four_steps(a + 4)
 
 
+def leading(factor: Array, array: Array) -> Array:
+    """The factor, shaped to go with the array's first axes."""
+    missing = np.ndim(array) - np.ndim(factor)
+    return factor.reshape(factor.shape + (1,) * missing) if np.ndim(factor) else factor
+
+
 def at_greatest(key: Array, values: Array) -> Array:
     """Along the first axis, a value where the key is greatest. Compiled, it is cheaper than a gather."""
     return namespace(key, values).where(key == key.max(0), values, -np.inf).max(0)

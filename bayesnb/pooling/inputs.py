@@ -37,7 +37,8 @@ class Inputs:
 
 def inputs_of_counts(learned: Learned, sample: Sample, method: Stacked) -> list[Inputs]:
     counts = [(j, term) for j, term in enumerate(learned.fit.terms) if term.generative and term.reads_counts]
-    return [Inputs(_examples(sample.cells(term), sample, method), _folds(sample), j) for j, term in counts]
+    cells = ((j, term.own_cells(sample.cells(term))) for j, term in counts)
+    return [Inputs(_examples(x, sample, method), _folds(sample), j) for j, x in cells]
 
 
 def inputs_of_features(learned: Learned, sample: Sample, method: Stacked) -> list[Inputs]:

@@ -15,7 +15,8 @@ from bayesnb.numerics.ranges import Range
 from bayesnb.storage.recipes import read_family, write_family
 from bayesnb.storage.values import Numbers, read_values, require, write_values
 from bayesnb.terms.blocks import Block, RareWords, compact, is_sparse_block
-from bayesnb.terms.strata import ROWS, Strata
+from bayesnb.terms.strata import Strata
+from bayesnb.terms.strata.base import ROWS
 from bayesnb.terms.term import Term, gather
 
 # What no rows can make negative in the package's own families. Another's statistics may mean anything.

@@ -15,7 +15,7 @@ from jaxtyping import Float
 from bayesnb.families.counts.tokens import TokenFamily
 from bayesnb.families.density import Density, Draws
 from bayesnb.numerics.cells import TwoFloats, as_floats, plain
-from bayesnb.numerics.functions import Array, divide, in_jax, log, log_sum_exp, namespace, weigh
+from bayesnb.numerics.functions import Array, divide, in_jax, leading, log, log_sum_exp, namespace, weigh
 from bayesnb.numerics.pytrees import pytree
 from bayesnb.terms.term import Term
 
@@ -67,7 +67,8 @@ class JointlyBorrowed(Borrowed):
 
         def of_class(position: Array) -> Float[Array, " rows"]:
             lacks = self.borrows[:, position] > 0
-            rest = self.density.by_block(jax.tree.map(lambda leaf: xp.where(lacks, xp.nan, leaf), x))[:, 0]
+            hidden = xp.pad(lacks, (0, jax.tree.leaves(x)[0].shape[1] - len(lacks)))  # never a stratum
+            rest = self.density.by_block(jax.tree.map(lambda leaf: xp.where(hidden, xp.nan, leaf), x))[:, 0]
             lenders = xp.where(lacks[:, None], self.lenders, self.lenders.max(0)).min(0)
             whole, given = (mixture(scores, lenders)[:, 0] for scores in (own, rest))
             return rest[:, position] + (whole - xp.where(xp.isfinite(given), given, 0))
@@ -108,10 +109,10 @@ def with_borrowed_tokens(term: Term, class_counts: Array) -> Term:
     if not _lends_tokens(term):
         return term
     counts = term.statistics["counts"]
-    borrowers = (counts.sum(1) == 0) & (class_counts > 0)
+    borrowers = (counts.reshape(len(counts), -1).sum(1) == 0) & (class_counts > 0)
     if not in_jax(borrowers) and not borrowers.any():
         return term
-    borrowed = namespace(borrowers).where(borrowers[:, None], counts.sum(0), counts)
+    borrowed = namespace(borrowers).where(leading(borrowers, counts), counts.sum(0), counts)
     return replace(term, statistics=term.statistics | {"counts": borrowed})
 
 

@@ -112,7 +112,8 @@ class Rows(Batch):
         size = sets * _largest_statistic(term)
         _check_room(term, self.num_classes, size)
         # The default kernel holds each row's share in every class and stratum.
-        per_row = sets if term.num_slots > 1 and not isinstance(term.family, Broadcasting) else 0
+        has_kernel = isinstance(term.family, Broadcasting) and (term.sparse or not term.family.joint)
+        per_row = sets if term.num_slots > 1 and not has_kernel else 0
         room = max(COUNTED_CELLS, 2 * size, min(16 * size, 8 * COUNTED_CELLS) * (term.num_slots > 1))
         parts: list[Term] = []
         for part in map_chunks(of_chunk, self.x.chunks([term], per_row=per_row, room=room)):

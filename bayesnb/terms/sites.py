@@ -31,13 +31,13 @@ def site_shapes(term: Term, num_classes: int) -> dict[str, tuple[int, ...]]:
 def parameters_at(term: Term, draws: dict[str, np.ndarray], num_classes: int) -> Parameters:
     """A term's parameters, (draws, classes, columns, ...), from draws of the public sites.
 
-    A family with no sites has a single draw.
+    A family with no sites has a single draw. With strata, each class has its slots end to end.
     """
-    sites = {}
+    sites, term, num_classes = {}, term.population, num_classes * term.num_slots
     for name, shape in site_shapes(term, num_classes).items():
         each = [draws[f"{block.name}.{name}"] for block in term.blocks]
         joined = np.stack([a.reshape(len(a), num_classes, -1) for a in each], 2) if each[1:] else each[0]
-        sites[name] = joined.reshape(len(joined), *shape)
+        sites[name] = joined.reshape(len(joined), *((-1, *shape[1:]) if term.conjugate else shape))
     if term.conjugate:  # classes that share a parameter have one site
         return {name: np.broadcast_to(a, (len(a), num_classes, *a.shape[2:])) for name, a in sites.items()}
 

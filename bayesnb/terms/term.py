@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import scipy.sparse
-from jaxtyping import Bool, Float
+from jaxtyping import Bool, Float, Int
 
 from bayesnb.families import Conjugate, Family, KernelDensity, MultivariateGaussian, conjugate
 from bayesnb.families.base import is_joint, parameters_of, site_shape
@@ -117,6 +117,14 @@ class Term:
         """For how many sets of rows each class has statistics."""
         return 1
 
+    def slots(self, x: Array) -> Int[Array, " rows"]:
+        """Which of those sets each row is in."""
+        return np.zeros(x.shape[0], int)
+
+    def own_cells(self, x: Array) -> Array:
+        """Those of its own columns, without any stratum."""
+        return x
+
     @property
     def cell_columns(self) -> Sequence[int]:
         """The columns from which its cells are read."""
@@ -136,7 +144,7 @@ class Term:
     def encoding(self) -> Hashable:
         """Terms that agree on this read the same cells."""
         by_labels = self.family.reads in ("levels", "text", "parts")
-        return self.family.reads, self.sparse, self.blocks if by_labels else self.columns
+        return self.family.reads, self.sparse, self.stratum, self.blocks if by_labels else self.columns
 
     @property
     def conjugate(self) -> bool:
@@ -164,6 +172,11 @@ class Term:
     def is_joint(self) -> bool:
         """Whether the likelihood is one of a whole row, not of each cell."""
         return self.family.joint if self.conjugate else is_joint(self.family, self.width)
+
+    @property
+    def shares_parameters(self) -> bool:
+        """Whether its classes have some in common."""
+        return isinstance(self.family, MultivariateGaussian) and self.family.shares_parameters
 
     @property
     def marginalises(self) -> bool:
@@ -251,10 +264,7 @@ class Term:
 
     @cached_property
     def evidence(self) -> Statistics:
-        """The statistics, less those of masked columns."""
-        if self.family._informative_columns(self.statistics, False) is True:
-            return self.statistics
-        return self.family._across(_masked, (self.informative,), (self.statistics,))
+        return masked(self.family, self.statistics, self.informative)
 
     @cached_property
     def fitted(self) -> Any:
@@ -299,6 +309,10 @@ class Term:
     def conditioned(self, rng: Random, draws: int, weight: Array) -> Scorer:
         """Score rows under draws that know of the row: it is first added to the class that it joins."""
         return self.family._conditioned(self.posterior, rng, draws, weight)
+
+    def shared_errors(self, rng: Random, draws: int, weight: Array) -> Scorer:
+        """What a total over rows has in doubt, beyond `conditioned`'s draws."""
+        return lambda x, chosen, rng: np.zeros((1, x.shape[0], 1))
 
     def cumulants(self, weight: Array) -> Callable[[Array], Array] | None:
         """From cells to the first three cumulants of `conditioned`'s scores, if the family has a formula."""
@@ -345,17 +359,20 @@ class Term:
 
     def leave_out(self, x: Array, y: Array, taken: Float[Array, "rows 1"]) -> Float[Array, "rows blocks"]:
         """Each block's unweighted log predictive in class `y`, fitted without `taken` of the row."""
+        return self.left_out_of(self.posterior, x, y, taken)
+
+    def left_out_of(self, posterior: Any, x: Array, y: Array, taken: Array) -> Float[Array, "rows blocks"]:
         if in_jax(y) and not is_monotone(self.family):  # whose classes cannot be taken one at a time
-            terms = conjugate.leave_out(self.family, self.posterior, x, y, taken)
+            terms = conjugate.leave_out(self.family, posterior, x, y, taken)
         else:
-            terms = self.family._leave_out(self.posterior, x, y, taken)
+            terms = self.family._leave_out(posterior, x, y, taken)
         if not self.family.joint and (in_jax(terms) or not self.informative.all()):
             terms = namespace(terms).where(self.informative, terms, 0)
         return self.damped(terms.sum(1, keepdims=True) if len(self.weight) == 1 else terms, x)
 
     def left_out_elsewhere(self, x: Array, taken: Float[Array, "rows classes"]) -> Array:
         """What (rows, blocks, classes) gain as the row leaves other classes, which may share parameters."""
-        if isinstance(self.family, MultivariateGaussian) and self.family.shares_parameters:
+        if self.shares_parameters:
             return self.family._left_out_elsewhere(self.posterior, x, taken)[:, None]
         return np.zeros((1, len(self.weight), 1))
 
@@ -437,6 +454,13 @@ def _estimated_again(
         return at(statistics, x).at[y].set(at(_stacked([own, less(family.combine(statistics), own)]), x)[0])
 
     return jax.vmap(score)(x, y, taken)
+
+
+def masked(family: Conjugate, statistics: Statistics, informative: Array) -> Statistics:
+    """The statistics, less those of the columns that are not informative."""
+    if family._informative_columns(statistics, False) is True:
+        return statistics
+    return family._across(_masked, (informative,), (statistics,))
 
 
 def _masked(family: Conjugate, informative: Array, statistics: Statistics) -> Statistics:

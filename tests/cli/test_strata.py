@@ -16,7 +16,10 @@ def table(bayesnb):
 
 
 def test_a_fit_in_chunks_is_that_of_the_whole_file(bayesnb, table, small_chunks):
-    assert "Saved the posterior fit" in bayesnb("fit sites.csv --target y --strata site -o m.bnb").err
+    command = "fit sites.csv --target y --strata site -o m.bnb"
+    assert "--least-rows 3" in bayesnb(command).err
+    assert not Path("m.bnb").exists()
+    assert "Saved the posterior fit" in bayesnb(f"{command} --least-rows 1").err
     expected = bnb.fit(table, "y", method="posterior", strata="site").predict_proba(table)
     pd.testing.assert_frame_equal(bnb.load("m.bnb").predict_proba(table), expected)
     predicted = bayesnb("predict m.bnb sites.csv --explain 2 --uncertainty").table()

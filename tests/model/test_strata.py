@@ -15,7 +15,7 @@ from scipy import special, stats
 import bayesnb as bnb
 from bayesnb.data import merging
 from bayesnb.numerics.compiling import quick_jit
-from bayesnb.terms import strata
+from bayesnb.terms.strata import base as strata
 from tests.families.geometric import Geometric
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some columns have a better family")
@@ -238,7 +238,7 @@ def test_explanations_files_and_jit_agree_with_the_prediction(method, tmp_path):
     of_stratum = terms.xs("(stratum)", level="term")
     assert (of_stratum.loc[42] == 0).all(axis=None)
     assert (of_stratum.loc[1, "level"] != 0).all()
-    model.save(tmp_path / "model.bnb")
+    model.save(tmp_path / "model.bnb", least_rows=1)
     assert_same(bnb.load(tmp_path / "model.bnb"), model)
     compiled = jax.jit(lambda predictor, x: predictor.joint_log_proba(x))
     assert_allclose(compiled(model.predictor, model.encode(NEW)), joint, atol=1e-3)
@@ -412,7 +412,8 @@ def test_the_classifier_and_a_spec(tmp_path):
         ({"unlabelled": "learn"}, "does not take strata"),
         ({"families": {"site": None}}, "holds the strata"),
         ({"families": {"age": bnb.StudentT()}}, "'age', StudentT, has no sufficient statistics"),
-        ({"families": {("age", "level"): bnb.MultivariateGaussian()}}, "several columns"),
+        ({"families": {("age", "sign"): bnb.OneDependence()}}, "is a mean of models"),
+        ({"families": {"sign": bnb.Text(min_count=2)}}, "Drop min_count"),
         ({"families": {"age": bnb.Binned(monotone=True)}}, "monotone log odds"),
     ],
 )
@@ -430,17 +431,100 @@ def test_more_strata_than_memory_holds_are_refused(monkeypatch):
         fit(table)
 
 
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda model: model.log_evidence,
-        lambda model: model.sample(3),
-        lambda model: model.impute(GAPPED),
-        lambda model: model.predict_counts(GAPPED),
-        lambda model: model.predictive_check(GAPPED, "y"),
-        lambda model: model.to_arviz(GAPPED, "y", predictive=True),
-    ],
-)
-def test_what_would_ignore_the_strata_is_refused(call):
+def test_the_evidence_is_refused():
     with pytest.raises(ValueError, match="does not take a model with strata"):
-        call(fitted())
+        _ = fitted().log_evidence
+
+
+# Rows that are drawn or filled in
+
+APART = pd.DataFrame({"site": list("ab") * 200, "y": list("nnyy") * 100})[: 400 - 120].pipe(
+    lambda table: table.assign(
+        x=np.random.default_rng(0).normal(10 * (table.site == "b") + 3 * (table.y == "y")),
+        sign=np.where((table.site == "b") ^ (table.index % 23 == 0), "up", "down"),
+    ).drop(table.index[(table.site == "b") & (table.y == "n")][10:])
+)
+
+
+def test_a_gap_is_filled_from_its_own_stratum():
+    model = fit(APART)
+    rows = pd.DataFrame({"site": ["a", "b", "b", None], "y": list("nnyy"), "x": np.nan, "sign": None})
+    means = APART.groupby(["site", "y"]).x.mean()
+    expected = [means["a", "n"], means["b", "n"], means["b", "y"], APART.x[APART.y == "y"].mean()]
+    with pytest.warns(bnb.BayesNBWarning, match="gaps in 'site' stay"):
+        filled = model.impute(rows)
+    assert_allclose(filled.x, expected, atol=0.2)
+    assert filled.sign[:3].tolist() == ["down", "up", "up"]
+    assert_allclose(model.impute(rows[:3], draws=300).x.groupby(level=1).mean(), expected[:3], atol=0.4)
+
+
+def test_a_sample_has_each_stratums_size_shares_and_cells():
+    drawn = fit(APART).sample(4000)
+    assert list(drawn) == ["site", "x", "sign", "y"]
+    ours, theirs = (table.groupby(["site", "y"]).x for table in (drawn, APART))
+    assert_allclose(ours.size() / len(drawn), theirs.size() / len(APART), atol=0.03)
+    assert_allclose(ours.mean(), theirs.mean(), atol=0.3)
+
+
+def test_replicas_keep_each_rows_stratum():
+    replicas = fit(APART).to_arviz(APART, "y", draws=25, predictive=True).posterior_predictive["x.x"]
+    assert abs(replicas.mean(["chain", "draw"]) - APART.x.to_numpy()).mean() < 1
+    check = fit(APART).predictive_check(APART, "y")
+    assert check.query("statistic in ['mean', 'sd']").p_value.between(0.02, 0.98).all()
+
+
+def test_totals_over_many_strata_keep_the_doubt_about_what_they_share(monkeypatch):
+    monkeypatch.setattr(strata, "STRENGTHS", np.array([1e9]))
+    train, new = hospitals(80, 20, spread=0), hospitals(3000, 20, spread=0, seed=1)
+    new = new.assign(level=new.level + 2)
+    plain = bnb.fit(train.drop(columns="site"), "y", method="posterior").predict_counts(new)
+    found = fit(train).predict_counts(new)
+    assert_allclose(found.estimate, plain.estimate)
+    assert_allclose(found.upper - found.lower, plain.upper - plain.lower, rtol=0.25)
+
+
+def test_intervals_mostly_cover_where_strata_differ_more_than_rows():
+    rng = np.random.default_rng(0)
+    loc, site, y = 2 * rng.normal(size=(80, 2, 3)), np.arange(80).repeat(12), rng.integers(2, size=960)
+    table = pd.DataFrame(rng.normal(loc[site, y])).assign(site=site, y=y)
+    is_known = (site < 50) & (table.index % 12 < 5)
+    doubt = fit(table[is_known]).uncertainty(table[~is_known])
+    scores = stats.norm.logpdf(table[[0, 1, 2]].to_numpy()[:, None], loc[site]).sum(2)[~is_known]
+    truth = special.softmax(scores, axis=1)[np.arange(len(doubt)), doubt.prediction]
+    covered = (doubt.lower <= truth) & (truth <= doubt.upper)
+    assert covered.groupby(site[~is_known] < 50).mean().min() > 0.75
+
+
+# What a file holds
+
+
+def cells_in(model, table):
+    """How many of the rows' levels are some stratum's own mean."""
+    own = model.pooling("level").query("parameter == 'loc'").own.dropna().to_numpy()
+    return np.isclose(table.level.to_numpy()[:, None], own, rtol=1e-9, atol=0).any(1).sum()
+
+
+@pytest.mark.parametrize("method", ["posterior", "calibrated"])
+def test_a_file_gives_away_the_rows_of_small_strata_only_by_choice(method, tmp_path):
+    table, path = hospitals(150, 25), tmp_path / "model.bnb"
+    model, sizes = fit(table, method), table.groupby(["site", "y"])["level"].transform("size")
+    with pytest.raises(ValueError, match=f"cells of about {(sizes < 3).sum()} rows.*least_rows=3"):
+        model.save(path)
+    assert not path.exists()
+    model.save(path, least_rows=1)
+    assert cells_in(bnb.load(path), table) == (sizes == 1).sum() > 0
+    model.save(path, least_rows=3)
+    loaded = bnb.load(path)
+    assert cells_in(loaded, table) == 0
+    assert loaded.pooling("level").rows.pipe(lambda rows: rows[rows > 0]).min() == 3
+    assert_same(loaded, model, table.assign(site="elsewhere"))
+    loaded.save(path)
+
+
+def test_a_single_row_that_is_set_aside_cannot_be_had_by_subtraction(tmp_path):
+    table = pd.DataFrame(
+        {"site": list("abbbcccc") * 2, "y": np.repeat(["n", "y"], 8), "level": np.arange(16) ** 0.5}
+    )
+    fit(table).save(tmp_path / "model.bnb", least_rows=3)
+    rows = bnb.load(tmp_path / "model.bnb").pooling("level").groupby("stratum").rows.max()
+    assert rows.to_dict() == {"a": 0, "b": 0, "c": 4}

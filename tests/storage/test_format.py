@@ -98,7 +98,7 @@ BY_HAND = {
     "HeldOut": "evidence y weight",
     "Stack": "views weight sources features importance fallback rate fitted places calibrated_weight notes",
     "Term": TERM,
-    "Stratified": f"{TERM} num_strata",
+    "StratifiedColumns": f"{TERM} num_strata",
     "Shares": f"{TERM} num_strata",
     "Strata": "column labels is_own",
     "Range": "low high whole",

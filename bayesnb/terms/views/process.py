@@ -17,7 +17,7 @@ from scipy import linalg
 
 from bayesnb.families.counts.tokens import damper
 from bayesnb.families.density import sum_stored
-from bayesnb.numerics.cells import entry_rows
+from bayesnb.numerics.cells import entry_rows, first_columns
 from bayesnb.numerics.chunks import one_blas_thread, row_chunks
 from bayesnb.numerics.functions import Array, in_jax, namespace, product
 from bayesnb.numerics.pytrees import pytree
@@ -224,6 +224,7 @@ class Words(View):
         return len(self.amplitude)
 
     def score(self, x: Array) -> Array:
+        x = first_columns(x, len(self.variances))  # a row's stratum may follow
         return sum_stored(lambda words, counts: _roots(counts) * self.coefficients[words], x) * damper(x, 0.5)
 
     def by_entry(self, x: scipy.sparse.csr_array) -> Float[np.ndarray, "entries classes"]:
@@ -232,6 +233,7 @@ class Words(View):
 
     def variance(self, x: Array) -> Array:
         """As if the coefficients were independent."""
+        x = first_columns(x, len(self.variances))
         squares = sum_stored(lambda words, counts: _roots(counts) ** 2 * self.variances[words, None], x)
         return squares * damper(x, 1) * self.amplitude
 
