@@ -104,6 +104,7 @@ class State:
     def loo(self, x: Any, y: Array, sample_weight: Array | None = None) -> Float[jax.Array, " *rows"]:
         """Leave-one-out log p(y given x) of rows that the state has counted, as `Model.loo` gives it.
 
+        A calibrated state takes each row out of its weights too, to first order, where a model refits them.
         A row with soft labels gets their mean of the log probabilities, and one with no label gets 0.
         """
         self._fit.require_posterior("loo")
@@ -333,7 +334,8 @@ def _log_evidence(state: State) -> jax.Array:
 @_jit
 def _loo(state: State, x: Encoded, y: Array, weight: Array) -> tuple[jax.Array, dict[str, Array]]:
     fit = state._total()
-    scores = loo.traced(fit, _left_out(state, fit, x, y, weight)).reshape(x.shape)
+    batch = _left_out(state, fit, x, y, weight)
+    scores = loo.traced(fit, batch, online.left_out(fit, batch)).reshape(x.shape)
     faults = _noting(state, arrays.faults_in(x, y, weight, fit.num_classes))._faults
     return _unless_faulty(scores, faults), faults
 

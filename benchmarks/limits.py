@@ -62,7 +62,7 @@ AXES = {
 
 def saved_and_loaded(model):
     with tempfile.TemporaryDirectory() as folder:
-        model.save(Path(folder) / "model.bnb")
+        model.save(Path(folder) / "model.bnb", least_rows=3)
         return bnb.load(Path(folder) / "model.bnb")
 
 

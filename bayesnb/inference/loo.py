@@ -91,15 +91,15 @@ def _within(rows: slice | np.ndarray, part: slice) -> slice | np.ndarray:
     return slice(rows.start + part.start, rows.start + part.stop) if isinstance(rows, slice) else rows[part]
 
 
-def traced(fit: Fit, batch: Batch) -> Float[Array, " rows"]:
-    """In JAX, where a row may have a share in every class."""
+def traced(fit: Fit, batch: Batch, of_pool: Float[Array, "classes rows"]) -> Float[Array, " rows"]:
+    """In JAX, where a row may have a share in every class. `of_pool` is what leaving the pool adds."""
     terms, shares = [LeftOut(fit, term) for term in fit.terms], batch.shares.T.astype(batch.weights.dtype)
 
     def in_class(position: Array, taken: Array) -> Array:
         return _evidence(terms, batch.x, jnp.full(len(taken), position), taken[:, None])
 
     taken = shares * batch.taken.T
-    evidence = jax.vmap(in_class)(jnp.arange(fit.num_classes), taken)
+    evidence = jax.vmap(in_class)(jnp.arange(fit.num_classes), taken) + of_pool
     return weigh(shares, _log_proba(fit, terms, batch.x, evidence, taken)).sum(0)
 
 

@@ -5,12 +5,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float, Int
 
 from bayesnb.families.levels.categorical import is_monotone
+from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import as_floats
 from bayesnb.numerics.chunks import row_chunks
+from bayesnb.numerics.functions import Array
 from bayesnb.pooling.crossfit import Learned
 from bayesnb.pooling.sample import Sample
 from bayesnb.terms.term import Term
@@ -42,6 +45,21 @@ class Design:
         x, present = features((cells - features.high) - features.low)
         x = features.with_donors(x, present, sample.weight, np.random.default_rng([seed, 2]))
         return cls(features, np.array(columns), places_of(terms, columns), x, present, passed_over)
+
+    @classmethod
+    def of_traced(cls, terms: Sequence[Term], batch: Batch, gain: Array, most: int) -> Self | None:
+        """From each term's cells, and each column's gain. None if no dense column has numbers or levels."""
+        used = [term for term in terms if has_features(term) and term.family.reads in ("numbers", "levels")]
+        if not used:
+            return None
+        columns = [column for term in used for column in term.columns]
+        cells = jnp.hstack([x for term, x in zip(terms, batch.x, strict=True) if term in used])
+        num_levels = [len(getattr(term.family, "levels", ())) for term in used for _ in term.columns]
+        weight = batch.weights * batch.shares.sum(1)
+        features = Features.of_traced(cells, weight, num_levels, gain[np.array(columns)], most)
+        return cls(
+            features, np.array(columns), places_of(terms, columns), *features(cells - features.high), 0
+        )
 
 
 def _ranks(learned: Learned) -> Int[np.ndarray, " columns"]:

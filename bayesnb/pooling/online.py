@@ -13,8 +13,9 @@ from bayesnb.inference.fit import Fit
 from bayesnb.inference.loo import traced_scores
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import Array, divide, fold, log, namespace
-from bayesnb.pooling.pool import Labels, Scores
-from bayesnb.pooling.posterior import MOST_PRECISE, own_errors, view_keys
+from bayesnb.pooling.features import Design
+from bayesnb.pooling.pool import MAX_OFFSETS, Labels, Pooled, Scores
+from bayesnb.pooling.posterior import MAX_FEATURES, MOST_PRECISE, Residuals, own_errors, view_keys
 from bayesnb.pooling.prior import Screening, weight_prior
 from bayesnb.pooling.sample import Sample
 from bayesnb.pooling.scores import view_scores
@@ -27,12 +28,17 @@ NUM_STEPS = 10
 MAX_SCORES = 2**23
 
 
+def _design(scores: Scores, size: int) -> Float[Array, "size classes rows"]:
+    """What multiplies each weight, and then each offset if there are any."""
+    xp, (num_views, num_classes, num_rows) = namespace(scores), scores.shape
+    of_offsets = xp.eye(size - num_views, num_classes, dtype=scores.dtype)
+    return xp.concatenate([scores, xp.broadcast_to(of_offsets[..., None], (*of_offsets.shape, num_rows))])
+
+
 def laplace_step(mean: Array, precision: Array, scores: Scores, labels: Labels) -> tuple[Array, Array]:
     """The mode and precision of weights and any offsets after these rows, by projected Newton steps."""
-    xp, (num_views, num_classes, num_rows) = namespace(mean, scores), scores.shape
-    of_offsets = xp.eye(len(mean) - num_views, num_classes, dtype=scores.dtype)
-    ones = xp.broadcast_to(of_offsets[..., None], (*of_offsets.shape, num_rows))
-    design, is_weight = xp.concatenate([scores, ones]), np.arange(len(mean)) < num_views
+    xp, design = namespace(mean, scores), _design(scores, len(mean))
+    is_weight = np.arange(len(mean)) < len(scores)
     targets = labels.targets  # which is cached, and so must not be made inside the loop
 
     def objective(at: Array) -> Array:
@@ -54,7 +60,7 @@ def laplace_step(mean: Array, precision: Array, scores: Scores, labels: Labels) 
         values = xp.stack([objective(own) for own in tried]) if xp is np else jax.vmap(objective)(tried)
         return tried[(values - 1e-6 * abs(values) * (np.arange(len(tried)) == 0)).argmin()].astype(at.dtype)
 
-    mode = fold(step, mean, xp.arange(min(num_rows, NUM_STEPS)))
+    mode = fold(step, mean, xp.arange(min(scores.shape[2], NUM_STEPS)))
     return mode, derivatives(mode)[1]
 
 
@@ -109,8 +115,8 @@ def with_first_weights(fit: Fit, batch: Batch) -> Fit:
     """The posterior of these rows as a pool of its own blocks."""
     scores, labels = _problem(fit, batch)
     has_offsets = not fit.prior_on_classes.fixed
-    prior = weight_prior(scores, labels, Screening.of_single_views(scores, labels), has_offsets)
-    blocks = tuple(range(len(scores)))
+    screening, blocks = Screening.of_single_views(scores, labels), tuple(range(len(scores)))
+    prior = weight_prior(scores, labels, screening, has_offsets)
     posterior = PoolPosterior(
         blocks=blocks,
         has_offsets=has_offsets,
@@ -122,7 +128,52 @@ def with_first_weights(fit: Fit, batch: Batch) -> Fit:
     )
     weights, offsets = jnp.split(prior.loc, [len(blocks)])
     first = replace(fit.with_weights(weights), calibration=Calibration(offsets=offsets, posterior=posterior))
-    return _with_more(first, scores, labels, 0.0)
+    return _with_misfit(_with_more(first, scores, labels, 0.0), batch, scores, labels, screening.gain)
+
+
+def _with_misfit(
+    fit: Fit, batch: Batch, scores: Scores, labels: Labels, gain: Float[Array, " blocks"]
+) -> Fit:
+    """As a fit on the host finds it. It serves only draws, and has no gradient."""
+    still, x, scores, gain = jax.lax.stop_gradient((fit, batch.x, scores, gain))
+    batch, block_of = replace(batch, x=x), np.zeros(fit.num_columns, int)
+    blocks = (part for term in fit.terms for part in np.split(np.array(term.columns), len(term.weight)))
+    for place, columns in enumerate(blocks):
+        block_of[columns] = place
+    design = Design.of_traced(fit.terms, batch, gain[block_of], MAX_FEATURES)
+    if design is None or not 1 < fit.num_classes <= MAX_OFFSETS:
+        return fit
+    proba = jnp.exp(labels.log_proba(_pooled(still, scores) + _without_rows(still, scores, labels, batch)))
+    residuals = Residuals(design, gain[block_of], labels, proba, np.arange(len(batch.y)), seed=0)
+    errors = own_errors(labels.weight.sum(), residuals.correlation)
+    misfit, errors = jax.lax.stop_gradient((residuals.misfit, errors))
+    posterior = replace(cast(PoolPosterior, fit.pool), misfit=misfit, **errors)
+    return replace(fit, calibration=replace(cast(Calibration, fit.calibration), posterior=posterior))
+
+
+def _pooled(fit: Fit, scores: Scores) -> Pooled:
+    weights = fit.pool_weights(cast(PoolPosterior, fit.pool).blocks)
+    return jnp.tensordot(weights, scores, 1) + fit.offsets[:, None]
+
+
+def _without_rows(fit: Fit, scores: Scores, labels: Labels, batch: Batch) -> Pooled:
+    """What each row's pooled score would gain had the weights not learned from it, to first order."""
+    pool = cast(PoolPosterior, fit.pool)
+    weights, design = fit.pool_weights(pool.blocks), _design(scores, len(pool.precision))
+    free = jnp.append(weights > 0, np.ones(len(design) - len(weights), bool))
+    proba = jnp.exp(labels.log_proba(_pooled(fit, scores)))
+    residuals = (proba * labels.y.sum(1) - labels.y.T) * batch.taken.T
+    gradients = jnp.einsum("vcr,cr->vr", design, residuals) * free[:, None]
+    precision = jnp.where(free & free[:, None], pool.precision, jnp.eye(len(free)))
+    return jnp.einsum("vcr,vr->cr", design, jnp.linalg.solve(precision, gradients))
+
+
+def left_out(fit: Fit, batch: Batch) -> Pooled | float:
+    """`_without_rows`, for any fit that has counted them."""
+    if not learns_weights(fit):
+        return 0.0
+    scores, labels = _problem(fit, batch)
+    return _without_rows(fit, scores[np.array(cast(PoolPosterior, fit.pool).blocks)], labels, batch)
 
 
 def with_batch(fit: Fit, batch: Batch) -> Fit:

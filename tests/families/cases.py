@@ -50,7 +50,7 @@ def words(rng, y):
 
 def times(rng, y):
     hours = 24 * rng.integers(366, size=len(y)) + rng.binomial(23, (y + 1) / 4)
-    return np.datetime64("2024-01-01T00:00:00") + 3600 * hours
+    return np.datetime64("2024-01-01T00:00:00") + hours * np.timedelta64(3600, "s")
 
 
 def affine(x):

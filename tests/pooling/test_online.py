@@ -7,6 +7,10 @@ import pytest
 from scipy import special
 
 import bayesnb as bnb
+from bayesnb.data.counting import first_count
+from bayesnb.data.labels import read_training
+from bayesnb.pooling.method import of_rows
+from bayesnb.pooling.pool import combined
 
 
 def rows(size, seed):
@@ -54,6 +58,22 @@ def test_a_traced_fit_takes_noise_for_noise_and_a_wild_cell_for_the_largest():
     np.testing.assert_allclose(*predictor.log_proba(np.array([[1e6] * 30, [10] * 30])), atol=1e-6)
 
 
+def test_a_traced_fit_has_the_misfit_of_columns_that_interact():
+    rng = np.random.default_rng(3)
+    x = rng.normal(size=(2400, 3))
+    true = special.expit(x[:, 0] + 2 * x[:, 1] * x[:, 2])
+    y, train, new = rng.binomial(1, true), slice(2000), slice(2000, None)
+
+    state = fitted(x[train], y[train])
+    doubt, misfit = state.uncertainty(jax.random.key(0), x[new]), state._fit.pool.misfit
+    truth = np.where(doubt["prediction"] == 1, true[new], 1 - true[new])
+    assert ((doubt["lower"] <= truth) & (truth <= doubt["upper"])).mean() > 0.85
+    shared = (
+        misfit.basis.of_cells(state._fit.terms, [x[new]]) @ misfit.rotation @ np.diff(misfit.mean, axis=0)[0]
+    )
+    assert np.corrcoef(shared, x[new, 1] * x[new, 2])[0, 1] > 0.5
+
+
 @pytest.fixture(scope="module")
 def begun():
     return bnb.fit(X[:40], Y[:40], method="calibrated")
@@ -65,6 +85,17 @@ def test_a_state_keeps_learning_its_weights_in_a_scan(begun):
     np.testing.assert_allclose(
         begun.with_state(state).predict_log_proba(NEW), state.predictor().log_proba(NEW), atol=1e-4
     )
+
+
+def test_a_states_loo_takes_each_row_out_of_the_weights_too():
+    """`Pool` does the same on the host, by other formulas."""
+    pool = of_rows(*first_count(read_training(X[:700], Y[:700]), bnb.Calibrated(), bnb.Gaussian()), None).pool
+    expected = pool.labels.log_proba(pool.held_out)[pool.labels.y, range(700)]
+    held = pool.labels.log_proba(combined(pool.scores, pool.mode))[pool.labels.y, range(700)]
+    found = bnb.fit(X[:700], Y[:700], method="calibrated", families=bnb.Gaussian()).state.loo(
+        X[:700], Y[:700]
+    )
+    assert abs(found.sum() - expected.sum()) < 0.1 < 1 < held.sum() - expected.sum()
 
 
 @pytest.mark.parametrize("size", [100, 1500])

@@ -127,6 +127,20 @@ def test_loo_and_arviz_give_the_loss_on_new_rows(method):
     assert ("calibrated" in exported.posterior.view) == (method == "stacked")
 
 
+def test_arviz_ranks_the_methods_as_new_rows_do():
+    table = rows(3200, 6, interacting)[0]
+    train, new = table[:200], table[200:]
+    models = {"posterior": bnb.fit(train, "y", method="posterior")}
+    models["stacked"] = bnb.fit(train, "y", method=bnb.Stacked(views=["quadratic"]))
+    on_new = {
+        name: own.predict_log_proba(new).to_numpy()[range(3000), new.y].mean() for name, own in models.items()
+    }
+    found = az.compare({name: own.to_arviz(train, "y", draws=250) for name, own in models.items()})
+    assert found.index.tolist() == ["stacked", "posterior"]
+    gap = abs(found.elpd_diff["posterior"])
+    assert abs(gap - 200 * (on_new["stacked"] - on_new["posterior"])) < 2 * found.dse["posterior"] < gap
+
+
 @pytest.mark.parametrize("design", ["groups", "copies", "counts"])
 def test_loo_lets_no_row_vouch_for_its_group_or_copy(design):
     """The labels are noise, so nothing can beat log 2."""

@@ -52,6 +52,15 @@ def test_rows_whose_clusters_are_not_the_classes_get_no_weight():
     )
 
 
+def test_a_calibrated_fit_takes_no_confidence_from_clusters_that_its_labels_do_not_follow():
+    tables = [clusters(900, seed).assign(y=np.arange(900) % 2) for seed in range(3)]
+    models = [
+        bnb.fit(few_labels(table[:300]), "y", method="calibrated", unlabelled="learn") for table in tables
+    ]
+    losses = [log_loss(model, table[300:]) for model, table in zip(models, tables, strict=True)]
+    assert np.mean(losses) < np.log(2) + 0.03
+
+
 def test_the_other_rows_tell_of_the_balance_unless_it_is_fixed():
     train, blank = few_labels(clusters(300, 0, share=0.1)), clusters(1, 0).reindex([9])
     found = bnb.fit(train, "y", method="calibrated", unlabelled="learn").predict_proba(blank)

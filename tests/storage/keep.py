@@ -23,6 +23,6 @@ if __name__ == "__main__":
     folder.mkdir()  # the files of an existing format are never written again
     TABLE[3::4].drop(columns=["w", "y"]).to_csv(folder / "rows.csv", index=False)
     for name in RECIPES:
-        fitted(name).save(folder / f"{name}.bnb")
+        fitted(name).save(folder / f"{name}.bnb", least_rows=1)
         expected = answers(fitted(name), pd.read_csv(folder / "rows.csv"))
         (folder / f"{name}.json").write_text(json.dumps(expected, allow_nan=False) + "\n")

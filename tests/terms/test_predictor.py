@@ -122,6 +122,25 @@ def test_an_export_takes_any_number_of_rows(name):
         np.testing.assert_allclose(exported(x[:rows]), model.predict_log_proba(X)[:rows], atol=2e-3)
 
 
+LOADING = """
+import sys, jax, numpy as np
+from pathlib import Path
+from bayesnb import Predictor, load
+exported = jax.export.deserialize(bytearray(Path("exported").read_bytes()))
+np.save("found", exported.call(load("model.bnb").predictor, np.load("x.npy")))
+"""
+
+
+@pytest.mark.filterwarnings("ignore::bayesnb.BayesNBWarning")
+def test_an_export_runs_in_another_process(tmp_path):
+    model, x = bnb.fit(X, Y, families=FAMILIES, method="calibrated"), X[:5].astype(np.float32)
+    (tmp_path / "exported").write_bytes(jax.export.export(log_proba)(model.predictor, x).serialize())
+    model.save(tmp_path / "model.bnb")
+    np.save(tmp_path / "x", x)
+    subprocess.run([sys.executable, "-c", LOADING], cwd=tmp_path, check=True)
+    np.testing.assert_allclose(np.load(tmp_path / "found.npy"), model.predict_log_proba(x), atol=1e-4)
+
+
 @pytest.mark.filterwarnings("ignore::bayesnb.BayesNBWarning")
 @pytest.mark.parametrize("name", ["point", "posterior", "sampled", "kernel", "tokens"])
 def test_a_second_fit_of_the_same_shape_predicts_without_compiling(name, compiles):

@@ -116,9 +116,9 @@ class Timestamp(Composite, name="Timestamp"):
     def _as_values(self, cells: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Times in 2001, on the clocks of the zone."""
         hour, weekday, month = (own.astype(int) for own in self.cut(cells).values())
-        first = (np.datetime64("2001-01") + month).astype("M8[D]")
-        days = first + (weekday - first.astype(int) - 3) % 7 + 7 * rng.integers(4, size=len(cells))
-        return days.astype("M8[s]") + 3600 * hour
+        first = (np.datetime64("2001-01") + month.astype("m8[M]")).astype("M8[D]")
+        days = (weekday - first.astype(int) - 3) % 7 + 7 * rng.integers(4, size=len(cells))
+        return first.astype("M8[s]") + (24 * days + hour).astype("m8[h]")
 
 
 def _is_zone(name: Any) -> bool:

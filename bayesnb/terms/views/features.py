@@ -7,11 +7,12 @@ from operator import itemgetter
 from typing import Any, Self
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Bool, Float
 
 from bayesnb.numerics.cells import TwoFloats, as_floats, subtract
-from bayesnb.numerics.functions import Array, in_jax, namespace, product, weighted_quantiles
+from bayesnb.numerics.functions import Array, divide, in_jax, namespace, product, weighted_quantiles
 from bayesnb.numerics.pytrees import pytree
 from bayesnb.terms.term import Term
 
@@ -74,6 +75,39 @@ class Features:
         covariance = (x.T * weight) @ x / weight.sum()
         ridge = np.diag(covariance) * (SHRINKAGE + len(mean) / weight.sum()) + 1e-6
         return replace(draft, mean=mean, precision=np.linalg.inv(covariance + np.diag(ridge)))
+
+    @classmethod
+    def of_traced(
+        cls, cells: Array, weight: Array, num_levels: Sequence[int], gain: Array, most: int
+    ) -> Self:
+        """Of a fixed shape: standard scores and indicators, at most so many of each, by their columns' gain.
+
+        A column of numbers has 0 levels. A missing cell gets its mean.
+        """
+        present = weight[:, None] * ~jnp.isnan(cells)
+        total, known = present.sum(0), jnp.nan_to_num(cells)
+        centre = divide((present * known).sum(0), total) * (np.array(num_levels) == 0)
+        sd = divide((present * (known - centre) ** 2).sum(0), total) ** 0.5
+        numbers = jnp.asarray(np.flatnonzero(np.array(num_levels) == 0))
+        numbers = numbers[jnp.argsort(-gain[numbers])[:most]]
+        # Of two levels, the second says all.
+        pairs = [(j, code) for j, n in enumerate(num_levels) for code in range(n == 2, min(n, MAX_LEVELS))]
+        levels, codes = jnp.asarray(np.reshape(pairs, (-1, 2)).T, int)
+        shares = divide(weight @ (cells[:, levels] == codes), total[levels])
+        best = jnp.argsort(-(gain[levels].clip(0) + 1) * shares * (1 - shares))[:most]
+        mean = jnp.concatenate([REACH * (sd[numbers] > 0), 2**0.5 * shares[best]])
+        return cls(
+            high=centre,
+            low=0 * centre,
+            numbers=1.0 * numbers,
+            knots=sd[numbers, None] * np.array([-REACH, REACH], sd.dtype),
+            slopes=divide(1, sd[numbers, None]),
+            levels=1.0 * levels[best],
+            codes=1.0 * codes[best],
+            heights=jnp.full(len(best), 2**0.5),
+            mean=mean,
+            precision=jnp.eye(len(mean)),
+        )
 
     @property
     def column(self) -> Array:
