@@ -16,6 +16,7 @@ from bayesnb.methods import Stacked
 from bayesnb.model.explanations import token_names
 from bayesnb.terms.strata.base import Stratified
 from bayesnb.terms.strata.shares import Shares
+from bayesnb.terms.term import Term
 
 
 def to_save(fit: Fit, least_rows: int | None) -> Fit:
@@ -23,7 +24,9 @@ def to_save(fit: Fit, least_rows: int | None) -> Fit:
     terms = [term for term in fit.terms if isinstance(term, Stratified)]
     if least_rows is not None:
         check_whole("least_rows", least_rows)
-        changed = {term: term.with_least_rows(least_rows) for term in terms if least_rows > 1}
+        changed: dict[Term, Term] = {
+            term: term.with_least_rows(least_rows) for term in terms if least_rows > 1
+        }
         return replace(fit, terms=tuple(changed.get(term, term) for term in fit.terms))
     least = (fit.method if isinstance(fit.method, Stacked) else Stacked()).least_rows
     if least > 1 and (shown := max((term.rows_shown(least) for term in terms), default=0)):
@@ -86,7 +89,7 @@ def _table(fit: Fit, term: Shares | Stratified, parameter: str, *estimates: np.n
         figures |= dict.fromkeys(["own", "pooled", "population"], np.full(shape, np.nan))
     levels = term.first.level_labels
     if term.family.joint:
-        levels = token_names(term.first, np.arange(term.width), fit.schema.names)
+        levels = token_names(term.first, np.arange(term.width), fit.schema.names).tolist()
     if isinstance(term, Shares) or levels is None or len(levels) != shape[2]:
         levels = range(shape[2]) if shape[2] > 1 else [None]
     stratum, label, level = np.indices((term.num_strata, shape[0], shape[2])).reshape(3, -1)

@@ -156,7 +156,7 @@ def _pooled(fit: Fit, scores: Scores) -> Pooled:
     return jnp.tensordot(weights, scores, 1) + fit.offsets[:, None]
 
 
-def _without_rows(fit: Fit, scores: Scores, labels: Labels, batch: Batch) -> Pooled:
+def _without_rows(fit: Fit, scores: Scores, labels: Labels, batch: Batch) -> Float[Array, "classes rows"]:
     """What each row's pooled score would gain had the weights not learned from it, to first order."""
     pool = cast(PoolPosterior, fit.pool)
     weights, design = fit.pool_weights(pool.blocks), _design(scores, len(pool.precision))
@@ -168,7 +168,7 @@ def _without_rows(fit: Fit, scores: Scores, labels: Labels, batch: Batch) -> Poo
     return jnp.einsum("vcr,vr->cr", design, jnp.linalg.solve(precision, gradients))
 
 
-def left_out(fit: Fit, batch: Batch) -> Pooled | float:
+def left_out(fit: Fit, batch: Batch) -> Float[Array, "classes rows"] | float:
     """`_without_rows`, for any fit that has counted them."""
     if not learns_weights(fit):
         return 0.0

@@ -16,7 +16,7 @@ from bayesnb.methods import Calibrated
 from bayesnb.numerics.functions import Array, divide, in_jax, log_sum_exp, namespace
 from bayesnb.pooling.crossfit import Learned
 from bayesnb.pooling.features import Design
-from bayesnb.pooling.pool import FIXED, MAX_OFFSETS, Labels, Pooled
+from bayesnb.pooling.pool import FIXED, MAX_OFFSETS, Labels
 from bayesnb.program import AMPLITUDES
 from bayesnb.terms.term import Term
 
@@ -78,7 +78,7 @@ class Residuals:
     design: Design
     gain: Float[Array, " columns"]  # of each of the schema's, by itself
     labels: Labels
-    proba: Pooled
+    proba: Float[Array, "classes rows"]
     units: np.ndarray  # rows with the same number are one row, or one group
     seed: int
 

@@ -86,6 +86,14 @@ RECIPES = {
     ),
     "gaps": (list(SINGLES), {"method": "posterior", "families": SINGLES, "missing": "evidence"}),
     "strata": ([*FEW, "size"], {"method": bnb.Calibrated(max_rows=50, seed=2), "strata": "size"}),
+    "joint-strata": (
+        ["real", "clock", "body", "size"],
+        {
+            "method": "posterior",
+            "families": {("real", "clock"): bnb.MultivariateGaussian(), "body": bnb.Text()},
+            "strata": "size",
+        },
+    ),
     "joint": ([name for names in JOINT for name in names], {"method": "posterior", "families": JOINT}),
 }
 

@@ -43,7 +43,7 @@ def test_the_writer_still_writes_this_format(path, tmp_path):
         with zipfile.ZipFile(file) as archive:
             return json.loads(archive.read("model.json")) | {"written_by": ""}, archive.read("numbers.npy")
 
-    bnb.load(path).save(tmp_path / "again.bnb")
+    bnb.load(path).save(tmp_path / "again.bnb", least_rows=1)
     assert contents(tmp_path / "again.bnb") == contents(path)
 
 
@@ -99,6 +99,7 @@ BY_HAND = {
     "Stack": "views weight sources features importance fallback rate fitted places calibrated_weight notes",
     "Term": TERM,
     "StratifiedColumns": f"{TERM} num_strata",
+    "StratifiedBlock": f"{TERM} num_strata",
     "Shares": f"{TERM} num_strata",
     "Strata": "column labels is_own",
     "Range": "low high whole",

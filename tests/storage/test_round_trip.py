@@ -24,7 +24,7 @@ from tests.storage.examples import RECIPES, TABLE, fitted
 @pytest.fixture
 def reloaded(tmp_path):
     def through_a_file(model):
-        model.save(tmp_path / "model.bnb")
+        model.save(tmp_path / "model.bnb", least_rows=1)
         return bnb.load(tmp_path / "model.bnb")
 
     return through_a_file
