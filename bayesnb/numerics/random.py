@@ -8,15 +8,20 @@ import numpy as np
 
 from bayesnb.numerics.functions import Array, namespace
 
+SPLIT = 16
+
 
 class Keys:
     """A JAX key with the methods of NumPy's generator, so that a formula for draws is written once."""
 
     def __init__(self, key: jax.Array, dtype: Any = float) -> None:
-        self._key, self._dtype = key, dtype
+        self._key, self._dtype, self._ready = key, dtype, iter(list[jax.Array]())
 
     def _next(self) -> jax.Array:
-        self._key, key = jax.random.split(self._key)
+        """Every split is a loop to compile, so one makes many keys."""
+        if (key := next(self._ready, None)) is None:
+            keys = jax.random.split(self._key, 2 + SPLIT)
+            self._key, key, self._ready = keys[0], keys[1], (keys[2 + k] for k in range(SPLIT))
         return key
 
     def integers(self, high: int) -> jax.Array:

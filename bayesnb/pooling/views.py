@@ -21,6 +21,7 @@ from bayesnb.terms.term import Term, terms_of
 Count = Callable[[Sequence[Term]], tuple[Term, ...]]  # gives terms the statistics of the whole table
 
 VIEWS_PER_COLUMN = 5  # of most numeric columns, with the column's own Gaussian
+MAX_COUNTS = 2**23  # of one kind of histogram, over all columns, classes and strata
 
 
 def takes_views(block: Block) -> bool:
@@ -44,7 +45,8 @@ def with_counted_views(fit: Fit, sample: Rows, recount: Count, columns: Containe
             j for j in _viewed(term) if term.blocks[j].suggested or term.blocks[j].columns[0] in columns
         ]
         for j, x in zip(chosen, sample.x.cells(term).T[chosen] if chosen else (), strict=True):
-            families = _other_families(term.blocks[j], x, weight)
+            most_bins = MAX_COUNTS / (fit.num_classes * term.num_slots * len(chosen))
+            families = _other_families(term.blocks[j], x, weight, most_bins)
             others += [replace(term.blocks[j], family=family) for family in families]
     counted = recount(terms_of(others, generative=False)) if others else ()
     return replace(fit, terms=(*fit.terms, *counted))
@@ -63,11 +65,11 @@ def some_of(term: Term, blocks: Sequence[int]) -> Term:
     return term.with_blocks([term.blocks[j] for j in blocks], statistics=statistics, **own)
 
 
-def _other_families(block: Block, x: np.ndarray, weight: np.ndarray) -> Iterator[Family]:
+def _other_families(block: Block, x: np.ndarray, weight: np.ndarray, most_bins: float) -> Iterator[Family]:
     if (suggested := block.suggested) is not None:
         yield suggested._with_options(levels=block.labels) if suggested._is_undeclared else suggested
         return
-    yield from (Binned(edges=edges) for edges in histogram_edges(x, weight))
+    yield from (Binned(edges=edges) for edges in histogram_edges(x, weight) if len(edges) < most_bins)
     if family := called_for(block.name, x[~np.isnan(x)], weight[~np.isnan(x)]):
         yield family
 

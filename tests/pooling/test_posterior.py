@@ -52,8 +52,13 @@ def test_laplace_agrees_with_nuts_on_the_pools_program(train):
     mcmc = infer.MCMC(
         infer.NUTS(program, max_tree_depth=6), num_warmup=150, num_samples=500, progress_bar=False
     )
-    mcmc.run(jax.random.key(0))
-    exact = np.diff(mcmc.get_samples()["log_proba"])[..., 0]
+
+    def sample(key):
+        mcmc.run(key)
+        return mcmc.get_samples()["log_proba"]
+
+    optimised = jax.jit(sample, compiler_options={"xla_backend_optimization_level": 2})
+    exact = np.diff(optimised(jax.random.key(0)))[..., 0]
 
     ours, given, misfit = model.to_arviz(draws=500).posterior, program.keywords, model._fit.pool.misfit
     assert ours.view.to_numpy().tolist() == ["a", "b"]

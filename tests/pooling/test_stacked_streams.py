@@ -19,6 +19,12 @@ def model():
     return stacked(mixed(400), families=TEXT)
 
 
+@pytest.fixture(scope="module")
+def small():
+    """With no further views of its numbers, each of which would have to be compiled."""
+    return stacked(mixed(400), families=TEXT | dict.fromkeys("abc", bnb.Gaussian()))
+
+
 def counts_of(model, name):
     return next(view for view in model._fit.stack.views if view.name == name).statistics["counts"]
 
@@ -92,15 +98,15 @@ def test_models_of_one_fit_merge_and_others_do_not(model):
         bnb.merge([model, stacked(MORE, families=TEXT)])
 
 
-def test_a_scan_and_merged_states_equal_an_update(model):
-    expected, state = positive(model.update(MORE, "y"), NEW), model.state
-    scanned, _ = jax.lax.scan(lambda own, row: (own.update(*row), None), state, labelled(model, MORE))
-    merged = state.merge(state.decay(0).update(*labelled(model, MORE)))
+def test_a_scan_and_merged_states_equal_an_update(small):
+    expected, state = positive(small.update(MORE, "y"), NEW), small.state
+    scanned, _ = jax.lax.scan(lambda own, row: (own.update(*row), None), state, labelled(small, MORE))
+    merged = state.merge(state.decay(0).update(*labelled(small, MORE)))
     for own in (scanned, merged):
         np.testing.assert_allclose(
-            np.exp(own.predictor().log_proba(model.encode(NEW)))[:, 1], expected, atol=1e-3
+            np.exp(own.predictor().log_proba(small.encode(NEW)))[:, 1], expected, atol=1e-3
         )
-        np.testing.assert_allclose(positive(model.with_state(own), NEW), expected, atol=1e-3)
+        np.testing.assert_allclose(positive(small.with_state(own), NEW), expected, atol=1e-3)
 
 
 def test_a_state_keeps_the_digits_of_a_column_far_from_zero():
@@ -111,9 +117,9 @@ def test_a_state_keeps_the_digits_of_a_column_far_from_zero():
     np.testing.assert_allclose(found, positive(first.update(table, "y"), table), atol=1e-3)
 
 
-def test_a_state_draws_as_the_model_does(model):
-    found = model.state.sample_proba(jax.random.key(0), model.encode(NEW[:20]), 1000)
-    expected = model.sample_proba(NEW[:20], 1000).to_numpy()
+def test_a_state_draws_as_the_model_does(small):
+    found = small.state.sample_proba(jax.random.key(0), small.encode(NEW[:20]), 1000)
+    expected = small.sample_proba(NEW[:20], 1000).to_numpy()
     np.testing.assert_allclose(found.mean(0), expected.mean(0), atol=0.04)
     np.testing.assert_allclose(found.std(0), expected.std(0), atol=0.04)
 

@@ -16,8 +16,13 @@ import scipy.sparse
 from numpyro.distributions import constraints, transforms
 
 import bayesnb as bnb
+from bayesnb.families.base import NAMED
+from bayesnb.inference.calibration import Basis, Misfit, PoolPosterior
+from bayesnb.methods import METHODS
 from bayesnb.storage import recipes, values
 from bayesnb.storage.values import Numbers
+from bayesnb.terms.views import VIEWS
+from bayesnb.terms.views.features import Features
 from tests.storage.examples import RECIPES, TABLE, fitted
 
 
@@ -189,3 +194,50 @@ def test_every_listed_prior_comes_back_identical():
         assert_identical(back, prior, type(prior).__name__)
         assert repr(back.support) == repr(prior.support)
     assert [name for name in recipes.PRIORS if repr(name) not in repr(written)] == []
+
+
+# The fields that manifest.py and blocks.py write out, or work out from what they write.
+TERM = "family statistics range columns sparse blocks weight damping generative borrows stratum"
+BY_HAND = {
+    "Schema": "names classes target unused notation",
+    "Notation": "encoding decimal semicolons missing not_missing merge_spellings layouts placeholders naive",
+    # `user_program` is refused, and only such a program has `derived`, `prior` and `log_prior`.
+    "Fit": "method class_prior class_counts schema terms num_columns samples calibration stack user_program "
+    "discount weights cells_of_levels",
+    "Weights": "rows light fractional total squares design_effect continuous log_possible",
+    "Samples": "sites sampler derived prior log_prior",
+    "ClassPrior": "values fixed uniform",
+    "Calibration": "offsets posterior scores score_weights held_out",
+    "HeldOut": "evidence y weight",
+    "Stack": "views weight sources features importance fallback rate fitted places calibrated_weight notes",
+    "Term": TERM,
+    "StratifiedColumns": f"{TERM} num_strata",
+    "StratifiedBlock": f"{TERM} num_strata",
+    "Shares": f"{TERM} num_strata",
+    "Strata": "column labels is_own",
+    "Range": "low high whole",
+    "TwoFloats": "high low",
+    "Block": "name columns family given sparse rare strata suggested",  # the last serves only to calibrate
+    "RareWords": "words counts",
+}
+
+
+def dataclasses_in(value):
+    if is_dataclass(value):
+        yield type(value)
+        value = tuple(getattr(value, field.name) for field in fields(value))
+    for item in value if isinstance(value, tuple) else ():
+        yield from dataclasses_in(item)
+
+
+def test_no_stored_class_has_a_field_that_the_format_lacks():
+    """If this fails, a field would be lost on saving. CONTRIBUTING.md says how to change the format."""
+    stored = {name: set(keys.split()) for name, keys in BY_HAND.items()}
+    kinds = {kind for name in RECIPES for kind in dataclasses_in(fitted(name)._fit)}
+    kinds -= {
+        *METHODS.values(),
+        *NAMED.values(),
+        *VIEWS.values(),
+        *(PoolPosterior, Misfit, Basis, Features),
+    }  # every field of these is written
+    assert {kind.__name__: {f.name for f in fields(kind) if f.init} for kind in kinds} == stored
