@@ -38,8 +38,9 @@ class Table:
             raise ValueError(
                 f"The data has duplicate column names: {listing(twice)}. Give each column its own."
             )
-        data = _without_arrow_types(data)
-        return cls(data, range(data.shape[1]), data.columns.to_flat_index(), data.index, named)
+        table = cls(data, range(data.shape[1]), data.columns.to_flat_index(), data.index, named)
+        has_arrow_types = pd.ArrowDtype in set(map(type, table.dtypes))
+        return replace(table, data=_without_arrow_types(data)) if has_arrow_types else table
 
     @property
     def sparse(self) -> bool:
@@ -119,11 +120,8 @@ def _from_another_library(data: Any) -> tuple[Any, bool]:
 
 def _without_arrow_types(data: pd.DataFrame) -> pd.DataFrame:
     """With Arrow's decimals, times, categories and views as their kin in pandas, which can work on those."""
-    dtypes = data.dtypes.tolist()
-    if pd.ArrowDtype not in set(map(type, dtypes)):
-        return data
     data = data.copy(deep=False)
-    for j, dtype in enumerate(dtypes):
+    for j, dtype in enumerate(data.dtypes):
         if isinstance(dtype, pd.ArrowDtype) and dtype.kind not in "biuf":
             data.isetitem(j, data.iloc[:, j].array.__arrow_array__().to_pandas().array)
     return data

@@ -48,11 +48,11 @@ def pooling(fit: Fit, column: Any) -> pd.DataFrame:
         figures = {"strength": strength, "difference": 1 / (1 + strength)}
         figures["borrowed"] = np.array([_borrowed(term) for term in terms])
         return pd.DataFrame(figures, as_index(names, "column"))
-    if column not in names:
-        raise no_such_column(column, names, "to pool; the model must use it")
-    term = terms[names.index(column)]
+    if column not in (used := fit.schema.names.tolist()):
+        raise no_such_column(column, used, "to pool; the model must use it")
+    term = next(term for term in terms if used.index(column) in term.columns)
     estimates = _of_shares(term) if isinstance(term, Shares) else _of_column(term)
-    tables = [_table(fit, term, name, *figures) for name, figures in estimates.items()]
+    tables = [_table(fit, term, used.index(column), name, *figures) for name, figures in estimates.items()]
     return pd.concat(tables, ignore_index=True)
 
 
@@ -73,10 +73,36 @@ def _of_column(term: Stratified) -> dict[str, tuple[np.ndarray, ...]]:
     return {name: (own[name], pooled[name], population[name]) for name in pooled}
 
 
-def _table(fit: Fit, term: Shares | Stratified, parameter: str, *estimates: np.ndarray) -> pd.DataFrame:
+def _levels(fit: Fit, term: Term, column: int, parameter: str, shape: tuple[int, ...]) -> dict[int, Any]:
+    """Which entries of one class's parameter are about this column, and what each is called."""
+    names, size, place = fit.schema.names, math.prod(shape), term.columns.index(column)
+    if term.reads_counts:
+        return dict(enumerate(token_names(term.first, np.arange(size), names)))
+    if entries := term.fitted._entries(parameter, term.families, names[list(term.columns)]):
+        each = zip(*(np.broadcast_to(own, shape).flat for own in entries), strict=True)
+        return {
+            k: level if parent is None else f"{level} given {parent} = {parent_level}"
+            for k, (about, level, parent, parent_level) in enumerate(each)
+            if about == place
+        }
+    if term.family.joint and shape == (term.width,):
+        return {place: None}
+    labels = None if isinstance(term, Shares) else term.first.level_labels
+    if labels is None or len(labels) != size:
+        labels = range(size) if size > 1 else [None]
+    return dict(enumerate(labels))
+
+
+def _table(
+    fit: Fit, term: Shares | Stratified, column: int, parameter: str, *estimates: np.ndarray
+) -> pd.DataFrame:
     """The estimates are of (classes, slots, ...)."""
-    shape = (fit.num_classes, term.num_slots, estimates[0][0, 0].size)
-    own, pooled, population = (np.broadcast_to(a.reshape(*a.shape[:2], -1), shape) for a in estimates)
+    levels = _levels(fit, term, column, parameter, estimates[0].shape[2:])
+    shape, flat = (
+        (fit.num_classes, term.num_slots, len(levels)),
+        (a.reshape(*a.shape[:2], -1) for a in estimates),
+    )
+    own, pooled, population = (np.broadcast_to(a[..., list(levels)], shape) for a in flat)
     rows = term.rows[:, 0, :, None]
     rows = np.broadcast_to(rows.sum(0) if isinstance(term, Shares) else rows, shape)
     figures = {
@@ -85,19 +111,14 @@ def _table(fit: Fit, term: Shares | Stratified, parameter: str, *estimates: np.n
         "pooled": pooled,
         "population": population,
     }
-    if not term.informative.any():
+    if not term.informative[term.columns.index(column)]:
         figures |= dict.fromkeys(["own", "pooled", "population"], np.full(shape, np.nan))
-    levels = term.first.level_labels
-    if term.family.joint:
-        levels = token_names(term.first, np.arange(term.width), fit.schema.names).tolist()
-    if isinstance(term, Shares) or levels is None or len(levels) != shape[2]:
-        levels = range(shape[2]) if shape[2] > 1 else [None]
     stratum, label, level = np.indices((term.num_strata, shape[0], shape[2])).reshape(3, -1)
     index = {
         "stratum": np.fromiter(term.first.strata.labels, object)[stratum],
         "class": np.fromiter(fit.schema.classes, object)[label],
         "parameter": np.full(len(level), parameter, object),
-        "level": np.fromiter(levels, object)[level],
+        "level": np.fromiter(levels.values(), object)[level],
     }
     table = pd.DataFrame({name: a[label, stratum, level] for name, a in figures.items()})
     return pd.concat([pd.DataFrame(index, dtype=object).infer_objects(), table], axis=1)

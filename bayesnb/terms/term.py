@@ -19,7 +19,7 @@ from bayesnb.families.clipped import Clipped, clip, in_range
 from bayesnb.families.conjugate import Scorer
 from bayesnb.families.counts.tokens import Damped, capped, damper
 from bayesnb.families.density import Density, MostlyZeros
-from bayesnb.families.levels.categorical import is_monotone
+from bayesnb.families.levels.categorical import Discrete
 from bayesnb.methods import Method, Point
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import as_floats, plain
@@ -362,7 +362,7 @@ class Term:
         return self.left_out_of(self.posterior, x, y, taken)
 
     def left_out_of(self, posterior: Any, x: Array, y: Array, taken: Array) -> Float[Array, "rows blocks"]:
-        if in_jax(y) and not is_monotone(self.family):  # whose classes cannot be taken one at a time
+        if in_jax(y) and not isinstance(self.family, Discrete):  # whose kernel traces, and reads one level
             terms = conjugate.leave_out(self.family, posterior, x, y, taken)
         else:
             terms = self.family._leave_out(posterior, x, y, taken)

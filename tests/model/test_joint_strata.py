@@ -132,6 +132,16 @@ def test_pooled_methods_take_them_all_at_once(method, tmp_path):
     assert (model.update(new, "y").uncertainty(new, draws=20).eval("upper - lower") > 0).all()
 
 
+def test_own_estimates_of_a_blocks_column_are_the_stratums():
+    table = clinics()[["u", "v", "a", "b", "site", "y"]]
+    model, keys = fit(table, families=dict(BLOCKS[name] for name in ("normal", "tree"))), ["site", "y"]
+    means = model.pooling("v").query("parameter == 'loc'").own
+    assert_allclose(means, table.groupby(keys).v.mean(), atol=1e-4)
+    shares = model.pooling("b").query("level == 'yes given a = no'").own.to_numpy()
+    expected = (table.b == "yes").where(table.a == "no").astype(float).groupby([table.site, table.y]).mean()
+    assert_allclose(shares[expected.notna()], expected.dropna(), atol=1e-4)
+
+
 def test_a_gap_is_filled_given_the_stratum_and_the_rest_of_the_block():
     table, families = case("normal", rows=2000, sites=2, spread=3)
     rows = table[:50].assign(v=np.nan)

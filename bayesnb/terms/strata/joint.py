@@ -147,8 +147,10 @@ class StratifiedBlock(Stratified):
         """A stratum's own rows get a prior that counts for next to nothing."""
         own = self._updated(self._prior(1e-6), self._own(self._entries))
         population = jax.tree.map(lambda a: a[:, None], self.population.posterior)
-        shown = partial(_map_slots, partial(_shown, self.family))
-        return shown(own), shown(self._expected), shown(population)
+        points = (
+            _map_slots(partial(_point, self.family), belief) for belief in (own, self._expected, population)
+        )
+        return tuple(map(self.family._shown_parameters, points))  # type: ignore[return-value]
 
     def initial_values(self) -> Parameters:
         return self.population.initial_values()
@@ -189,5 +191,7 @@ class StratifiedBlock(Stratified):
         return gain + self._without_rows(self.family._left_out_elsewhere, x, taken)[:, None]
 
 
-def _shown(family: Conjugate, belief: Belief) -> Parameters:
-    return family._shown_parameters(family._across(point_of, (), (belief,)))
+def _point(family: Conjugate, belief: Belief) -> Parameters:
+    point = family._across(point_of, (), (belief,))
+    num_classes = max(map(len, point.values()))  # which may share a parameter
+    return {name: np.broadcast_to(a, (num_classes, *a.shape[1:])) for name, a in point.items()}
