@@ -99,6 +99,15 @@ def learns_weights(fit: Fit) -> bool:
 # Under a trace
 
 
+def _affordable(fit: Fit, batch: Batch) -> Batch:
+    """As many of the rows as there is room to score. Under `jax.export` their number may be a symbol."""
+    size, most = batch.y.shape[0], MAX_SCORES // (fit.num_classes * sum(len(t.weight) for t in fit.terms)) + 1
+    if not isinstance(size, int) or size <= most:
+        return batch
+    rows = np.sort(np.random.default_rng(0).choice(size, most, replace=False))
+    return batch.part([x[rows] for x in batch.x], rows)
+
+
 def _problem(fit: Fit, batch: Batch) -> tuple[Scores, Labels]:
     """Each block's leave-one-out scores of rows that the fit has counted, and their labels."""
     shares = batch.shares.astype(batch.weights.dtype)
@@ -113,6 +122,7 @@ def _problem(fit: Fit, batch: Batch) -> tuple[Scores, Labels]:
 
 def with_first_weights(fit: Fit, batch: Batch) -> Fit:
     """The posterior of these rows as a pool of its own blocks."""
+    batch = _affordable(fit, batch)
     scores, labels = _problem(fit, batch)
     has_offsets = not fit.prior_on_classes.fixed
     screening, blocks = Screening.of_single_views(scores, labels), tuple(range(len(scores)))
@@ -177,8 +187,8 @@ def left_out(fit: Fit, batch: Batch) -> Float[Array, "classes rows"] | float:
 
 
 def with_batch(fit: Fit, batch: Batch) -> Fit:
-    scores, labels = _problem(fit, batch)
-    growth = labels.weight.sum() / fit.class_counts.sum().clip(1e-9)
+    scores, labels = _problem(fit, _affordable(fit, batch))
+    growth = batch.class_counts.sum() / fit.class_counts.sum().clip(1e-9)
     return _with_more(fit, scores[np.array(cast(PoolPosterior, fit.pool).blocks)], labels, growth.clip(max=1))
 
 

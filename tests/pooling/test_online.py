@@ -41,6 +41,14 @@ def test_a_traced_fit_counts_copies_once_under_jit_and_vmap():
         assert excess(log_proba) < 0.015
 
 
+def test_too_many_rows_to_score_are_sampled_whatever_their_order(monkeypatch):
+    monkeypatch.setattr("bayesnb.pooling.online.MAX_SCORES", 12 * 400)
+    order = np.argsort(Y[:1201], kind="stable")
+    state = fitted(X[order], Y[order])
+    assert excess(state.predictor().log_proba(NEW)) < 0.015
+    assert state._fit.pool.relative == pytest.approx(0.45, rel=0.01)  # that of 400 rows
+
+
 def test_its_gradient_is_that_of_differences():
     def loss(strength):
         state = fitted(X[:100], Y[:100], families=bnb.Gaussian(loc_strength=strength))
