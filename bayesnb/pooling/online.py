@@ -15,7 +15,14 @@ from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.functions import Array, divide, fold, log, namespace
 from bayesnb.pooling.features import Design
 from bayesnb.pooling.pool import MAX_OFFSETS, Labels, Pooled, Scores
-from bayesnb.pooling.posterior import MAX_FEATURES, MOST_PRECISE, Residuals, own_errors, view_keys
+from bayesnb.pooling.posterior import (
+    MAX_FEATURES,
+    MOST_PRECISE,
+    Residuals,
+    own_errors,
+    view_keys,
+    with_smaller_errors,
+)
 from bayesnb.pooling.prior import Screening, weight_prior
 from bayesnb.pooling.sample import Sample
 from bayesnb.pooling.scores import view_scores
@@ -26,6 +33,7 @@ DRIFT = 30.0
 STEP_SIZES = 0.4 ** np.arange(6)
 NUM_STEPS = 10
 MAX_SCORES = 2**23
+MOST_ROWS = 2000  # a row's own error falls no further in a stream, which never looks for misfit again
 
 
 def _design(scores: Scores, size: int) -> Float[Array, "size classes rows"]:
@@ -85,10 +93,12 @@ def _with_more(fit: Fit, scores: Scores, labels: Labels, growth: Array) -> Fit:
 
 def with_faded_misfit(fit: Fit, earlier_rows: Array, rows: Array) -> Fit:
     """A fit that has grown to so many `rows`, and so may have mended what the earlier ones showed."""
-    if fit.pool is None or fit.pool.misfit is None:
+    if (posterior := fit.pool) is None:
         return fit
     growth = 1 - divide(earlier_rows, rows, otherwise=1)
-    posterior = replace(fit.pool, misfit=fit.pool.misfit.faded(growth.clip(0, 1)))
+    posterior = replace(posterior, misfit=posterior.misfit and posterior.misfit.faded(growth.clip(0, 1)))
+    if learns_weights(fit):
+        posterior = with_smaller_errors(posterior, fit.class_counts.sum().clip(max=MOST_ROWS))
     return replace(fit, calibration=replace(cast(Calibration, fit.calibration), posterior=posterior))
 
 

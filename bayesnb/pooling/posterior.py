@@ -1,7 +1,7 @@
 """The pool's posterior: the curvature of its weights, and the misfit that held-out residuals show."""
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import cast
 
@@ -46,6 +46,15 @@ def own_errors(num_rows: Array, correlation: Array = 0.0, share: float = 1.0) ->
         "nugget": (share * unit) ** 2 + PER_CORRELATION * correlation,
         "relative": share * RELATIVE * unit**0.5,
     }
+
+
+def with_smaller_errors(posterior: PoolPosterior, num_rows: Array) -> PoolPosterior:
+    """With those of so many rows, if they are smaller. What the neighbours' correlation added stays."""
+    relative = namespace(num_rows, posterior.relative).minimum(
+        own_errors(num_rows)["relative"], posterior.relative
+    )
+    before, after = ((own / RELATIVE) ** 4 for own in (posterior.relative, relative))
+    return replace(posterior, relative=relative, nugget=(posterior.nugget - before).clip(0) + after)
 
 
 def posterior_of(learned: Learned, counted: Fit) -> PoolPosterior:

@@ -117,6 +117,14 @@ def test_so_does_update(begun, size, tmp_path):
     pd.testing.assert_frame_equal(*(own.update(NEW, TRUTH).predict_proba(X) for own in (model, again)))
 
 
+def test_intervals_narrow_as_a_stream_grows(begun):
+    def width(model):
+        return model.uncertainty(NEW[:300]).eval("upper - lower").mean()
+
+    assert width(begun.update(X[40:], Y[40:])) < 0.8 * width(begun)
+    assert width(begun.update(X[40:], Y[40:])) > width(bnb.fit(X, Y, method="calibrated"))
+
+
 def test_columns_that_the_first_rows_took_for_noise_get_their_weights_later():
     model = bnb.fit(np.random.default_rng(0).normal(size=(40, 6)), Y[:40], method="calibrated")
     assert excess(model.update(X, Y).predict_log_proba(NEW)) < 0.02
