@@ -20,6 +20,8 @@ from bayesnb.numerics.functions import Array, in_jax
 from bayesnb.terms.rows import Rows, Source
 from bayesnb.terms.term import Term
 
+SEARCHED_ROWS, NUM_ORDERS = 2**17, 2  # two, since copies may differ in the first column
+
 
 class Distinct(NamedTuple):
     """A table's distinct rows."""
@@ -126,9 +128,12 @@ class Units:
 
     @classmethod
     def of(cls, fit: Fit, source: Source, distinct: Distinct, groups: np.ndarray | None) -> Self:
+        repeats, may_be_near = distinct.repeats(fit), _may_have_near_copies(fit, source, distinct)
+        if groups is None and not may_be_near and repeats.max() <= 1:
+            return cls(repeats, np.ones(len(repeats)), None)
         columns, are_all = columns_of(fit, source, distinct.first)
-        draws = copies.observations(columns if are_all else None, distinct.y, distinct.repeats(fit))
-        pairs = distinct.first[copies.near_copies(columns, distinct.y)]
+        draws = copies.observations(columns if are_all else None, distinct.y, repeats)
+        pairs = distinct.first[copies.near_copies(columns if may_be_near else [], distinct.y)]
         given = np.arange(source.num_rows) if groups is None else groups
         joined = copies.joined(int(given.max()) + 1, given[pairs])[given]
         # Without the user's word for it, a row's repeats by chance do not belong together.
@@ -138,10 +143,33 @@ class Units:
         return cls(draws, design_effect(distinct.y, sizes, joined[distinct.first]), joined)
 
 
+def _may_have_near_copies(fit: Fit, source: Source, distinct: Distinct) -> bool:
+    """Of very many rows, only some runs in the order of a column are searched, which keep copies together."""
+    if len(distinct.y) <= 2 * SEARCHED_ROWS:
+        return True
+    terms = (t.population for t in fit.generative_terms if not (t.sparse or t.is_joint))
+    numbers = [t.column(j) for t in terms if t.reads_numbers for j in range(min(t.width, 16))]
+    numbers.sort(key=lambda term: -len(np.unique(source.reader(term)(distinct.first[:1000]))))
+    for term in numbers[:NUM_ORDERS]:
+        order = np.lexsort((source.cells(term)[distinct.first, 0], distinct.y))
+        quarters = (
+            quarter
+            for members in np.split(order, np.bincount(distinct.y).cumsum()[:-1])
+            for quarter in np.array_split(members, 4)
+        )
+        half = max(SEARCHED_ROWS // (8 * fit.num_classes), copies.FEW)
+        rows = np.concatenate([own[max(len(own) // 2 - half, 0) :][: 2 * half] for own in quarters])
+        if copies.near_copies(columns_of(fit, source, distinct.first[rows])[0], distinct.y[rows]).size:
+            return True
+    return not numbers
+
+
 def copies_in(fit: Fit, batch: Rows) -> Int[np.ndarray, " rows"] | None:
     """A number for each row that it shares with its copies and near copies alone, or None if none has any."""
     distinct, row_of = Distinct.of(fit, batch)
     units = Units.of(fit, batch.x, distinct, None)
+    if units.groups is None and len(distinct.y) == len(row_of):
+        return None
     order, starts = np.argsort(row_of, kind="stable"), distinct.rows.cumsum() - distinct.rows
     # A row's occurrences are dealt in turn among its independent draws.
     place = np.arange(len(order)) - starts[row_of[order]]

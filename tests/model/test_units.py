@@ -13,6 +13,9 @@ import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
 import bayesnb as bnb
+from bayesnb.data.counting import first_count
+from bayesnb.data.labels import read_training
+from bayesnb.inference import units
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnb.BayesNBWarning")
 POOLED = ["calibrated", "stacked"]
@@ -251,3 +254,12 @@ def test_rows_that_are_equal_by_chance_all_count(cells, columns):
     rows = normals(600, 0)
     model = bnb.fit(cells(rows[list(columns)]), rows.y, method="calibrated")
     assert repr(model).splitlines()[0].endswith("on 600 rows")
+
+
+def test_near_copies_are_found_in_a_table_that_is_too_long_to_search_whole(monkeypatch):
+    monkeypatch.setattr(units, "SEARCHED_ROWS", 400)
+    rows = normals(3000, 0)
+    twice = with_noise(pd.concat([rows, rounded(rows)], ignore_index=True))
+    unit = units.copies_in(*first_count(read_training(twice, "y"), bnb.Point(), None))
+    assert (unit[:3000] == unit[3000:]).mean() > 0.99
+    assert units.copies_in(*first_count(read_training(rows, "y"), bnb.Point(), None)) is None

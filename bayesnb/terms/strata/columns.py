@@ -17,7 +17,7 @@ from bayesnb.numerics.cells import first_columns
 from bayesnb.numerics.chunks import row_chunks
 from bayesnb.numerics.functions import Array, in_jax, namespace
 from bayesnb.numerics.pytrees import pytree
-from bayesnb.terms.strata.base import Stratified, expected_strength, largest, scaled, slots_of
+from bayesnb.terms.strata.base import Others, Stratified, expected_strength, largest, scaled, slots_of
 
 
 @pytree
@@ -63,12 +63,11 @@ class StratifiedColumns(Stratified):
 
     def _strength(self) -> Float[Array, " columns"]:
         def of_entries(strengths: Array, at: Array) -> Float[Array, "strengths entries"]:
-            """Strengths too pass for columns."""
-            own, family = self._own(at), _repeated(self._family_at(at), len(strengths))
-            own, others = _repeated((own, self._others(at, own)), len(strengths), axis=1)
-            lent = others.lent(family, np.tile(strengths, len(at)))
-            evidence = family._across(_evidence_given, (family._prior_of(lent),), (lent, own))
-            return evidence.sum(0).reshape(len(at), -1).T
+            own, family = self._own(at), self._family_at(at)
+            evidence = partial(_log_evidence, family, own, self._others(at, own))
+            if in_jax(self.rows):  # one at a time, since a trace has no chunks
+                return jax.lax.map(lambda strength: evidence(strength[None])[0], strengths)
+            return evidence(strengths)
 
         def log_evidence(strengths: Array) -> Float[Array, "strengths columns"]:
             at = self.num_slots * np.arange(self.width)[:, None] + largest(self.rows[..., :-1].sum(0))
@@ -128,6 +127,20 @@ class StratifiedColumns(Stratified):
 
 def _repeated(tree: Any, times: int, axis: int = 0) -> Any:
     return jax.tree.map(lambda leaf: leaf.repeat(times, axis), tree)
+
+
+def _log_evidence(
+    family: Conjugate, own: Statistics, others: Others, strengths: Array
+) -> Float[Array, "strengths entries"]:
+    """Strengths too pass for columns."""
+    size = others.rows.shape[1]
+    family, (own, others) = (
+        _repeated(family, len(strengths)),
+        _repeated((own, others), len(strengths), axis=1),
+    )
+    lent = others.lent(family, namespace(strengths).tile(strengths, size))
+    evidence = family._across(_evidence_given, (family._prior_of(lent),), (lent, own))
+    return evidence.sum(0).reshape(size, -1).T
 
 
 def _evidence_given(family: Conjugate, prior: Belief, lent: Statistics, own: Statistics) -> Array:
