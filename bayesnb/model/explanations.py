@@ -20,8 +20,9 @@ from bayesnb.terms.term import Term
 
 PRIOR, SHARED, OTHER = "(prior)", "(shared)", "(other)"
 STRATUM = "(stratum)"  # what the row's stratum changes of a column's evidence
-# Some lines of one block: its place in the order, and the lines' rows, names and values by class.
-Lines = tuple[int, np.ndarray, np.ndarray, Float[np.ndarray, "terms classes"]]
+# Some lines: their blocks' places in the order, and their rows, names and values by class.
+Lines = tuple[int | np.ndarray, np.ndarray, np.ndarray, Float[np.ndarray, "terms classes"]]
+Evidence = tuple[Sequence[int], Float[np.ndarray, "rows blocks classes"]]  # with its blocks' places
 
 
 def explain(fit: Fit, source: Source, top: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
@@ -32,45 +33,47 @@ def explain(fit: Fit, source: Source, top: int) -> tuple[np.ndarray, np.ndarray,
     densities = [own if term is fit.shares else usual for term, own, usual in triples]
     itemised = [_itemised(fit, *pair) for pair in zip(fit.terms, densities, strict=True)]
     joint = None if fit.user_program is None else score(fit, source, "joint")
+    firsts = [[block.columns[0] for block in term.blocks] for term in fit.terms]
 
     def lines_of(chunk: slice) -> Iterator[Lines]:
-        rows, blank = np.arange(chunk.start, chunk.stop), np.full(chunk.stop - chunk.start, "", object)
-        whole = {-1: np.tile(log(fit.class_probs) + fit.offsets, (len(rows), 1))}
-        explained, cells, boost = whole[-1], [read(chunk) for read in readers], np.ones((len(rows), 1))
+        rows, cells = np.arange(chunk.start, chunk.stop), [read(chunk) for read in readers]
+        explained, boost = (
+            np.tile(log(fit.class_probs) + fit.offsets, (len(rows), 1)),
+            np.ones((len(rows), 1)),
+        )
+        whole: list[Evidence] = [([-1], explained[:, None])]
+        of_stratum: list[Evidence] = []
         if (stack := fit.stack) is not None:
             boost *= stack.boost(cells)
             if None in stack.sources:
                 places = [_first_column(fit.terms[k], cell) for k, own in stack.places for cell in own]
-                for place, values in zip(places, stack.by_column(cells), strict=True):
-                    whole[place] = whole.get(place, 0) + values
-        of_stratum: dict[int, np.ndarray] = {}
-        for k, (term, density, by_entry, x) in enumerate(
-            zip(fit.terms, densities, itemised, cells, strict=True)
-        ):
-            x, with_stratum = term.own_cells(x), x
+                whole += [
+                    ([place], own[:, None]) for place, own in zip(places, stack.by_column(cells), strict=True)
+                ]
+        for k, (term, density, by_entry) in enumerate(zip(fit.terms, densities, itemised, strict=True)):
+            x = term.own_cells(cells[k])
             by_block = np.asarray(density.by_block(x if isinstance(density, Sparse) else plain(x)))
             explained = explained + by_block.sum(1)
             if isinstance(term, Stratified):
-                is_known = term.slots(with_stratum)[:, None, None] < term.num_slots - 1
-                change = np.where(is_known, _less(own_densities[k].by_block(with_stratum), by_block), 0)
-                for j, block in enumerate(term.blocks):
-                    of_stratum[block.columns[0]] = of_stratum.get(block.columns[0], 0) + boost * change[:, j]
-            if by_entry is not None:
-                complete = by_entry is density and term.reads_counts
-                values = weigh(by_entry.weight, by_entry.by_entry(x))
-                rest = 0 if complete else boost * _less(by_block[:, 0], sum_entries(x, values))
-                values = boost[entry_rows(x)] * values + (stack.by_entry(k, x) if stack else 0)
-                kept, others = _strongest(x, values, top)
-                tokens = token_names(term.first, x.indices[kept], names)
-                yield term.columns[0], rows[entry_rows(x)[kept]], tokens, values[kept]
-                yield term.columns[0], rows, np.full(len(rows), OTHER, object), others + rest
+                is_known = term.slots(cells[k])[:, None, None] < term.num_strata
+                change = np.where(is_known, _less(own_densities[k].by_block(cells[k]), by_block), 0)
+                of_stratum.append((firsts[k], boost[..., None] * change))
+            if by_entry is None:
+                whole.append((firsts[k], boost[..., None] * by_block))
                 continue
-            for j, block in enumerate(term.blocks):  # all views of a column make one term
-                whole[block.columns[0]] = whole.get(block.columns[0], 0) + boost * by_block[:, j]
+            complete = by_entry is density and term.reads_counts
+            values = weigh(by_entry.weight, by_entry.by_entry(x))
+            rest = 0 if complete else boost * _less(by_block[:, 0], sum_entries(x, values))
+            values = boost[entry_rows(x)] * values + (stack.by_entry(k, x) if stack else 0)
+            kept, others = _strongest(x, values, top)
+            tokens = token_names(term.first, x.indices[kept], names)
+            yield term.columns[0], rows[entry_rows(x)[kept]], tokens, values[kept]
+            yield term.columns[0], rows, np.full(len(rows), OTHER, object), others + rest
         if joint is not None:
-            whole[len(names)] = _less(joint[chunk], explained)
-        yield from ((place, rows, blank, values) for place, values in whole.items())
-        yield from ((place, rows, blank + STRATUM, values) for place, values in of_stratum.items())
+            whole.append(([len(names)], _less(joint[chunk], explained)[:, None]))
+        yield _by_place(whole, rows, "")
+        if of_stratum:
+            yield _by_place(of_stratum, rows, STRATUM)
 
     dense = fit.num_classes * sum(term.width for term in fit.terms if fit.is_drawn(term))  # as draws read it
     chunks = map_chunks(
@@ -81,6 +84,21 @@ def explain(fit: Fit, source: Source, top: int) -> tuple[np.ndarray, np.ndarray,
     places, rows, labels, values = map(np.concatenate, zip(*parts, strict=True))
     order, blocks = np.lexsort((places, rows)), np.fromiter([*names, SHARED, PRIOR], object)
     return rows[order], blocks[places[order]], labels[order], values[order]
+
+
+def _by_place(evidence: Sequence[Evidence], rows: np.ndarray, name: str) -> Lines:
+    """All views of a column make one line for each row."""
+    places = np.unique(np.concatenate([own for own, _ in evidence]))
+    total = np.zeros((len(rows), len(places), evidence[0][1].shape[2]))
+    for own, values in evidence:
+        np.add.at(total, (slice(None), places.searchsorted(own)), values)
+    names = np.full(len(rows) * len(places), name, object)
+    return (
+        np.tile(places, len(rows)),
+        rows.repeat(len(places)),
+        names,
+        total.reshape(len(names), total.shape[2]),
+    )
 
 
 def _itemised(fit: Fit, term: Term, density: Density) -> Sparse | None:

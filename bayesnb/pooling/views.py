@@ -21,7 +21,7 @@ from bayesnb.terms.term import Term, terms_of
 Count = Callable[[Sequence[Term]], tuple[Term, ...]]  # gives terms the statistics of the whole table
 
 VIEWS_PER_COLUMN = 5  # of most numeric columns, with the column's own Gaussian
-MAX_COUNTS = 2**23  # of one kind of histogram, over all columns, classes and strata
+MAX_COUNTS = 2**21  # of one kind of histogram, over all columns, classes and strata
 
 
 def takes_views(block: Block) -> bool:
