@@ -4,6 +4,7 @@ import math
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple, Self
 
 import jax
@@ -39,8 +40,12 @@ class Distinct(NamedTuple):
         key, seed = _hashes(fit, fit.generative_terms, batch.x)
         for labels in (batch.y, 0 if groups is None else groups, getattr(fit.method, "seed", 0)):
             key, seed = (copies.scrambled(own + np.asarray(labels, np.uint64)) for own in (key, seed))
-        key, first, row_of, rows = np.unique(key, return_index=True, return_inverse=True, return_counts=True)
-        weight, uniform = np.bincount(row_of, batch.weights), (seed[first] + 1.0) / 2**64
+        key, first, row_of = np.unique(key, return_index=True, return_inverse=True)
+        rows, weight, uniform = (
+            np.bincount(row_of),
+            np.bincount(row_of, batch.weights),
+            (seed[first] + 1.0) / 2**64,
+        )
         return cls(key, first, batch.y[first], weight, rows, uniform), row_of
 
     def take(self, which: np.ndarray) -> Self:
@@ -73,7 +78,7 @@ def _hashes(fit: Fit, terms: Sequence[Term], source: Source) -> UInt64[np.ndarra
 
         return np.hstack(list(map_chunks(of_chunk, source.chunks([term], room=2**16))))
 
-    return np.sum([of_term(term.population) for term in terms], axis=0)
+    return reduce(np.add, (of_term(term.population) for term in terms))
 
 
 def _factors(fit: Fit, term: Term) -> UInt64[np.ndarray, " cells"]:

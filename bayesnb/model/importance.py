@@ -88,8 +88,9 @@ def _leaving_out(fit: Fit, *labelled: Any) -> Callable[[Evidence, slice, list[in
             "`log_loss` flatters the columns. Give rows that it has not seen."
         )
         return None
-    # A point fit's leave-one-out may add up a term's columns.
-    terms = [own for term in fit.terms for own in (term.split() if fit.is_point else [term])]
+    # With no kernel of its own, a point fit's leave-one-out adds up a term's columns.
+    summed = {term for term in fit.terms if fit.is_point and not term.point_leave_out(fit.method)}
+    terms = [own for term in fit.terms for own in (term.split() if term in summed else [term])]
     rows, fit = with_units(fit, rows), replace(fit.exact(), terms=tuple(terms))
 
     def leave_out(evidence: Evidence, chunk: slice, firsts: list[int]) -> None:
