@@ -91,7 +91,7 @@ def _by_place(evidence: Sequence[Evidence], rows: np.ndarray, name: str) -> Line
     places = np.unique(np.concatenate([own for own, _ in evidence]))
     total = np.zeros((len(rows), len(places), evidence[0][1].shape[2]))
     for own, values in evidence:
-        np.add.at(total, (slice(None), places.searchsorted(own)), values)
+        np.add.at(total.swapaxes(0, 1), places.searchsorted(own), values.swapaxes(0, 1))
     names = np.full(len(rows) * len(places), name, object)
     return (
         np.tile(places, len(rows)),

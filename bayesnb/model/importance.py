@@ -22,6 +22,7 @@ from bayesnb.numerics.chunks import row_chunks
 from bayesnb.terms.rows import Source
 
 RULED_OUT = -1e200  # stands for log 0, so that a row that is impossible in every class has an answer
+MOST_STACKED_ROWS = 20_000  # since each takes two predictions for each column
 MOST_LOSS = -np.log(1e-15)  # of a row, as in `compare`
 Evidence = Float[np.ndarray, "rows 1+blocks classes"]  # first comes what belongs to no column
 
@@ -36,6 +37,11 @@ def importance(fit: Fit, data: Any, target: Any, sample_weight: Any) -> pd.DataF
         leave_out = _leaving_out(fit, data, target, sample_weight)
     if not len(rows.y):
         raise ValueError("importance needs rows whose predictions it can look at. Give at least one.")
+    cells: Any = rows.x
+    if fit.stack is not None and len(rows.y) > MOST_STACKED_ROWS:
+        rows = rows.take(
+            np.sort(np.random.default_rng(0).choice(len(rows.y), MOST_STACKED_ROWS, replace=False))
+        )
     firsts = sorted({block.columns[0] for term in fit.terms for block in term.blocks})
     names, sums = as_index(fit.schema.names[firsts], "column"), np.zeros((3, len(firsts)))
     for chunk in row_chunks(len(rows.y), len(names) * fit.num_classes, 2**20):
@@ -49,7 +55,7 @@ def importance(fit: Fit, data: Any, target: Any, sample_weight: Any) -> pd.DataF
             truth = np.arange(len(some.y)), slice(None), some.y
             gain = whole[truth].clip(-MOST_LOSS) - without[truth].clip(-MOST_LOSS)
             sums[1:] += some.weights @ gain, some.weights @ gain**2
-    rows.x.warn_of_ignored()  # type: ignore[attr-defined]
+    cells.warn_of_ignored()
     shift, gain, square = sums / rows.weights.sum()
     result = pd.DataFrame({"importance": shift}, names)
     if target is not None:

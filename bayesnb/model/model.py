@@ -401,7 +401,8 @@ class Model:
 
         `importance` is the mean share of probability that moves to other classes without the column's part
         of `explain`. Given the `target`, `log_loss` is how much the loss then rises. Training rows are each
-        left out of the statistics for that. A block of columns goes by the name of its first.
+        left out of the statistics for that. A block of columns goes by the name of its first. A stacked
+        model looks at a sample of at most 20,000 rows.
 
         >>> bnb.fit(tennis, "play").importance(tennis).index.tolist()
         ['outlook', 'wind']

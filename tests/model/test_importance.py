@@ -5,6 +5,7 @@ from scipy import stats
 from sklearn.metrics import log_loss
 
 import bayesnb as bnb
+from tests.pooling.test_stacking import crossed
 
 
 def make_table(size, seed=0):
@@ -110,3 +111,11 @@ def test_a_missing_text_has_no_value_and_strata_are_refused():
         assert model.value_of_information(rows.assign(noise=None)).noise.isna().all()
     with pytest.raises(ValueError, match="value_of_information does not take a model with strata"):
         bnb.fit(rows, y, method="posterior", strata="weak").value_of_information(rows)
+
+
+def test_a_stacked_model_takes_a_sample_of_many_rows_whatever_their_order(monkeypatch):
+    table = crossed(3000)[0].sort_values("c")
+    model = bnb.fit(table[::10], "y", method=bnb.Stacked(views=["quadratic"]))
+    whole = model.importance(table).importance
+    monkeypatch.setattr("bayesnb.model.importance.MOST_STACKED_ROWS", 1000)
+    assert 0 < abs(model.importance(table).importance - whole).max() < 0.01
