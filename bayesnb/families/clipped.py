@@ -9,7 +9,7 @@ from jaxtyping import Float
 from bayesnb.families.conjugate import Conjugate
 from bayesnb.families.density import Density
 from bayesnb.families.numbers.hurdle import Hurdle
-from bayesnb.numerics.cells import TwoFloats, plain
+from bayesnb.numerics.cells import TwoFloats, first_columns, plain
 from bayesnb.numerics.functions import Array, namespace
 from bayesnb.numerics.pytrees import pytree
 from bayesnb.numerics.ranges import Range
@@ -26,7 +26,7 @@ def clip(x: Array, bounds: Range, family: Any) -> Array:
     """A cell that the family's range does not bound, such as a hurdle's 0, stays as it is."""
     x, width = x if isinstance(x, TwoFloats) else plain(x), len(bounds.whole)
     if jax.tree.leaves(x)[0].shape[-1] > width:  # so does the row's stratum, which comes last
-        own = clip(jax.tree.map(lambda leaf: leaf[:, :width], x), bounds, family)
+        own = clip(first_columns(x, width), bounds, family)
         return jax.tree.map(lambda a, b: namespace(a, b).concatenate([a, b[:, width:]], 1), own, x)
     if isinstance(x, TwoFloats):
         return bounds.clip(x)

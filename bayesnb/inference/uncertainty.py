@@ -50,7 +50,8 @@ def closed_form_scorer(
     ):
         summed = {}
     scorers = {t: t.conditioned(rng, draws, weights[t]) for t in weights if t not in summed}
-    errors = {t: t.shared_errors(rng, draws, weights[t]) for t in weights if purpose == "totals"}
+    in_totals = weights.items() if purpose == "totals" else ()
+    errors = {t: shared for t, weight in in_totals if (shared := t.shared_errors(rng, draws, weight))}
     # Sampled class probabilities are among the stored draws.
     classes = fit.posterior_on_classes if fit.class_draws is None else ClassPrior.equal(fit.num_classes)
     log_prior = classes.conditioned(rng, draws) + fit.offsets[:, None]
@@ -68,8 +69,8 @@ def closed_form_scorer(
             scores = with_sum(sum(summed[term](x) for term, x in pairs if term in summed), chosen)
         # A factor that no parameter bears on leaves the draws' mean the predictive.
         scores = sum((fit.borrowed_evidence(t, x).T[..., None] for t, x in pairs if fit.borrows(t)), scores)
-        for own in (scorers, errors):
-            scores = sum((t.damped(own[t](x, chosen, rng), x) for t, x in pairs if t in own), scores)
+        for drawn in (scorers, errors):
+            scores = sum((t.damped(drawn[t](x, chosen, rng), x) for t, x in pairs if t in drawn), scores)
         if fit.stack is not None:
             scores = fit.stack.boosted(scores, prior(chosen), cells) + fit.stack.draw(cells, rng, draws)
         return chosen, scores

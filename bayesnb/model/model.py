@@ -497,7 +497,7 @@ class Model:
         """
         from bayesnb import storage
 
-        storage.write(strata.to_save(self._fit, least_rows), path)
+        storage.write(requirements.to_save(self._fit, least_rows), path)
 
     def encode(self, data: Any) -> Any:
         """The rows as an opaque pytree for `predictor` and `program`, with rows on each leaf's first axis."""

@@ -1,5 +1,6 @@
 """What some of a model's methods need of the fit or of their rows, and the refusals that say so."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +17,9 @@ from bayesnb.inference.loo import leave_one_out
 from bayesnb.inference.scoring import score
 from bayesnb.inference.units import with_units
 from bayesnb.messages import check_whole, quote
+from bayesnb.methods import Stacked
 from bayesnb.terms.rows import Rows
+from bayesnb.terms.strata.base import Stratified
 from bayesnb.terms.term import Term
 
 MANY_ROWS = 500  # for each weight
@@ -135,3 +138,22 @@ def own_class_prior(fit: Fit) -> None:
             "Your own program draws the class probabilities together with its other parameters, so they "
             "cannot be replaced. Change them in the program, and fit again."
         )
+
+
+def to_save(fit: Fit, least_rows: int | None) -> Fit:
+    """A file gives the rows of small strata away only by choice."""
+    terms = [term for term in fit.terms if isinstance(term, Stratified)]
+    if least_rows is not None:
+        check_whole("least_rows", least_rows)
+        changed: dict[Term, Term] = {
+            term: term.with_least_rows(least_rows) for term in terms if least_rows > 1
+        }
+        return replace(fit, terms=tuple(changed.get(term, term) for term in fit.terms))
+    least = (fit.method if isinstance(fit.method, Stacked) else Stacked()).least_rows
+    if least > 1 and (shown := max((term.rows_shown(least) for term in terms), default=0)):
+        raise ValueError(
+            f"The file would give away the cells of about {math.ceil(shown):,} rows, whose class has fewer "
+            f"than {least} in their stratum. Save with least_rows={least} to count those rows toward the "
+            "population alone, or with least_rows=1 to keep the model as it is."
+        )
+    return fit

@@ -1,7 +1,6 @@
-"""How much the strata differ, each one's own estimates beside its pooled ones, and what a file may hold."""
+"""How much the strata differ, and each one's own estimates beside its pooled ones."""
 
 import math
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,31 +10,11 @@ from bayesnb.data.labels import as_index
 from bayesnb.families.levels import dirichlet
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.strata import blocks_of
-from bayesnb.messages import check_whole, no_such_column
-from bayesnb.methods import Stacked
+from bayesnb.messages import no_such_column
 from bayesnb.model.explanations import token_names
 from bayesnb.terms.strata.base import Stratified
 from bayesnb.terms.strata.shares import Shares
 from bayesnb.terms.term import Term
-
-
-def to_save(fit: Fit, least_rows: int | None) -> Fit:
-    """A file gives the rows of small strata away only by choice."""
-    terms = [term for term in fit.terms if isinstance(term, Stratified)]
-    if least_rows is not None:
-        check_whole("least_rows", least_rows)
-        changed: dict[Term, Term] = {
-            term: term.with_least_rows(least_rows) for term in terms if least_rows > 1
-        }
-        return replace(fit, terms=tuple(changed.get(term, term) for term in fit.terms))
-    least = (fit.method if isinstance(fit.method, Stacked) else Stacked()).least_rows
-    if least > 1 and (shown := max((term.rows_shown(least) for term in terms), default=0)):
-        raise ValueError(
-            f"The file would give away the cells of about {math.ceil(shown):,} rows, whose class has fewer "
-            f"than {least} in their stratum. Save with least_rows={least} to count those rows toward the "
-            "population alone, or with least_rows=1 to keep the model as it is."
-        )
-    return fit
 
 
 def pooling(fit: Fit, column: Any) -> pd.DataFrame:

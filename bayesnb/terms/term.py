@@ -310,9 +310,9 @@ class Term:
         """Score rows under draws that know of the row: it is first added to the class that it joins."""
         return self.family._conditioned(self.posterior, rng, draws, weight)
 
-    def shared_errors(self, rng: Random, draws: int, weight: Array) -> Scorer:
-        """What a total over rows has in doubt, beyond `conditioned`'s draws."""
-        return lambda x, chosen, rng: np.zeros((1, x.shape[0], 1))
+    def shared_errors(self, rng: Random, draws: int, weight: Array) -> Scorer | None:
+        """What a total over rows has in doubt beyond `conditioned`'s draws, if anything."""
+        return None
 
     def cumulants(self, weight: Array) -> Callable[[Array], Array] | None:
         """From cells to the first three cumulants of `conditioned`'s scores, if the family has a formula."""

@@ -1,13 +1,18 @@
 """Partial pooling of blocks that describe several columns or words at once."""
 
+from dataclasses import dataclass
+
 import jax
+import jax.numpy as jnp
 import numpy as np
+import numpyro
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from numpyro import handlers
 from numpyro.infer.util import log_density
-from scipy import special
+from scipy import special, stats
 
 import bayesnb as bnb
 from bayesnb.data import merging
@@ -174,3 +179,54 @@ def test_the_closed_form_is_the_programs_posterior():
     with jax.enable_x64(True):
         compiled = quick_jit(gap)
         assert np.ptp([float(compiled(jax.random.key(seed))) for seed in range(3)]) < 1e-6
+
+
+@dataclass(frozen=True)
+class Mean(bnb.Belief):
+    total: jax.Array
+    count: jax.Array
+
+    def update(self, s):
+        return Mean(self.total + s["total"], self.count + s["n"])
+
+    def log_normalizer(self):
+        return (self.total**2 / self.count / 2 - jnp.log(self.count) / 2).sum()
+
+    def sample(self, key):
+        return {"loc": self.total / self.count + jax.random.normal(key, self.total.shape) / self.count**0.5}
+
+    def point(self):
+        return {"loc": self.total / self.count}
+
+
+@dataclass(frozen=True)
+class Sphere(bnb.Conjugate):
+    strength: float = 1.0
+    joint = True
+    strengths = ("strength",)
+
+    def statistics(self, x, w):
+        return {"total": w @ x, "n": w.sum() + 0 * x[0], "log_base": -(w @ (x**2 + jnp.log(2 * jnp.pi)) / 2)}
+
+    def log_base(self, s):
+        return s["log_base"].sum()
+
+    def prior(self, p):
+        return Mean(0 * p["total"], self.strength + 0 * p["n"])
+
+    def likelihood(self, p):
+        return dist.Normal(p["loc"], 1).to_event(1)
+
+    def sample_parameters(self, c, d):
+        return {"loc": numpyro.sample("loc", dist.Normal(0, self.strength**-0.5).expand((c, d)).to_event())}
+
+
+@pytest.mark.usefixtures("strength_of_4")
+def test_a_users_own_joint_family_is_pooled_too():
+    table = clinics(12)[["u", "v"]].assign(y=list("ny") * 6, site=list("aabbaa") * 2)
+    model, row = fit(table, families={("u", "v"): Sphere()}), table[2:3]
+    # The prior has 1 row at 0. Site b has 2 rows of each class, and site a's 4 count as 2.
+    sums = table.groupby(["site", "y"]).sum()
+    loc = (sums.loc["b"] + sums.loc["a"] / 2) / 5
+    expected = stats.norm.logpdf(row[["u", "v"]], loc, (1 + 1 / 5) ** 0.5).sum(1) + np.log(0.5)
+    assert_allclose(model.predict_joint_log_proba(row), [expected])
