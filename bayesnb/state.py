@@ -241,7 +241,7 @@ def _with_more(state: State, more: Fit, weights: Weights) -> State:
     return _cast(replace(state, _fit=fit, _weights=state._weights + weights, _recent=recent), state._fit)
 
 
-def _with_weights(
+def _with_pool(
     state: State, learn: Callable[[Fit, Batch], Fit], x: Encoded, y: Array, weight: Array
 ) -> State:
     """The state with the pool that `learn` gives from rows that it has counted."""
@@ -251,7 +251,7 @@ def _with_weights(
         return jnp.concatenate([term.weight for term in learned.terms]), learned.calibration
 
     weights, calibration = partitioned(pool, jax.tree.leaves(x)[0], kept_axes=0)(state, x, y, weight)
-    fit = replace(state._fit.with_weights(weights), calibration=calibration)
+    fit = replace(state._fit.with_block_weights(weights), calibration=calibration)
     return _cast(replace(state, _fit=fit), state._fit)
 
 
@@ -269,7 +269,7 @@ def _fitted(calibrated: bool, blank: Fit, none: Weights, x: Encoded, y: Array, w
     state = _noting(
         State._of(fit, none + weights, centres), arrays.faults_in(x, y, weight, blank.num_classes)
     )
-    return _with_weights(state, online.with_first_weights, x, y, weight) if calibrated else state
+    return _with_pool(state, online.with_first_weights, x, y, weight) if calibrated else state
 
 
 @_jit
@@ -278,9 +278,7 @@ def _updated(state: State, x: Encoded, y: Array, weight: Array) -> State:
     state = _with_more(state, *_counted(state._fit, state._centres, x, y, weight))
     state = replace(state, _fit=online.with_faded_misfit(state._fit, earlier, state._weights.total.sum()))
     state = _noting(state, arrays.faults_in(x, y, weight, state._fit.num_classes))
-    return (
-        _with_weights(state, online.with_batch, x, y, weight) if online.learns_weights(state._fit) else state
-    )
+    return _with_pool(state, online.with_batch, x, y, weight) if online.learns_weights(state._fit) else state
 
 
 @_jit
@@ -322,8 +320,10 @@ def _unless_faulty(answer: Any, faults: dict[str, Array]) -> Any:
 
 @_jit
 def _predictor(state: State) -> Predictor:
-    predictor = replace(state._total().predictor, _centres=state._centres)
-    return _unless_faulty(_cast(predictor, state._fit), state._faults)
+    """A log prior that is NaN makes every answer so."""
+    own = _cast(replace(state._total().predictor, _centres=state._centres), state._fit)
+    log_prior, uncalibrated = _unless_faulty((own._log_prior, own._uncalibrated), state._faults)
+    return replace(own, _log_prior=log_prior, _uncalibrated=uncalibrated)
 
 
 @_jit

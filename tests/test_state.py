@@ -224,6 +224,21 @@ def test_negative_shares_a_traced_factor_below_zero_and_a_merge_of_other_bins_ar
         ours.merge(theirs)
 
 
+def test_a_fault_reaches_every_answer_of_a_calibrated_predictor():
+    ours, theirs = (
+        bnb.fit(X[:, :1], Y, families=bnb.Binned(edges=[at]), method="calibrated").state
+        for at in (1000, 1001)
+    )
+
+    @jax.jit
+    def answers(state, other):
+        own, x = state.merge(other).predictor(), X[:, :1]
+        return own.log_proba(x), own.joint_log_proba(x), own.log_density(x)
+
+    assert all(np.isnan(answer).all() for answer in answers(ours, theirs))
+    assert all(np.isfinite(answer).all() for answer in answers(ours, ours))
+
+
 def test_single_rows_count_after_float32_has_run_out_of_whole_numbers():
     (x, y), weight = rows(100_000, seed=1), np.full(20, 2.0**22)
     x[:, 0] += 5

@@ -22,7 +22,7 @@ from bayesnb.evaluation.cross_validation import CrossValidation
 from bayesnb.evaluation.estimators import ZERO_R, read_methods
 from bayesnb.evaluation.folds import Folding
 from bayesnb.evaluation.metrics import Predictions
-from bayesnb.families import Conjugate
+from bayesnb.families import Conjugate, Family
 from bayesnb.files.spec import Roles, families_for_identifiers, with_notation
 from bayesnb.files.wording import counted, find_name
 from bayesnb.messages import listing
@@ -84,9 +84,14 @@ def _adds_up(roles: Roles) -> bool:
     if roles.group or roles.spec.unlabelled == "learn":
         return False
     return isinstance(roles.spec.method, Point | Posterior | None) and all(
-        isinstance(family, Conjugate) and not Block("", (), family).waits_for_edges
+        isinstance(family, Conjugate) and not any(map(_waits_for_edges, family._readers))
         for family in roles.families.values()
     )
+
+
+def _waits_for_edges(reader: Family | None) -> bool:
+    """Whether it may take bins from its first rows, so that other first rows would give other bins."""
+    return reader is None or Block("", (), reader).undeclared_option == "edges"
 
 
 def _fit_by_chunk(roles: Roles, frames: Iterator[pd.DataFrame]) -> Model:

@@ -236,7 +236,7 @@ def _add(left: Term, right: Term) -> Term:
         return left
     if is_undecided(left):
         return replace(right, weight=left.weight)
-    if type(left.family) is not type(right.family) or left.family.reads == "parts":
+    if type(left.family) is not type(right.family) or left.first.has_parts:
         _check_same_family(left, right)
     left, right = bring_rare_words_back(left), bring_rare_words_back(right)
     right = with_spellings_of(right, left.first)
@@ -294,7 +294,7 @@ def _options_by_entry(family: Family | None) -> dict[str, tuple[Any, ...]]:
 
 def of_parts(block: Block, parts: Sequence[Block]) -> Block:
     """The reverse of `Block.parts`."""
-    if block.family.reads != "parts":
+    if not block.has_parts:
         return parts[0]
     return replace(block, family=block.family._with_options(parts=tuple(part.family for part in parts)))
 
@@ -334,7 +334,7 @@ def _entries(block: Block, axis: str) -> Sequence[Any]:
     """What lies along an axis. Parts have their levels end to end, and no levels leave one blank."""
     if axis == "columns":
         return (block.labels or [None]) if block.family.reads == "text" else block.columns
-    if block.parts == [block]:
+    if not block.has_parts:
         return block.level_labels or [None]
     discrete = (part for part in block.parts if part.family._level_labels is not None)
     return [(part.columns[0], label) for part in discrete for label in _entries(part, axis)]

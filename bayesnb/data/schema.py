@@ -18,7 +18,7 @@ from bayesnb.data.tokens import warn_of_unspaced
 from bayesnb.families import Categorical, Family, Gaussian, Ordinal, Timestamp
 from bayesnb.messages import listing, quote, warn
 from bayesnb.notation import Notation
-from bayesnb.terms.blocks import Block, assign_families, compact, is_sparse_block, selector, with_parts
+from bayesnb.terms.blocks import Block, assign_families, compact, is_sparse_block, selector
 from bayesnb.terms.schema import Schema
 
 NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "timedelta")
@@ -43,7 +43,7 @@ def describe(training: Training, families: Any, guess_codes: bool) -> tuple[Sche
         if family.reads == "text":
             warn_of_unspaced(cells.table.column(columns[0]), cells.table.names[columns[0]], family)
         sparse = is_sparse_block(family, training.table.sparse)
-        block = with_parts(Block(str(names[used[columns[0]]]), columns, family, given, sparse), default)
+        block = Block(str(names[used[columns[0]]]), columns, family, given, sparse).with_parts(default)
         blocks.append(with_zone(block, cells.table))
     coded = [b.columns[0] for b in blocks if guess_codes and b.given and can_guess_levels(b)]
     largest = cells.largest_code(compact(coded)) if coded else np.inf
@@ -124,7 +124,7 @@ def _with_data(block: Block, cells: Cells, weight: np.ndarray | None) -> Block:
     labels = block.labels or ()
     if block.is_cut and family._is_undeclared:
         return replace(block, family=family._with_cells(cells.numbers(block.columns[0]), weight))
-    for column in block.columns if family.reads in ("levels", "text") else ():
+    for column in block.columns if family._reads_labels else ():
         if not block.learns_labels and family.reads == "levels":
             _check_declared(cells, column, labels)
         elif block.learns_labels:

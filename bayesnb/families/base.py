@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import MISSING, dataclass
 from typing import Any, ClassVar, Self
 
@@ -62,6 +62,7 @@ class Family(ABC):
     _is_located: ClassVar[bool] = False  # whether moving the cells and `loc` together changes nothing
     _support: Any = None  # a `Support`, where it is known without tracing the likelihood
     _is_ordered: ClassVar[bool] = False  # whether the order of its levels matters
+    _takes_sparse: ClassVar[bool] = False  # whether it reads a sparse matrix of numbers as one block
     _option_from_data: ClassVar[str] = ""  # the option, such as `edges`, that rows fill in if it is None
 
     def __init_subclass__(cls, name: str | None = None, **options: Any) -> None:
@@ -113,6 +114,28 @@ class Family(ABC):
         """Refuse options that do not suit the block of this name, or the method."""
 
     # Its cells
+
+    @property
+    def _reads_labels(self) -> bool:
+        """Whether a cell is found among levels or words, which are then its `_option_from_data`."""
+        return self.reads in ("levels", "text")
+
+    @property
+    def _reads_counts(self) -> bool:
+        return self.reads in ("counts", "text")
+
+    @property
+    def _readers(self) -> Sequence["Family | None"]:
+        """The families that read its columns: one for each, or one for all. None leaves it to the dtype."""
+        return [self]
+
+    def _with_readers(self, name: str, defaults: Iterable["Family"]) -> Self:
+        """For the block of this name, with a reader for each column if it has parts."""
+        return self
+
+    def _num_cells(self, num_columns: int) -> int:
+        """How many a row has in so many columns."""
+        return num_columns
 
     @property
     def _is_undeclared(self) -> bool:

@@ -116,11 +116,21 @@ class Moments:
         return cls(count, origin + np.zeros_like(count), offset, squares)
 
     def __add__(self, other: Self) -> Self:
-        both = (np.stack(pair) for pair in zip(vars(self).values(), vars(other).values(), strict=True))
-        return type(self)(*both).pooled()
+        """By the formula of Chan, Golub and LeVeque, measured from the side that has more rows."""
+        xp, count = namespace(self.count, other.count), self.count + other.count
+        is_first, have_rows = self.count >= other.count, (self.count != 0) & (other.count != 0)
+        ours, theirs = divide(self.count, count), divide(other.count, count)
+        with np.errstate(over="ignore", invalid="ignore"):
+            gap = xp.where(have_rows, (other.origin - self.origin) + (other.offset - self.offset), 0)
+            offset = xp.where(is_first, self.offset + theirs * gap, other.offset - ours * gap)
+            squares = self.squares + other.squares + self.count * theirs * gap**2
+        return type(self)(count, xp.where(is_first, self.origin, other.origin), offset, squares)
 
     def pooled(self) -> Self:
         """The moments of all the rows along the first axis, whatever their class."""
+        if in_jax(self.count) and len(self.count) == 2:  # a step of a stream, which reductions would slow
+            first, second = (type(self)(*own) for own in zip(*vars(self).values(), strict=True))
+            return first + second
         xp, origin = namespace(self.count), at_greatest(self.count, self.origin)
         offset = at_greatest(xp.where(self.origin == origin, self.count, -xp.inf), self.offset)
         with np.errstate(over="ignore", invalid="ignore"):

@@ -176,7 +176,7 @@ class Conjugate(Options):
 
     def _marginalises(self, num_columns: int) -> bool:
         """If a joint family says that it does, its formulas get missing cells as NaN."""
-        return not self.joint or self.reads in ("counts", "text")
+        return not self.joint or self._reads_counts
 
     def _as_observed(self, x: Array) -> Array:
         if self._support is ANY_NUMBER:
@@ -231,7 +231,7 @@ class Conjugate(Options):
                 each = [getattr(family, name) for family in families]
                 array = 1.0 * namespace(*(chain(*each) if isinstance(value, tuple) else each)).asarray(each)
                 changes[name] = array[0] if self.joint else array.repeat(width // len(each), 0)
-        if self.reads in ("levels", "text") and (labels := getattr(self, self._option_from_data)) is not None:
+        if self._reads_labels and (labels := getattr(self, self._option_from_data)) is not None:
             changes[self._option_from_data] = range(max(len(labels), 1))
         return self._with_options(**changes)
 
@@ -297,7 +297,7 @@ def in_support(family: Conjugate, x: Array) -> Bool[Array, "*rows columns"]:
 def _usable(family: Conjugate, x: Array) -> tuple[Array, Array]:
     """Cells that the formulas can take, and which count: each cell, or for a joint family each row."""
     present = ~jnp.isnan(family._as_observed(x))
-    if family.joint and family.reads in ("counts", "text"):
+    if family.joint and family._reads_counts:
         return jnp.where(x > 0, x, 0), present.any(-1)
     if family.joint and family._marginalises(x.shape[-1]):
         return jnp.where(present, x, jnp.nan), present.any(-1)

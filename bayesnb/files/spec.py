@@ -29,7 +29,6 @@ from bayesnb.files.wording import find_name, nearest
 from bayesnb.messages import quote, warn
 from bayesnb.methods import METHODS, Method, Posterior
 from bayesnb.model import Model, fit
-from bayesnb.terms.blocks import readers_of
 
 _UNNAMEABLE = ("Custom", "Gaps")  # the one takes code, and the key `missing` adds the other
 
@@ -133,7 +132,7 @@ class Roles:
         self, source: RawTable, on_progress: Callable[[float], object] = lambda share: None
     ) -> TableReader:
         """The source's columns, read as their parts require."""
-        pairs = (zip(columns, cycle(readers_of(family))) for columns, family in self.families.items())
+        pairs = (zip(columns, cycle(family._readers)) for columns, family in self.families.items())
         given = {name: reader for own in pairs for name, reader in own if reader is not None}
         kinds: dict[str, Kind | None] = {name: None for name in self._names if name not in self.ignored}
         # Ordered levels that are numbers must be read as such, since as text 10 comes before 2.

@@ -20,7 +20,7 @@ from bayesnb.methods import Calibrated, Method, Point, Posterior, as_method, nam
 from bayesnb.numerics.batch import Batch
 from bayesnb.numerics.cells import SparseRows, plain
 from bayesnb.numerics.functions import Array, in_jax
-from bayesnb.terms.blocks import Block, assign_families, compact, with_parts
+from bayesnb.terms.blocks import Block, assign_families, compact
 from bayesnb.terms.predictor import Encoded
 from bayesnb.terms.term import terms_of
 
@@ -75,7 +75,7 @@ def _block(columns: Any, family: Any, method: Method) -> Block:
         raise ValueError(
             f"Arrays have no closed form for {quote(family)} in column {columns[0]}. Use bayesnb.fit."
         )
-    block = with_parts(Block(str(columns[0]), columns, family, family), lambda _: Gaussian())
+    block = Block(str(columns[0]), columns, family, family).with_parts(lambda _: Gaussian())
     for part in block.parts:
         if option := part.undeclared_option:
             raise ValueError(
@@ -83,7 +83,7 @@ def _block(columns: Any, family: Any, method: Method) -> Block:
                 f"{DECLARATIONS.get(option, option + '=...')}."
             )
     block.check_options(method)
-    return replace(block, sparse=block.family.reads == "counts")
+    return replace(block, sparse=family._reads_counts)
 
 
 def read_rows(fit: Fit, x: Any, y: Any, weight: Any) -> tuple[Encoded, Array, Array | None]:

@@ -281,15 +281,7 @@ class Fit:
 
     @cached_property
     def layout(self) -> Layout:
-        """A plain array holds codes of levels, which a view of them as dates can read only by a table."""
-        coded = {j for term in self.terms if term.family.reads == "levels" for j in term.columns}
-        dated = [k for k, t in enumerate(self.terms) if t.family.reads == "dates" and coded & set(t.columns)]
-        tables = self.cells_of_levels or {}
-        columns = tuple(
-            None if term.family.reads == "text" or (k in dated and k not in tables) else term.cell_columns
-            for k, term in enumerate(self.terms)
-        )
-        return Layout(columns=columns, num_columns=self.num_columns, cells_of_levels=tables)
+        return Layout.of(self.terms, self.num_columns, self.cells_of_levels or {})
 
     @cached_property
     def device_predictor(self) -> Predictor:
@@ -327,8 +319,8 @@ class Fit:
         """With the rows of a fit whose statistics line up."""
         return replace(self.each(operator.add, other), class_counts=self.class_counts + other.class_counts)
 
-    def with_weights(self, weights: Float[Array, " blocks"]) -> "Fit":
-        """Those of all terms' blocks, end to end."""
+    def with_block_weights(self, weights: Float[Array, " blocks"]) -> "Fit":
+        """They lie end to end for all terms."""
         starts = np.cumsum([len(term.weight) for term in self.terms[:-1]], dtype=int)
         pairs = zip(self.terms, namespace(weights).split(weights, starts), strict=True)
         return replace(self, terms=tuple(replace(term, weight=own) for term, own in pairs))

@@ -96,7 +96,7 @@ def score_on_host(fit: Fit, source: Source, what: str, reduce: Reduce | None = N
         t for t, density in zip(fit.terms, fit.densities, strict=True) if density.compiles_from <= MANY_CELLS
     ]
     per_row = fit.num_classes * (1 + source.cells_in_a_row(plain) / 4)
-    room = int(np.clip(64 * source.cells_in_a_row(fit.terms), 2 * CELLS, 16 * CELLS))  # a product needs rows
+    room = int(min(max(64 * source.cells_in_a_row(fit.terms), 2 * CELLS), 16 * CELLS))  # a product needs rows
     warn_of_impossible(sum(map_chunks(run, source.chunks(fit.terms, per_row=per_row, room=room))))
     return result
 

@@ -204,7 +204,7 @@ def design_effect(
 def weights_in(fit: Fit) -> Weights:
     """Its weights, with what its columns say of any more: a few new rows show too little of that."""
     parts = [part for term in fit.generative_terms for block in term.blocks for part in block.parts]
-    levels = sum(math.log(len(part.labels or "?")) for part in parts if part.family.reads == "levels")
+    levels = sum(math.log(len(part.labels or "?")) for part in parts if not part.family._reads_counts)
     weights = fit.weights or Weights.of_ones(fit.class_counts)
     return replace(weights, log_possible=max(weights.log_possible, 1.0 * levels))
 

@@ -110,7 +110,7 @@ def sample(fit: Fit, num_rows: int, seed: int, prior: bool) -> tuple[dict[int, A
         sets = y * term.num_slots + slot
         parameters, parts = parameters_at(term, sites, fit.num_classes), []
         # A text takes far less room than its counts of every word.
-        for some in row_chunks(num_rows, term.width * (term.family.reads == "text"), 2**22):
+        for some in row_chunks(num_rows, term.width - len(term.columns), 2**22):
             parts.append(
                 _values(fit, term, draw_from(term.fitted, parameters, draw[some], sets[some], rng), rng)
             )

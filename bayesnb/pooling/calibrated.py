@@ -103,7 +103,7 @@ def _by_column(fit: Fit, screening: Screening) -> Float[np.ndarray, "2 columns"]
 def _weighted(fit: Fit, weights: Float[np.ndarray, " views"]) -> tuple[Term, ...]:
     """The terms with their weights, less the further views that got none."""
     terms = []
-    for term in fit.with_weights(weights).terms:
+    for term in fit.with_block_weights(weights).terms:
         if kept := np.flatnonzero(term.generative | (term.weight > 0)).tolist():
             terms.append(some_of(term, kept))
     if len({(term.first.likeness, term.generative) for term in terms}) == len(terms):

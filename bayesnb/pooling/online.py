@@ -88,7 +88,7 @@ def _with_more(fit: Fit, scores: Scores, labels: Labels, growth: Array) -> Fit:
     place[blocks] = np.arange(len(blocks))
     offsets = mode[len(blocks) :] if posterior.has_offsets else fit.offsets
     calibration = replace(calibration, offsets=offsets, posterior=replace(posterior, precision=precision))
-    return replace(fit.with_weights(xp.append(mode, 0)[place]), calibration=calibration)
+    return replace(fit.with_block_weights(xp.append(mode, 0)[place]), calibration=calibration)
 
 
 def with_faded_misfit(fit: Fit, earlier_rows: Array, rows: Array) -> Fit:
@@ -147,7 +147,9 @@ def with_first_weights(fit: Fit, batch: Batch) -> Fit:
         **own_errors(labels.weight.sum()),
     )
     weights, offsets = jnp.split(prior.loc, [len(blocks)])
-    first = replace(fit.with_weights(weights), calibration=Calibration(offsets=offsets, posterior=posterior))
+    first = replace(
+        fit.with_block_weights(weights), calibration=Calibration(offsets=offsets, posterior=posterior)
+    )
     return _with_misfit(_with_more(first, scores, labels, 0.0), batch, scores, labels, screening.gain)
 
 

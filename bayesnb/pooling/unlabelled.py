@@ -150,7 +150,7 @@ def _views(terms: Sequence[Term], sample: Sample, rows: Unlabelled, learned: Fit
     views, damping = [], {term.columns[0]: term.damping for term in learned.generative_terms}
     for term in terms:
         cells = None
-        if term.family.reads == "numbers" and any(map(takes_views, term.blocks)):
+        if term.reads_numbers and any(map(takes_views, term.blocks)):
             cells = np.vstack([sample.cells(term), rows.x.cells(term)]).T
         for j, single in enumerate(term.split()):
             view = replace(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from bayesnb.families import Bernoulli, Family, Gaussian
+from bayesnb.families import Family, Gaussian
 from bayesnb.messages import no_such_column, quote
 from bayesnb.methods import Method
 from bayesnb.numerics.functions import in_jax, is_traced
@@ -37,7 +37,7 @@ class Block:
 
     @property
     def width(self) -> int:
-        return num_cells(self.family, len(self.columns))
+        return self.family._num_cells(len(self.columns))
 
     @property
     def wide(self) -> bool:
@@ -54,8 +54,7 @@ class Block:
     @property
     def labels(self) -> tuple[Any, ...] | None:
         """The levels or words by which its cells are read, if they are."""
-        family = self.family
-        return getattr(family, family._option_from_data) if family.reads in ("levels", "text") else None
+        return getattr(self.family, self.family._option_from_data) if self.family._reads_labels else None
 
     @property
     def level_labels(self) -> Sequence[Any] | None:
@@ -74,60 +73,29 @@ class Block:
     @property
     def learns_labels(self) -> bool:
         """Whether its levels or words are those that rows bring, and not the user's."""
-        return self.family.reads in ("levels", "text") and (self.given is None or self.given._is_undeclared)
+        return self.family._reads_labels and (self.given is None or self.given._is_undeclared)
 
     @property
     def is_cut(self) -> bool:
         """Whether it reads numbers into bins, which the first rows settle for good."""
-        return self.family.reads == "numbers" and bool(self.family._option_from_data)
+        return self.family._option_from_data == "edges"
 
     @property
-    def waits_for_edges(self) -> bool:
-        """Whether it may take bins from its first rows, so that other first rows would give other bins."""
-        family: Any = self.family
-        if family.reads != "parts":
-            return self.is_cut and family._is_undeclared
-        parts = family.parts or [family._part_for(Gaussian())]
-        return any(replace(self, family=part).waits_for_edges for part in parts)
+    def has_parts(self) -> bool:
+        return self.family._readers[0] is not self.family
 
     @property
     def parts(self) -> list["Block"]:
-        """A block for each column if its family reads parts, or else itself."""
-        if self.family.reads != "parts":
+        """A block for each column if its family has parts, or else itself."""
+        if not self.has_parts:
             return [self]
-        families: Any = readers_of(self.family)
-        triples = zip(self.columns, families, cycle(readers_of(self.given)))
+        families: Any = self.family._readers
+        triples = zip(self.columns, families, cycle(self.given._readers if self.given else [None]))
         return [Block(self.name, range(j, j + 1), family, own) for j, family, own in triples]
 
-
-def num_cells(family: Any, num_columns: int) -> int:
-    """How many cells a row has in so many columns. A text with no words still needs one for its Dirichlet."""
-    return (family.num_features or max(len(family.vocabulary), 1)) if family.reads == "text" else num_columns
-
-
-def readers_of(family: Any) -> Sequence[Family | None]:
-    """The families that read a block's columns: one for each, or one for all. None leaves it to the dtype."""
-    return (family.parts or [None]) if family and family.reads == "parts" else [family]
-
-
-def with_parts(block: Block, default: Callable[[int], Family]) -> Block:
-    """A family that reads parts gets one for each column, from the column's `default` family."""
-    family: Any = block.family
-    if family.reads != "parts":
-        return block
-    parts = family.parts or tuple(family._part_for(default(j)) for j in block.columns)
-    parts *= len(block.columns) if len(parts) == 1 else 1
-    if None in parts:
-        raise ValueError(
-            f"{type(family).__name__} takes levels and numbers, but column {parts.index(None) + 1} of the "
-            f"block of {quote(block.name)} holds neither. Name the block's columns in a tuple without it."
-        )
-    if len(parts) != len(block.columns):
-        raise ValueError(
-            f"{type(family).__name__} has {len(parts)} parts for {len(block.columns)} columns. "
-            "Give one for each, or one for all."
-        )
-    return replace(block, family=family._with_options(parts=parts))
+    def with_parts(self, default: Callable[[int], Family]) -> "Block":
+        """A family that has parts gets one for each column, from the column's `default` family."""
+        return replace(self, family=self.family._with_readers(self.name, map(default, self.columns)))
 
 
 def compact(columns: Sequence[int]) -> Sequence[int]:
@@ -160,7 +128,7 @@ def assign_families(
     blocks += [] if sparse else [([position], None) for position in rest]
     for positions, family, together in wishes:
         if family is not None and positions:
-            whole = (sparse and _takes_sparse(family)) or family._spans_columns(len(positions), together)
+            whole = (sparse and family._takes_sparse) or family._spans_columns(len(positions), together)
             blocks += [(positions, family)] if whole else [([position], family) for position in positions]
     used = sorted(chain.from_iterable(positions for positions, _ in blocks))
     if not used:
@@ -173,12 +141,7 @@ def assign_families(
 
 
 def is_sparse_block(family: Family, sparse_input: bool) -> bool:
-    return family.reads in ("counts", "text") or (sparse_input and _takes_sparse(family))
-
-
-def _takes_sparse(family: Family) -> bool:
-    """Whether it reads a sparse matrix of numbers as one block."""
-    return isinstance(family, Gaussian | Bernoulli) and family.reads == "numbers"
+    return family._reads_counts or (sparse_input and family._takes_sparse)
 
 
 def _read_mapping(names: Sequence[Any], families: Mapping[Any, Any]) -> list[tuple[Sequence[int], Any, bool]]:

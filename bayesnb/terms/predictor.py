@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,7 @@ from bayesnb.numerics.compiling import partitioned
 from bayesnb.numerics.functions import Array, normalise
 from bayesnb.numerics.pytrees import pytree, static
 from bayesnb.terms.blocks import selector
+from bayesnb.terms.term import Term
 from bayesnb.terms.views.stack import Stack
 
 Scoring = Callable[["Predictor", Sequence[Any]], Array]
@@ -57,6 +58,19 @@ class Layout:
     num_columns: int = static()
     # For the terms, by position, that read levels as something else: each column's cell for each level.
     cells_of_levels: dict[int, tuple[Float[Array, " levels"] | None, ...]]
+
+    @classmethod
+    def of(cls, terms: Sequence[Term], num_columns: int, cells_of_levels: dict[int, Any]) -> Self:
+        """A plain array holds codes of levels, which a view of them as dates can read only by a table."""
+        coded = {j for term in terms if term.family.reads == "levels" for j in term.columns}
+
+        def is_held(k: int, term: Term) -> bool:
+            if term.family.reads == "dates" and coded & set(term.columns):
+                return k in cells_of_levels
+            return term.family.reads != "text"
+
+        columns = tuple(term.cell_columns if is_held(k, term) else None for k, term in enumerate(terms))
+        return cls(columns=columns, num_columns=num_columns, cells_of_levels=cells_of_levels)
 
     def split(self, x: Any) -> Encoded:
         if isinstance(x, Encoded):

@@ -29,7 +29,7 @@ from bayesnb.numerics.functions import Array, in_jax, namespace
 from bayesnb.numerics.pytrees import label, pytree, static
 from bayesnb.numerics.random import Random
 from bayesnb.numerics.ranges import Range
-from bayesnb.terms.blocks import Block, compact, num_cells
+from bayesnb.terms.blocks import Block, compact
 
 
 @pytree
@@ -110,7 +110,7 @@ class Term:
 
     @property
     def width(self) -> int:
-        return num_cells(self.family, len(self.columns))
+        return self.family._num_cells(len(self.columns))
 
     @property
     def num_slots(self) -> int:
@@ -143,7 +143,7 @@ class Term:
     @property
     def encoding(self) -> Hashable:
         """Terms that agree on this read the same cells."""
-        by_labels = self.family.reads in ("levels", "text", "parts")
+        by_labels = self.family._reads_labels or self.first.has_parts
         return self.family.reads, self.sparse, self.stratum, self.blocks if by_labels else self.columns
 
     @property
@@ -152,7 +152,7 @@ class Term:
 
     @property
     def reads_counts(self) -> bool:
-        return self.family.reads in ("counts", "text")
+        return self.family._reads_counts
 
     @property
     def reads_numbers(self) -> bool:

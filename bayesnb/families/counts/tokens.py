@@ -354,6 +354,10 @@ class Text(TokenFamily, name="Text"):
     def _spans_columns(self, num_columns: int, named_together: bool) -> bool:
         return False
 
+    def _num_cells(self, num_columns: int) -> int:
+        """A text with no words still needs one for its Dirichlet."""
+        return self.num_features or max(len(self.vocabulary), 1)
+
     def _as_values(self, cells: np.ndarray, rng: np.random.Generator) -> list[str]:
         if self.num_features:
             raise ValueError("is hashed, so it has no words to sample. Drop num_features.")

@@ -344,6 +344,7 @@ class Bernoulli(Discrete, name="Bernoulli"):
     _belief = Beta
     _support = Support(lambda x: (x == 0) | (x == 1), "0 and 1 (for presence, pass `counts > 0`)")
     _level_labels = (0, 1)
+    _takes_sparse = True
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
         return dist.Bernoulli(probs=parameters["probs"])
@@ -497,6 +498,7 @@ class Gaps(Bernoulli, name="Gaps"):
     """
 
     reads = "gaps"
+    _takes_sparse = False
     _lookup = ByGap
 
     def _codes(self, x: Array) -> Array:

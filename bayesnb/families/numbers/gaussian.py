@@ -629,6 +629,7 @@ class Gaussian(NormalFamily, name="Gaussian"):
     """
 
     _is_located = True
+    _takes_sparse = True
     _support = ANY_NUMBER
 
     def likelihood(self, parameters: Parameters) -> dist.Distribution:
