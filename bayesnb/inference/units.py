@@ -15,6 +15,7 @@ from bayesnb.families.belief import Moments
 from bayesnb.inference import copies
 from bayesnb.inference.fit import Fit
 from bayesnb.inference.weights import Weights
+from bayesnb.numerics.batch import index_type
 from bayesnb.numerics.cells import as_floats, plain
 from bayesnb.numerics.chunks import map_chunks, row_chunks
 from bayesnb.numerics.functions import Array, in_jax
@@ -40,12 +41,10 @@ class Distinct(NamedTuple):
         key, seed = _hashes(fit, fit.generative_terms, batch.x)
         for labels in (batch.y, 0 if groups is None else groups, getattr(fit.method, "seed", 0)):
             key, seed = (copies.scrambled(own + np.asarray(labels, np.uint64)) for own in (key, seed))
-        key, first, row_of = np.unique(key, return_index=True, return_inverse=True)
-        rows, weight, uniform = (
-            np.bincount(row_of),
-            np.bincount(row_of, batch.weights),
-            (seed[first] + 1.0) / 2**64,
-        )
+        key, first, row_of = _unique(key)
+        uniform = (seed[first] + 1.0) / 2**64
+        del seed  # millions of rows have no room to spare
+        rows, weight = np.bincount(row_of).astype(first.dtype), np.bincount(row_of, batch.weights)
         return cls(key, first, batch.y[first], weight, rows, uniform), row_of
 
     def take(self, which: np.ndarray) -> Self:
@@ -54,6 +53,15 @@ class Distinct(NamedTuple):
     def repeats(self, fit: Fit) -> Float[np.ndarray, " distinct"]:
         """How often each is said to have been seen."""
         return self.weight if fit.weights is not None and fit.weights.are_counts else 1.0 * self.rows
+
+
+def _unique(key: UInt64[np.ndarray, " rows"]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The distinct keys, where each first occurs, and each row's. `np.unique` takes twice the memory."""
+    order = np.argsort(key, kind="stable").astype(index_type(len(key)))
+    ordered, is_new, row_of = key[order], np.ones(len(key), bool), np.empty_like(order)
+    is_new[1:] = ordered[1:] != ordered[:-1]
+    row_of[order] = is_new.cumsum(dtype=order.dtype) - 1
+    return ordered[is_new], order[is_new], row_of
 
 
 def _hashes(fit: Fit, terms: Sequence[Term], source: Source) -> UInt64[np.ndarray, "2 rows"]:

@@ -1,7 +1,8 @@
 """The calibrated method from start to end."""
 
-from collections.abc import Container
+from collections.abc import Callable, Container
 from dataclasses import replace
+from functools import cache, partial
 from itertools import chain, islice
 from typing import cast
 
@@ -17,7 +18,7 @@ from bayesnb.pooling.pool import Labels, Pool, temperature
 from bayesnb.pooling.posterior import view_keys
 from bayesnb.pooling.prior import Screening, marginal_gains, weight_prior
 from bayesnb.pooling.sample import Sample
-from bayesnb.pooling.scores import pooled_scores, summed_over_rows, view_scores
+from bayesnb.pooling.scores import gains_by_block, pooled_scores, view_scores
 from bayesnb.pooling.views import Count, some_of, takes_views, with_counted_views, with_linear_views
 from bayesnb.terms.term import Term, gather
 
@@ -31,12 +32,13 @@ def calibrated(fit: Fit, sample: Sample, recount: Count) -> Learned:
     """Turn the posterior into a pool of views. New histograms need the table counted once more."""
     labels = sample.labels(fit)
     fit = with_linear_views(fit)
-    fit = with_counted_views(fit, sample.rows, recount, _promising_columns(fit, sample, labels))
+    gains_of = cache(partial(gains_by_block, fit, sample, labels))
+    fit = with_counted_views(fit, sample.rows, recount, _promising_columns(fit, gains_of))
     fit = replace(fit, terms=tuple(_with_learned_prior(fit, term, sample, labels) for term in fit.terms))
     columns = np.array([block.columns[0] for term in fit.terms for block in term.blocks])
     used, screening = np.arange(len(columns)), None
     if len(used) > MAX_VIEWS:
-        screening = Screening.of(summed_over_rows(marginal_gains, fit, sample, labels), columns)
+        screening = Screening.of(np.concatenate(list(map(gains_of, fit.terms))), columns)
         used = np.sort(np.argsort(-screening.gain.round(9), kind="stable")[:MAX_VIEWS])
     classes, problem = _classes_to_score(fit, sample, labels, len(used))
     scores = view_scores(fit, sample, used, classes)
@@ -71,13 +73,13 @@ def _with_learned_prior(fit: Fit, term: Term, sample: Sample, labels: Labels) ->
     return min(losses, key=lambda trial: round(losses[trial], 6))
 
 
-def _promising_columns(fit: Fit, sample: Sample, labels: Labels) -> Container[int]:
+def _promising_columns(fit: Fit, gains_of: Callable[[Term], np.ndarray]) -> Container[int]:
     """All, or of very many those whose normals gain most: the pool has no room for the others' histograms."""
     terms = tuple(term for term in fit.terms if any(map(takes_views, term.blocks)))
     columns = np.array([block.columns[0] for term in terms for block in term.blocks], int)
     if len(np.unique(columns)) <= MAX_CUT_COLUMNS:
         return range(fit.num_columns)
-    gains = summed_over_rows(marginal_gains, replace(fit, terms=terms), sample, labels).max(1)
+    gains = np.concatenate(list(map(gains_of, terms))).max(1)
     ranked = dict.fromkeys(columns[np.argsort(-gains.round(9), kind="stable")].tolist())
     return set(islice(ranked, MAX_CUT_COLUMNS))
 

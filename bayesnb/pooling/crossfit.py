@@ -40,6 +40,7 @@ class Learned:
     held_out: Pooled  # those rows' scores less the log prior, with statistics and weights that lack the row
     gain: Float[np.ndarray, " columns"]  # for each of the schema's columns, the `Screening` of its best view
     inclusion: Float[np.ndarray, " columns"]
+    signal: float = 1.0  # the probability that the scores are more than noise, by which they were multiplied
 
 
 Procedure = Callable[[Fit, Sample, Count], Learned]  # from a counted fit
@@ -71,8 +72,8 @@ def shrunk(procedure: Procedure, refits: "Refits", recount: Count, every_fold: b
         if log_odds >= DECISIVE and not every_fold:
             return learned
     factor = 1.0 if log_odds >= DECISIVE else float(special.expit(log_odds))
-    fit = learned.fit.tempered(factor)
-    return replace(learned, fit=fit, validation=refits.validation, held_out=factor * np.hstack(folds))
+    fit, held_out = learned.fit.tempered(factor), factor * np.hstack(folds)
+    return replace(learned, fit=fit, validation=refits.validation, held_out=held_out, signal=factor)
 
 
 @dataclass(frozen=True, eq=False)

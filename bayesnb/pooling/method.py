@@ -1,6 +1,6 @@
 """From a counted fit and its sample to a calibrated or stacked one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -84,28 +84,43 @@ def _unpooled(fit: Fit, rows: Rows) -> Fit:
     return replace(fit, **counted, calibration=None, stack=None, samples=None)
 
 
-def cross_validated(fit: Fit, rows: Rows, groups: np.ndarray | None) -> Float[np.ndarray, " rows"]:
-    """log p(y given x) of the training rows, each from all that the method learns without its fold."""
+def _folds_of(fit: Fit, rows: Rows) -> Iterator[Float[np.ndarray, " rows"]]:
+    """How much of each row is in each fold. They are dealt class by class, and at random within each."""
+    units = with_units(fit, rows)
+    draws = (units.weights / units.taken[:, 0]).clip(1).round()
     distinct, row_of = Distinct.of(fit, rows)
-    order, units = np.lexsort((distinct.uniform[row_of], rows.y)), with_units(fit, rows)
+    order = np.lexsort((distinct.uniform[row_of], rows.y))
+    groups, place = None if rows.groups is None else rows.groups[order], order.argsort()
+    dealt = folds(LOO_FOLDS, draws[order], groups, np.arange(len(order)))
+    return (held[place] for held in dealt if held.any())
+
+
+def _without(rows: Rows, held: Float[np.ndarray, " rows"]) -> Rows:
+    """Less this share of each."""
+    if (held == 1).all():
+        raise ValueError("With only one row or group, nothing can be held out. Fit on more.")
+    if rows.weight is not None and (held % 1).any():
+        rows = replace(rows, weight=(rows.weight * (1 - held)).round())
+    return rows.take(np.flatnonzero(held < 1))
+
+
+def cross_validated(fit: Fit, rows: Rows, groups: np.ndarray | None) -> Float[np.ndarray, " rows"]:
+    """log p(y given x) of the training rows, each from all that the method learns without its fold.
+
+    Once a fold has left no doubt that there is something to learn, the others do not ask again.
+    """
     together = copies_in(fit, rows) if groups is None or np.ptp(groups) == 0 else groups
-    rows = replace(rows, groups=together).take(order)
-    draws = (units.weights / units.taken[:, 0]).clip(1)[order].round()
-    result = np.zeros(len(order))
-    for held in folds(LOO_FOLDS, draws, rows.groups, np.arange(len(order))):
-        if not held.any():
-            continue
-        if (held == 1).all():
-            raise ValueError("With only one row or group, nothing can be held out. Fit on more.")
-        left = (
-            rows.weight if rows.weight is None or not (held % 1).any() else (rows.weight * (1 - held)).round()
-        )
-        others, some = replace(rows, weight=left).take(np.flatnonzero(held < 1)), np.flatnonzero(held)
+    rows, result, is_in_doubt = replace(rows, groups=together), np.zeros(len(rows.y)), True
+    for held in _folds_of(fit, rows):
+        others, some = _without(rows, held), np.flatnonzero(held)
         own = None if groups is None else others.groups
-        learned = of_rows(_unpooled(fit, others), replace(others, groups=None), own, every_fold=False).fit
-        evidence, log_prior = evidence_of_new(learned, rows.x.take(some)), log(learned.class_probs)[:, None]
+        prepared = _prepared(_unpooled(fit, others), replace(others, groups=None), own)
+        learned = learn(*prepared, every_fold=False) if is_in_doubt else procedure_of(fit)(*prepared)
+        is_in_doubt = learned.signal < 1
+        evidence = evidence_of_new(learned.fit, rows.x.take(some))
+        log_prior = log(learned.fit.class_probs)[:, None]
         log_proba = normalise(evidence + log_prior, log_prior)[0]
-        result[order[some]] += held[some] * log_proba[rows.y[some], np.arange(len(some))]
+        result[some] += held[some] * log_proba[rows.y[some], np.arange(len(some))]
     return result
 
 

@@ -1,5 +1,6 @@
 """A bounded sample of the distinct rows, which is the same in any order and however the table is cut up."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -65,7 +66,7 @@ class Sample:
         return Labels(self.y, self.weight, log_prior, 1 / self.independent.clip(1))
 
     def folds(self, number: int) -> Float[np.ndarray, "folds all_rows"]:
-        return folds(number, self.independent, self.batch.groups, self.positions)
+        return np.stack(list(folds(number, self.independent, self.batch.groups, self.positions)))
 
     def take(self, rows: np.ndarray, share: Array = 1.0) -> Self:
         """This share of these of its rows."""
@@ -89,19 +90,21 @@ class Sample:
 
 def folds(
     number: int, observations: np.ndarray, groups: np.ndarray | None, positions: np.ndarray
-) -> Float[np.ndarray, "folds all_rows"]:
-    """How much of each row is in each fold.
+) -> Iterator[Float[np.ndarray, " all_rows"]]:
+    """For each fold in turn, how much of each row is in it.
 
     The rows' observations are dealt in turn; or their groups are, by where their rows lie among `positions`.
     """
-    fold = np.arange(number)[:, None]
     if groups is None:
-        end = observations.cumsum() - fold
-        return (np.ceil(end / number) - np.ceil((end - observations) / number)) / observations
+        ends = (observations.cumsum() - fold for fold in range(number))
+        return (
+            (np.ceil(end / number) - np.ceil((end - observations) / number)) / observations for end in ends
+        )
     group = np.unique(groups, return_inverse=True)[1]
     places, sampled = np.arange(len(positions)), group[positions]
     total, size = (np.bincount(sampled, own, group.max() + 1) for own in (places, None))
-    return 1.0 * (np.argsort(divide(total, size, -1), kind="stable").argsort()[group] % number == fold)
+    fold_of = np.argsort(divide(total, size, -1), kind="stable").argsort()[group] % number
+    return (1.0 * (fold_of == fold) for fold in range(number))
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +172,7 @@ def draw_sample(fit: Fit, batch: Rows, groups: np.ndarray | None = None) -> tupl
         warn("All rows are in one group, so calibration leaves out single rows. Add other groups' rows.")
     if groups is not None and (np.ptp(groups) == 0 or np.bincount(groups).max() == 1):
         groups = None
-    distinct, _ = Distinct.of(fit, batch, groups)
+    distinct = Distinct.of(fit, batch, groups)[0]
     picked, worth = SamplePlan.of(fit).pick(distinct.y, distinct.weight, distinct.uniform, len(distinct.y))
     return sample_of(fit, batch, groups, distinct.take(picked), worth, len(picked) == len(distinct.y))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import jax
@@ -17,12 +17,14 @@ from bayesnb.inference.sampling import run
 from bayesnb.numerics.chunks import CELLS, map_chunks, row_chunks
 from bayesnb.numerics.functions import Array
 from bayesnb.pooling.pool import Labels, Pooled, Scores
+from bayesnb.pooling.prior import marginal_gains
 from bayesnb.pooling.sample import Sample
 from bayesnb.terms.blocks import compact, selector
 from bayesnb.terms.rows import Rows
+from bayesnb.terms.term import Term
 
 GROUP_FOLDS = 10
-Take = Callable[[np.ndarray, np.ndarray, Float[np.ndarray, "rows views classes"]], None]
+Work = Callable[[np.ndarray, np.ndarray, Float[np.ndarray, "rows views classes"]], Any]
 
 
 def view_scores(
@@ -41,7 +43,7 @@ def view_scores(
         own = own if classes is None else np.take_along_axis(own, classes.T[rows, None], 2)
         scores[start:stop, :, selector(compact(rows.tolist()))] = _relative(own)
 
-    _each_chunk(take, fit, sample)
+    list(_map_scores(take, fit, sample))
     return scores
 
 
@@ -53,42 +55,46 @@ def pooled_scores(fit: Fit, sample: Sample, weights: Float[np.ndarray, "views ro
         weight = np.ones(own.shape[1::-1]) if weights is None else weights[np.ix_(blocks, rows)]
         pooled[:, rows] += np.einsum("vcr,vr->cr", _relative(own), weight)
 
-    _each_chunk(take, fit, sample)
+    list(_map_scores(take, fit, sample))
     return pooled
 
 
-def summed_over_rows(
-    measure: Callable[[Scores, Labels], np.ndarray], fit: Fit, sample: Sample, labels: Labels
-) -> Float[np.ndarray, "views ..."]:
-    """`measure(view_scores, labels)`, which adds up over rows, without holding all the scores."""
-    totals: dict[int, np.ndarray] = {}
+def gains_by_block(
+    fit: Fit, sample: Sample, labels: Labels, term: Term
+) -> Float[np.ndarray, "blocks weights"]:
+    """The `marginal_gains` of a term's `view_scores`, without holding them all."""
 
-    def take(blocks: np.ndarray, rows: np.ndarray, own: np.ndarray) -> None:
-        part = measure(_relative(own), Labels(labels.y[rows], labels.weight[rows], labels.log_prior[:, rows]))
-        totals[blocks[0]] = totals.get(blocks[0], 0) + part
+    def of_chunk(_: np.ndarray, rows: np.ndarray, own: np.ndarray) -> np.ndarray:
+        some = Labels(labels.y[rows], labels.weight[rows], labels.log_prior[:, rows])
+        return marginal_gains(_relative(own), some)
 
-    _each_chunk(take, fit, sample)
-    return np.concatenate(list(totals.values()))
+    return reduce(np.add, _map_scores(of_chunk, replace(fit, terms=(term,)), sample))
 
 
-def _each_chunk(take: Take, fit: Fit, sample: Sample) -> None:
-    """`take(blocks, rows, scores)` for each term and chunk of the sample."""
+def _map_scores(work: Work, fit: Fit, sample: Sample) -> Iterator[Any]:
+    """`work(blocks, rows, scores)` for each term in turn, with its chunks side by side."""
     starts = np.cumsum([0, *(len(term.blocks) for term in fit.terms)])
     for own, rows, taken in _without_their_rows(fit, sample):
         for term, density, start in zip(own.terms, own.densities, starts, strict=False):
-            x = sample.rows.x.reader(term)(rows)
-            x = term.as_if_new(x, taken)
+            x = term.as_if_new(sample.rows.x.reader(term)(rows), taken)
+            on_blocks = partial(work, start + np.arange(len(term.blocks)))
             score = partial(_left_out, LeftOut(own, term), density)
             per_cell = fit.num_classes * (1 if term.conjugate else 16)  # a kernel or a draw is many numbers
             per_row = per_cell * x.size / len(rows)  # a chunk needs rows enough to repay the work per column
             chunks = row_chunks(len(rows), per_row, int(np.clip(64 * per_row, CELLS, 4 * CELLS)))
-            parts = map_chunks(partial(_on_rows, score, (x, sample.y[rows], taken)), chunks)
-            for chunk, scores in zip(chunks, parts, strict=True):
-                take(start + np.arange(len(term.blocks)), rows[chunk], scores)
+            yield from map_chunks(
+                partial(_on_rows, on_blocks, score, rows, (x, sample.y[rows], taken)), chunks
+            )
 
 
-def _on_rows(work: Callable[..., np.ndarray], arrays: tuple[Array, ...], rows: slice) -> np.ndarray:
-    return work(*(array[rows] for array in arrays))
+def _on_rows(
+    work: Callable[..., Any],
+    score: Callable[..., Any],
+    rows: np.ndarray,
+    arrays: tuple[Array, ...],
+    chunk: slice,
+) -> Any:
+    return work(rows[chunk], score(*(array[chunk] for array in arrays)))
 
 
 def _without_their_rows(fit: Fit, sample: Sample) -> Iterator[tuple[Fit, np.ndarray, np.ndarray]]:

@@ -99,3 +99,15 @@ def test_groups_that_cannot_be_left_out_are_refused(groups, message):
 def test_a_single_group_cannot_be_left_out():
     with pytest.warns(bnb.BayesNBWarning, match="one group"):
         bnb.fit(visits(10, 0, repeats=2), "y", method="calibrated", groups=[7] * 20)
+
+
+@pytest.mark.parametrize("signal", [0, 3])
+def test_loo_is_the_prediction_of_a_fit_without_the_group(signal):
+    """Noise is shrunk in every fold, and a clear signal in none."""
+    rng, y = np.random.default_rng(0), np.arange(60) % 2
+    x, groups = rng.normal(signal * y, size=(4, 60)).T, rng.permutation(60) % 10
+    found = bnb.fit(x, y, method="calibrated", groups=groups).loo(x, y, groups=groups)
+    for is_held in groups == np.arange(3)[:, None]:
+        refit = bnb.fit(x[~is_held], y[~is_held], method="calibrated", groups=groups[~is_held])
+        expected = refit.predict_log_proba(x[is_held]).to_numpy()[range(6), y[is_held]]
+        np.testing.assert_allclose(found[is_held], expected, atol=1e-6)

@@ -147,6 +147,17 @@ def test_the_order_of_the_columns_and_their_units_change_nothing(model, new):
     np.testing.assert_allclose(positive(other, changed(new)), positive(model, new), atol=1e-6)
 
 
+def test_the_order_of_the_rows_does_not_choose_among_donors_that_tie():
+    """All rows of a level are equally like one that has only that level."""
+    rng, y = np.random.default_rng(0), np.arange(120) % 2
+    table = pd.DataFrame({"a": rng.normal(y), "level": rng.choice(list("pqr"), 120), "y": y})
+    table = table.assign(a=table.a.where(rng.random(120) > 0.2), w=rng.uniform(1, 3, 120))
+    orders = table, table[::-1], table.sample(frac=1, random_state=0)
+    first, *others = (bnb.fit(own, "y", method="stacked", sample_weight="w") for own in orders)
+    for other in others:
+        np.testing.assert_allclose(other.predict_proba(table), first.predict_proba(table), atol=1e-8)
+
+
 def test_with_no_views_it_is_the_calibrated_method(new):
     fits = (stacked(mixed(400), families=TEXT, method=own) for own in (bnb.Stacked(views=[]), "calibrated"))
     np.testing.assert_allclose(*(positive(own, new) for own in fits))

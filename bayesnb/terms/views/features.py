@@ -172,7 +172,8 @@ class Features:
             expected = x[:, own] - np.linalg.solve(precision[:, own], precision @ x.T).T
             gaps = np.flatnonzero(~there)
             donors = np.searchsorted((weight * there).cumsum(), lots[gaps] * (weight @ there) * (1 - 1e-9))
-            nearest = ((expected[donors] - expected[gaps, None]) ** 2).sum(2).argmin(1)
+            # Donors that have the same other cells tie, and rounding must not choose among them.
+            nearest = ((expected[donors] - expected[gaps, None]) ** 2).sum(2).round(9).argmin(1)
             filled[np.ix_(gaps, own)] = x[np.ix_(donors[np.arange(len(gaps)), nearest], own)]
         return filled
 
@@ -239,5 +240,5 @@ def _line(x: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _indicators(codes: np.ndarray, weight: np.ndarray) -> list[tuple[int, float]]:
     """Each one's code and height. Any two levels then lie 2 apart."""
     counts = np.bincount(codes.astype(int), weight)
-    seen = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)].tolist()
+    seen = np.argsort(-counts.round(9), kind="stable")[: np.count_nonzero(counts)].tolist()
     return [(seen[0], 2.0)] if len(seen) == 2 else [(code, 2**0.5) for code in seen[:MAX_LEVELS]]
