@@ -78,7 +78,7 @@ def _common_variance(moments: Moments) -> Iterator[Gaussian]:
     """For each column, a prior so sure of the variance within classes that the log odds are linear."""
     pooled = moments.pooled()
     variance = (moments.squares.sum(0) + pooled.squares / pooled.count) / (pooled.count + 1)
-    usual = Gaussian()
+    usual = Gaussian(scale=float(variance.min() ** 0.5))  # which checks all scales at once
     for scale, count in zip((variance**0.5).tolist(), pooled.count.tolist(), strict=True):
         yield usual._with_options(scale=scale, scale_strength=100 * (count + 1))
 
