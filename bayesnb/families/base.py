@@ -2,7 +2,7 @@
 
 import dataclasses
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import MISSING, dataclass
 from typing import Any, ClassVar, Self
 
@@ -128,10 +128,6 @@ class Family(ABC):
     def _readers(self) -> Sequence["Family | None"]:
         """The families that read its columns: one for each, or one for all. None leaves it to the dtype."""
         return [self]
-
-    def _with_readers(self, name: str, defaults: Iterable["Family"]) -> Self:
-        """For the block of this name, with a reader for each column if it has parts."""
-        return self
 
     def _num_cells(self, num_columns: int) -> int:
         """How many a row has in so many columns."""

@@ -56,7 +56,7 @@ class Distinct(NamedTuple):
 
 
 def _unique(key: UInt64[np.ndarray, " rows"]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The distinct keys, where each first occurs, and each row's. `np.unique` takes twice the memory."""
+    """The distinct keys, where each first occurs, and each row's. `np.unique` takes more memory."""
     order = np.argsort(key, kind="stable").astype(index_type(len(key)))
     ordered, is_new, row_of = key[order], np.ones(len(key), bool), np.empty_like(order)
     is_new[1:] = ordered[1:] != ordered[:-1]

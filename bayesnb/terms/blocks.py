@@ -95,7 +95,10 @@ class Block:
 
     def with_parts(self, default: Callable[[int], Family]) -> "Block":
         """A family that has parts gets one for each column, from the column's `default` family."""
-        return replace(self, family=self.family._with_readers(self.name, map(default, self.columns)))
+        if not self.has_parts:
+            return self
+        family: Any = self.family
+        return replace(self, family=family._with_readers(self.name, self.columns, default))
 
 
 def compact(columns: Sequence[int]) -> Sequence[int]:

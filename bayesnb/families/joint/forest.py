@@ -1,7 +1,7 @@
 """Levels that depend on one other column's, besides the class: `TreeAugmented` and `OneDependence`."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
@@ -324,19 +324,19 @@ class ForestFamily(Broadcasting):
     def _readers(self) -> Sequence[Family | None]:
         return self._parts or [None]
 
-    def _with_readers(self, name: str, defaults: Iterable[Family]) -> Self:
+    def _with_readers(self, name: str, columns: Sequence[int], default: Callable[[int], Family]) -> Self:
+        """For the block of this name, with a part for each column."""
         usual = {"levels": Categorical(), "numbers": CoarseBinned()}
-        by_dtype = tuple(usual.get(default.reads) for default in defaults)
-        parts = self._parts or by_dtype
-        parts *= len(by_dtype) if len(parts) == 1 else 1
+        parts = self._parts or tuple(usual.get(default(j).reads) for j in columns)
+        parts *= len(columns) if len(parts) == 1 else 1
         if None in parts:
             raise ValueError(
                 f"{type(self).__name__} takes levels and numbers, but column {parts.index(None) + 1} of the "
                 f"block of {quote(name)} holds neither. Name the block's columns in a tuple without it."
             )
-        if len(parts) != len(by_dtype):
+        if len(parts) != len(columns):
             raise ValueError(
-                f"{type(self).__name__} has {len(parts)} parts for {len(by_dtype)} columns. "
+                f"{type(self).__name__} has {len(parts)} parts for {len(columns)} columns. "
                 "Give one for each, or one for all."
             )
         return self._with_options(parts=parts)
